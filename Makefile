@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet -c constraints.txt
+# OpenBLAS workarounds that some machines set slow NumPy, which would flatter our ratios.
+FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+
+.PHONY: demo test lint bench clean
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# One stamp for each extra that has been installed.
+.PRECIOUS: $(VENV)/has-%
+$(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) "setuptools>=77" "pybind11>=2.13" "Cython>=3.0"
+	$(BIN)/python setup.py --quiet build_ext --inplace
+	$(PIP) --no-build-isolation --editable ".[$*]"
+	touch $@
+
+build-%: $(VENV)/has-%
+	$(BIN)/python setup.py --quiet build_ext --inplace
+
+demo: build-pricing
+	$(BIN)/infobottle demo --out out/demo
+
+test: build-test
+	$(BIN)/python -m pytest
+	for isa in $$($(BIN)/python -c 'import infobottle as ib; print(*ib.build_info().instruction_sets[:-1])'); do \
+		INFOBOTTLE_ISA=$$isa $(BIN)/python -m pytest -q -m kernel || exit; \
+	done
+
+lint: $(VENV)/has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: build-bench
+	$(FAIR) $(BIN)/python -m pytest bench --benchmark-quiet $(ARGS)
+
+clean:
+	rm -rf build dist pkg/*.egg-info pkg/infobottle/*.so
+
+-include $(wildcard tools/*.mk)

@@ -1,10 +1,15 @@
 """The panel: stock-months, sorted by month and then asset, with ranked characteristics."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+
+#: A month such as "1974-12" or a Period, or a count of months from the panel's start.
+Cut = str | pd.Period | int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,6 +32,17 @@ class Panel:
     names : tuple of str, (P,)
     market_values : float64, (n,), or None
         Market values before the return's month, for value weights. NaN where missing.
+
+    Examples
+    --------
+    Slices count months, and share the panel's memory. Months by name include both ends.
+
+    >>> from infobottle.pricing import simulate
+    >>> panel = simulate(n_assets=50, n_months=36, n_characteristics=4)
+    >>> panel[-12:]
+    Panel(12 months from 2002-01 to 2002-12, 600 rows, 4 characteristics)
+    >>> panel["2000-07":"2000-09"]
+    Panel(3 months from 2000-07 to 2000-09, 150 rows, 4 characteristics)
     """
 
     months: pd.PeriodIndex
@@ -42,3 +58,76 @@ class Panel:
     def dates(self) -> pd.PeriodIndex:
         """Each row's month."""
         return self.months.repeat(np.diff(self.offsets))
+
+    def __repr__(self) -> str:
+        return (
+            f"Panel({len(self.months)} months from {self.months[0]} to {self.months[-1]}, "
+            f"{len(self.returns):,} rows, {len(self.names)} characteristics)"
+        )
+
+    def __getitem__(self, months: slice) -> "Panel":
+        if not isinstance(months, slice) or months.step not in (None, 1):
+            raise ValueError(
+                f"A panel takes a slice of months, as in panel[12:24] or "
+                f'panel["1987-01":"1996-12"], not {months!r}.'
+            )
+        start, stop, _ = slice(
+            self._position(months.start, "left"), self._position(months.stop, "right")
+        ).indices(len(self.months))
+        if start >= stop:
+            raise ValueError(f"No month lies from {months.start} to {months.stop} in {self!r}.")
+        rows = slice(self.offsets[start], self.offsets[stop])
+        return replace(
+            self,
+            months=self.months[start:stop],
+            offsets=self.offsets[start : stop + 1] - self.offsets[start],
+            asset_codes=self.asset_codes[rows],
+            returns=self.returns[rows],
+            characteristics=self.characteristics[rows],
+            market_values=None if self.market_values is None else self.market_values[rows],
+        )
+
+    def split(self, *cuts: Cut) -> tuple["Panel", ...]:
+        """Cut the panel into consecutive parts, which share its memory.
+
+        Parameters
+        ----------
+        *cuts : str, Period or int
+            The last month of each part but the final one: a month such as ``"1974-12"``, or a
+            count of months from the panel's start.
+
+        Returns
+        -------
+        tuple of Panel
+            One more than there are cuts.
+
+        Examples
+        --------
+        >>> from infobottle.pricing import simulate
+        >>> train, validation, test = simulate().split(60, "2009-12")
+        >>> test
+        Panel(60 months from 2010-01 to 2014-12, 12,000 rows, 50 characteristics)
+        """
+        edges = [0, *(self._position(cut, "right") or 0 for cut in cuts), len(self.months)]
+        if any(start >= stop for start, stop in pairwise(edges)):
+            raise ValueError(
+                f"Cuts at {', '.join(map(str, cuts))} would leave a part empty or overlapping "
+                f"another. They must ascend, and lie within the panel's {len(self.months)} "
+                f'months, from "{self.months[0]}" to before "{self.months[-1]}".'
+            )
+        return tuple(self[start:stop] for start, stop in pairwise(edges))
+
+    def _position(self, cut: Cut | None, side: str) -> int | None:
+        if cut is None:
+            return None
+        if isinstance(cut, Integral):
+            return int(cut)
+        try:
+            # A year by itself runs from its January to its December.
+            month = (
+                pd.Period(cut) if isinstance(cut, str) and len(cut) == 4 else pd.Period(cut, "M")
+            )
+            month = month.asfreq("M", "start" if side == "left" else "end")
+        except (ValueError, TypeError, AttributeError):
+            raise ValueError(f'{cut!r} is not a month; write one as "1974-12".') from None
+        return int(self.months.searchsorted(month, side))

@@ -1,11 +1,15 @@
 """Builds the extensions. Files in csrc/cpu/kernels are compiled once per instruction set.
 
 INFOBOTTLE_WERROR=1 turns warnings into errors. CXX, CXXFLAGS and LDFLAGS are honoured.
+INFOBOTTLE_CUDA=auto builds the GPU extension if nvcc can; 1 insists on it, and 0 leaves it out.
+INFOBOTTLE_CUDA_ARCHS lists compute capabilities, "80 90" by default. NVCC and NVCCFLAGS are
+honoured. `python setup.py build_emulation` compiles the GPU kernels for the host, for the tests.
 """
 
 import os
 import platform
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -16,6 +20,7 @@ from pathlib import Path
 import pybind11
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
 
 # Oldest first: the linker keeps the first copy of an inline function, which must run anywhere.
 INSTRUCTION_SETS = {"baseline": ""}
@@ -31,14 +36,42 @@ FLAGS = shlex.split(
     "-std=c++17 -O3 -fPIC -pthread -fvisibility=hidden -fopenmp-simd -ffp-contract=fast "
     "-fno-math-errno -fno-trapping-math -Wall -Wextra -Icsrc"
 )
-if os.environ.get("INFOBOTTLE_WERROR") == "1":
+STRICT = os.environ.get("INFOBOTTLE_WERROR") == "1"
+if STRICT:
     FLAGS.append("-Werror")
 FLAGS += shlex.split(os.environ.get("CXXFLAGS", ""))
 PYTHON_FLAGS = ["-isystem", pybind11.get_include(), "-isystem", sysconfig.get_path("include")]
 
+CUDA = os.environ.get("INFOBOTTLE_CUDA", "auto")
+if CUDA not in ("auto", "1", "0"):
+    sys.exit(f"INFOBOTTLE_CUDA is {CUDA!r}; it must be auto, 1 or 0.")
+NVCC = shutil.which(os.environ.get("NVCC", "nvcc")) or shutil.which(
+    Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin/nvcc").as_posix()
+)
+if CUDA == "1" and not NVCC:
+    sys.exit("INFOBOTTLE_CUDA is 1, but there is no nvcc; put it on PATH, or set CUDA_HOME.")
+ARCHS = sorted(os.environ.get("INFOBOTTLE_CUDA_ARCHS", "80 90").split(), key=int)
+NVCC_FLAGS = [
+    *shlex.split("-std=c++17 -O3 -Icsrc --expt-relaxed-constexpr --threads 0"),
+    "-Xcompiler=-fPIC,-fvisibility=hidden,-Wall,-Wextra",
+    *[f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in ARCHS],
+    f"-gencode=arch=compute_{ARCHS[-1]},code=compute_{ARCHS[-1]}",  # PTX, for newer GPUs
+    *(["-Werror=all-warnings"] if STRICT else []),
+    *shlex.split(os.environ.get("NVCCFLAGS", "")),
+]
+# Fibres jump between stacks, which the checked longjmp of _FORTIFY_SOURCE refuses.
+EMULATION_FLAGS = shlex.split(
+    "-O1 -U_FORTIFY_SOURCE -fno-strict-aliasing -Wno-unknown-pragmas -Wno-maybe-uninitialized "
+    "-include tests/emulation/cuda.hpp -x c++"
+)
 
-def compile_commands(source: str) -> dict[str, list[str]]:
+
+def compile_commands(source: str, emulated: bool) -> dict[str, list[str]]:
     """The compiler commands for one source file, by the variant that each builds."""
+    if emulated and source.startswith(("csrc/cuda/", "tests/")):
+        return {"emulated": [*CXX, *FLAGS, *EMULATION_FLAGS]}
+    if source.endswith(".cu"):
+        return {"cuda": [str(NVCC), *NVCC_FLAGS]}
     if source.startswith("csrc/cpu/kernels/"):
         return {
             name: [*CXX, *FLAGS, f"-DIB_ISA={name}", *flags.split()]
@@ -68,22 +101,37 @@ class Build(build_ext):
     """An incremental, parallel build with flags per file, which setuptools does not offer."""
 
     def build_extension(self, ext: Extension) -> None:
-        order = ["common", *INSTRUCTION_SETS]
+        try:
+            self.make(ext.sources, Path(self.get_ext_fullpath(ext.name)))
+        except subprocess.CalledProcessError as error:
+            raise CompileError(f"{shlex.join(map(str, error.cmd))} failed") from None
+
+    def make(self, files: list[str], output: Path, emulated: bool = False) -> None:
         jobs = [
             (source, command, Path(self.build_temp, variant, source).with_suffix(".o"))
-            for variant in order
-            for source in ext.sources
-            if (command := compile_commands(source).get(variant))
+            for variant in ["cuda", "emulated", "common", *INSTRUCTION_SETS]
+            for source in files
+            if (command := compile_commands(source, emulated).get(variant))
         ]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(lambda job: compile_if_stale(*job), jobs))
-        output = Path(self.get_ext_fullpath(ext.name))
         output.parent.mkdir(parents=True, exist_ok=True)
-        link = ["-shared", "-pthread", *ext.extra_link_args]
+        if jobs[0][1][0] == NVCC:
+            # The runtime is linked statically and hidden, so it never meets torch's or CuPy's.
+            link = [NVCC, "--no-device-link", "--cudart=static", "-Xlinker=--exclude-libs,ALL"]
+        else:
+            link = [*CXX, "-pthread", *shlex.split(os.environ.get("LDFLAGS", ""))]
         if sys.platform == "darwin":
             link += ["-undefined", "dynamic_lookup"]
-        link += shlex.split(os.environ.get("LDFLAGS", ""))
-        subprocess.run([*CXX, *[job[2] for job in jobs], *link, "-o", output], check=True)
+        subprocess.run([*link, "-shared", *[job[2] for job in jobs], "-o", output], check=True)
+
+
+class BuildEmulation(Build):
+    description = "compile the GPU kernels for the host, into tests/emulation"
+
+    def run(self) -> None:
+        output = Path("tests/emulation", self.get_ext_filename("_cuda"))
+        self.make([*CUDA_SOURCES, *glob("tests/emulation/*.cpp")], output, emulated=True)
 
 
 def sources(*patterns: str) -> list[str]:
@@ -96,5 +144,9 @@ extensions = [
         sources("runtime/*.cpp", "cpu/*.cpp", "cpu/kernels/*.cpp", "bind/*.cpp"),
     )
 ]
+CUDA_SOURCES = sources("cuda/*.cu", "bind/cuda/*.cpp", "runtime/pool.cpp")
+if NVCC and CUDA != "0":
+    optional = CUDA == "auto" and not STRICT
+    extensions.append(Extension("infobottle._cuda", CUDA_SOURCES, optional=optional))
 
-setup(ext_modules=extensions, cmdclass={"build_ext": Build})
+setup(ext_modules=extensions, cmdclass={"build_ext": Build, "build_emulation": BuildEmulation})

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from places import gpu, place, torch_gpu  # noqa: F401
 from reference import SHARED_DATA
 
 os.environ.setdefault("MPLBACKEND", "Agg")

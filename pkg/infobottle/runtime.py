@@ -4,19 +4,24 @@ from dataclasses import dataclass
 
 import threadpoolctl
 
-from infobottle import _native
+from infobottle import _gpu, _native
 
 __version__ = "0.1.0"
 
 
 @dataclass(frozen=True)
 class BuildInfo:
-    """The instruction set in use, those this processor runs, and the default thread count."""
+    """The instruction set in use, those this processor runs, and the default thread count.
+
+    ``cuda`` is the version of the toolkit that built the GPU kernels, or None if none did.
+    """
 
     version: str
     instruction_set: str
     instruction_sets: tuple[str, ...]
     threads: int
+    cuda: str | None
+    cuda_architectures: tuple[str, ...]
 
 
 def build_info() -> BuildInfo:
@@ -27,8 +32,14 @@ def build_info() -> BuildInfo:
     >>> build_info().threads >= 1
     True
     """
+    cuda = _gpu.extension()
     return BuildInfo(
-        __version__, _native.instruction_set, _native.instruction_sets, _native.default_threads()
+        __version__,
+        _native.instruction_set,
+        _native.instruction_sets,
+        _native.default_threads(),
+        cuda.toolkit if cuda else None,
+        cuda.architectures if cuda else (),
     )
 
 

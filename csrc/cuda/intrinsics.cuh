@@ -1,0 +1,63 @@
+// Everything that only nvcc can compile. tests/emulation/cuda.hpp has a twin of each function.
+#pragma once
+
+#ifdef __CUDACC__
+#include <cooperative_groups.h>
+
+namespace ib::cuda {
+
+// The launch's dynamic shared memory, aligned to 16 bytes.
+template <class T>
+__device__ __forceinline__ T* shared_memory() {
+  extern __shared__ __align__(16) unsigned char shared_bytes[];
+  return reinterpret_cast<T*>(shared_bytes);
+}
+
+// A barrier for every thread of a cooperative launch.
+__device__ __forceinline__ void sync_grid() { cooperative_groups::this_grid().sync(); }
+
+// Starts a copy of 4, 8 or 16 aligned bytes from global to shared memory; zeros if not `inside`.
+template <int kBytes>
+__device__ __forceinline__ void copy_async(void* to, const void* from, bool inside = true) {
+  const unsigned address = unsigned(__cvta_generic_to_shared(to));
+  const int read = inside ? kBytes : 0;
+  if constexpr (kBytes == 16)
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
+                 "r"(read));
+  else
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(address), "l"(from),
+                 "n"(kBytes), "r"(read));
+}
+
+// Closes this thread's group of copies.
+__device__ __forceinline__ void commit_copies() { asm volatile("cp.async.commit_group;"); }
+
+// Waits for all but this thread's latest kPending groups. Other threads' copies need a barrier too.
+template <int kPending>
+__device__ __forceinline__ void await_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+// C (16 by 8) += A (16 by 8) B (8 by 8) on the tensor cores, by a whole warp. With g = lane / 4 and
+// t = lane % 4, a lane holds
+//   a = A[g][t], A[g + 8][t], A[g][t + 4], A[g + 8][t + 4]
+//   b = B[t][g], B[t + 4][g]
+//   c = C[g][2t], C[g][2t + 1], C[g + 8][2t], C[g + 8][2t + 1]
+__device__ __forceinline__ void warp_product(double (&c)[4], const double (&a)[4],
+                                             const double (&b)[2]) {
+#if __CUDA_ARCH__ >= 900
+  asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+      "{%0,%1,%2,%3};"
+      : "+d"(c[0]), "+d"(c[1]), "+d"(c[2]), "+d"(c[3])
+      : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
+#else
+#pragma unroll
+  for (int i = 0; i < 4; ++i)
+    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
+        : "+d"(c[i % 2 * 2]), "+d"(c[i % 2 * 2 + 1])
+        : "d"(a[i]), "d"(b[i / 2]));
+#endif
+}
+
+}  // namespace ib::cuda
+#endif

@@ -1,0 +1,249 @@
+// The part of CUDA that csrc/cuda uses, for the host. With this included first, those files compile
+// as plain C++ and their kernels run, thread for thread, without a GPU.
+//
+// A block is a host thread and its threads are fibres, which switch only at barriers and warp
+// operations. Each runs as far ahead of the others as it may, in an order that keeps reversing, so
+// a missing barrier gives wrong numbers. Shared memory starts as NaN, asynchronous copies land as
+// late as they may, and a barrier that some thread never reaches is an error.
+#pragma once
+
+#include <math.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <tuple>
+
+#define __host__
+#define __device__
+#define __global__
+#define __constant__
+#define __grid_constant__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __shared__ static thread_local
+#define __CUDA_ARCH_LIST__
+#define CUDART_VERSION 0
+
+struct dim3 {
+  unsigned x, y, z;
+  constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
+};
+struct alignas(8) float2 { float x, y; };
+struct alignas(16) float4 { float x, y, z, w; };
+struct alignas(16) double2 { double x, y; };
+struct alignas(8) int2 { int x, y; };
+struct alignas(16) int4 { int x, y, z, w; };
+struct alignas(16) uint4 { unsigned x, y, z, w; };
+
+inline thread_local dim3 threadIdx, blockIdx, blockDim, gridDim;
+
+// The runtime.
+
+enum cudaError_t {
+  cudaSuccess,
+  cudaErrorInvalidConfiguration,
+  cudaErrorLaunchFailure,
+  cudaErrorMemoryAllocation,
+  cudaErrorNoKernelImageForDevice,
+  cudaErrorInsufficientDriver,
+};
+// Each attribute's value is its answer: a small GPU with the least shared memory of sm_80 and up.
+enum cudaDeviceAttr {
+  cudaDevAttrMultiProcessorCount = 3,
+  cudaDevAttrMaxSharedMemoryPerBlockOptin = 99 << 10,
+};
+enum { cudaFuncAttributeMaxDynamicSharedMemorySize, cudaLaunchAttributeCooperative };
+using cudaStream_t = void*;
+
+struct cudaLaunchAttribute {
+  int id;
+  struct { int cooperative; } val;
+};
+struct cudaLaunchConfig_t {
+  dim3 gridDim, blockDim;
+  std::size_t dynamicSmemBytes;
+  cudaStream_t stream;
+  cudaLaunchAttribute* attrs;
+  unsigned numAttrs;
+};
+
+namespace emulation {
+
+cudaError_t run(const cudaLaunchConfig_t& config, const std::function<void()>& kernel);
+void* shared_memory();
+// Returns how many threads passed a true `vote`.
+int sync_block(bool vote, bool whole_grid = false);
+// Waits for the lanes of `mask`. The last to arrive calls `finish` with every lane's `mine`.
+void meet(unsigned mask, void* mine, void (*finish)(void* const* lanes, unsigned mask));
+void copy_later(void* to, const void* from, int bytes, bool inside);
+void commit_copies();
+void await_copies(int pending);
+
+inline int lane() { return threadIdx.x % 32; }
+
+template <class Visit>
+void each_lane(unsigned mask, Visit visit) {
+  for (; mask; mask &= mask - 1) visit(__builtin_ctz(mask));
+}
+
+template <class T>
+T shuffle(unsigned mask, T value, int source) {
+  struct Slot { T given; int source; T taken; } mine{value, source, value};
+  meet(mask, &mine, [](void* const* lanes, unsigned mask) {
+    each_lane(mask, [&](int lane) {
+      Slot& slot = *static_cast<Slot*>(lanes[lane]);
+      if (mask >> slot.source & 1) slot.taken = static_cast<Slot*>(lanes[slot.source])->given;
+    });
+  });
+  return mine.taken;
+}
+
+template <class Combine, class T>
+T reduce(unsigned mask, T value) {
+  meet(mask, &value, [](void* const* lanes, unsigned mask) {
+    T total = *static_cast<T*>(lanes[__builtin_ctz(mask)]);
+    each_lane(mask & (mask - 1), [&](int i) { total = Combine()(total, *static_cast<T*>(lanes[i])); });
+    each_lane(mask, [&](int i) { *static_cast<T*>(lanes[i]) = total; });
+  });
+  return value;
+}
+
+template <class T, class Update>
+T atomically(T* address, Update update) {
+  T old = *address, fresh;
+  do fresh = update(old);
+  while (!__atomic_compare_exchange(address, &old, &fresh, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST));
+  return old;
+}
+
+template <class To, class From>
+To bits(From value) {
+  To result;
+  std::memcpy(&result, &value, sizeof result);
+  return result;
+}
+
+}  // namespace emulation
+
+inline cudaError_t cudaGetLastError() { return cudaSuccess; }
+inline const char* cudaGetErrorString(cudaError_t status) {
+  return status == cudaErrorLaunchFailure ? "threads wait at a barrier that others never reach"
+                                          : "invalid launch configuration";
+}
+inline cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
+inline cudaError_t cudaSetDevice(int) { return cudaSuccess; }
+inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
+  return *value = attribute, cudaSuccess;
+}
+inline cudaError_t cudaFuncSetAttribute(const void*, int, int) { return cudaSuccess; }
+template <class Kernel>
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel, int, std::size_t) {
+  return *blocks = 1, cudaSuccess;
+}
+inline cudaError_t cudaMemsetAsync(void* data, int byte, std::size_t size, cudaStream_t) {
+  if (size) std::memset(data, byte, size);
+  return cudaSuccess;
+}
+template <class... Parameters, class... Arguments>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                               const Arguments&... arguments) {
+  const std::tuple<Parameters...> values(arguments...);
+  return emulation::run(*config, [&] { std::apply(kernel, values); });
+}
+
+// Barriers, warp operations and atomics.
+
+inline void __syncthreads() { emulation::sync_block(false); }
+inline int __syncthreads_count(int vote) { return emulation::sync_block(vote); }
+inline int __syncthreads_or(int vote) { return emulation::sync_block(vote) > 0; }
+inline void __syncwarp(unsigned mask = ~0u) { emulation::meet(mask, nullptr, nullptr); }
+inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+
+template <class T>
+T __shfl_sync(unsigned mask, T value, int source, int width = 32) {
+  return emulation::shuffle(mask, value, (emulation::lane() & -width) + (source & (width - 1)));
+}
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, int step) {
+  return emulation::shuffle(mask, value, emulation::lane() ^ step);
+}
+template <class T>
+T __shfl_down_sync(unsigned mask, T value, int step, int width = 32) {
+  const int lane = emulation::lane();
+  return emulation::shuffle(mask, value, lane % width + step < width ? lane + step : lane);
+}
+template <class T>
+T __shfl_up_sync(unsigned mask, T value, int step, int width = 32) {
+  const int lane = emulation::lane();
+  return emulation::shuffle(mask, value, lane % width >= step ? lane - step : lane);
+}
+inline unsigned __ballot_sync(unsigned mask, int vote) {
+  return emulation::reduce<std::bit_or<>>(mask, unsigned(vote != 0) << emulation::lane());
+}
+inline int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
+inline int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
+template <class T>
+T __reduce_add_sync(unsigned mask, T value) {
+  return emulation::reduce<std::plus<>>(mask, value);
+}
+
+template <class T, class U>
+T atomicAdd(T* address, U value) {
+  return emulation::atomically(address, [=](T old) { return T(old + value); });
+}
+template <class T, class U>
+T atomicMin(T* address, U value) {
+  return emulation::atomically(address, [=](T old) { return std::min(old, T(value)); });
+}
+template <class T, class U>
+T atomicMax(T* address, U value) {
+  return emulation::atomically(address, [=](T old) { return std::max(old, T(value)); });
+}
+template <class T, class U>
+T atomicOr(T* address, U value) {
+  return emulation::atomically(address, [=](T old) { return T(old | value); });
+}
+
+// Arithmetic.
+
+using std::max, std::min;
+template <class T>
+T __ldg(const T* address) { return *address; }
+template <class T>
+T __ldcg(const T* address) { return *address; }
+inline int __popc(unsigned word) { return __builtin_popcount(word); }
+inline int __ffs(int word) { return __builtin_ffs(word); }
+inline int __clz(int word) { return word ? __builtin_clz(word) : 32; }
+inline double rsqrt(double value) { return 1 / sqrt(value); }
+inline float rsqrtf(float value) { return 1 / sqrtf(value); }
+inline int __float_as_int(float value) { return emulation::bits<int>(value); }
+inline unsigned __float_as_uint(float value) { return emulation::bits<unsigned>(value); }
+inline float __int_as_float(int word) { return emulation::bits<float>(word); }
+inline float __uint_as_float(unsigned word) { return emulation::bits<float>(word); }
+inline long long __double_as_longlong(double value) { return emulation::bits<long long>(value); }
+inline double __longlong_as_double(long long word) { return emulation::bits<double>(word); }
+inline int __double2hiint(double value) { return int(__double_as_longlong(value) >> 32); }
+inline int __double2loint(double value) { return int(__double_as_longlong(value)); }
+inline double __hiloint2double(int high, int low) {
+  return emulation::bits<double>(std::uint64_t(unsigned(high)) << 32 | unsigned(low));
+}
+
+// The twins of csrc/cuda/intrinsics.cuh.
+namespace ib::cuda {
+
+template <class T>
+T* shared_memory() { return static_cast<T*>(emulation::shared_memory()); }
+inline void sync_grid() { emulation::sync_block(false, true); }
+template <int kBytes>
+void copy_async(void* to, const void* from, bool inside = true) {
+  emulation::copy_later(to, from, kBytes, inside);
+}
+using emulation::commit_copies;
+template <int kPending>
+void await_copies() { emulation::await_copies(kPending); }
+void warp_product(double (&c)[4], const double (&a)[4], const double (&b)[2]);
+
+}  // namespace ib::cuda

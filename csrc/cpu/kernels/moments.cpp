@@ -1,0 +1,147 @@
+#include "cpu/moments.hpp"
+
+#include "runtime/buffer.hpp"
+#include "simd/vector.hpp"
+
+namespace ib::IB_ISA {
+namespace {
+
+using mi::Samples;
+using V = Vector<double>;
+constexpr int kWide = kLanes<double>;
+
+template <class T, int Rows>
+IB_INLINE void summarise_rows(const Samples& samples, Index first, double weight, double* out) {
+  const Index width = samples.width;
+  double *low = out, *high = out + width, *sum = out + 2 * width;
+  const T* rows[Rows];
+  for (int r = 0; r < Rows; ++r) rows[r] = samples.row<T>(first + r);
+#pragma omp simd
+  for (Index c = 0; c < width; ++c) {
+    T least = rows[0][c], most = least;
+    double total = least * weight;
+    for (int r = 1; r < Rows; ++r) {
+      least = lesser(least, rows[r][c]);
+      most = greater(most, rows[r][c]);
+      total += rows[r][c] * weight;
+    }
+    low[c] = lesser<double>(low[c], least);
+    high[c] = greater<double>(high[c], most);
+    sum[c] += total;
+  }
+}
+
+template <class T>
+void summarise_as(const Samples& samples, Index n, double weight, double* out) {
+  Index row = 0;
+  for (; row + 8 <= n; row += 8) summarise_rows<T, 8>(samples, row, weight, out);
+  for (; row < n; ++row) summarise_rows<T, 1>(samples, row, weight, out);
+}
+
+template <class T>
+void pack(const mi::Centred& x, Index first, Index rows, Matrix<double> block) {
+  const double *gains = x.gains, *offsets = x.offsets;
+  const Index width = x.width, *live = x.live;
+  for (Index r = 0; r < rows; ++r) {
+    const T* in = x.samples.row<T>(first + r);
+    double* out = block[r];
+    if (width == x.samples.width) {
+#pragma omp simd
+      for (Index c = 0; c < width; ++c) out[c] = in[c] * gains[c] - offsets[c];
+    } else {
+#pragma omp simd
+      for (Index c = 0; c < width; ++c) out[c] = in[live[c]] * gains[c] - offsets[c];
+    }
+  }
+}
+
+constexpr int kRows = kRegisters / 4, kVectors = 3;
+
+// sums += a'b, for kRows columns of a and `Vectors` vectors of b.
+template <int Vectors>
+IB_INLINE void add_tile(Matrix<const double> a, Matrix<const double> b, Index depth,
+                        Matrix<double> sums) {
+  V tile[kRows][Vectors] = {};
+  for (Index k = 0; k < depth; ++k) {
+    V right[Vectors];
+    for (int v = 0; v < Vectors; ++v) right[v] = load(b[k] + v * kWide);
+    for (int r = 0; r < kRows; ++r) {
+      for (int v = 0; v < Vectors; ++v) tile[r][v] += splat(a[k][r]) * right[v];
+    }
+  }
+#pragma GCC unroll 8
+  for (int r = 0; r < kRows; ++r) {
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) {
+      store(sums[r] + v * kWide, load(sums[r] + v * kWide) + tile[r][v]);
+    }
+  }
+}
+
+void add_strip(Matrix<const double> a, Matrix<const double> b, Index columns, Index depth,
+               Matrix<double> sums) {
+  for (Index at = 0, left = ceil_div(columns, kWide); left > 0;) {
+    // Four vectors go as two pairs: a single one has too few sums to hide the latency.
+    const Index vectors = left == 4 ? 2 : lesser(left, Index(kVectors));
+    (vectors == 3   ? add_tile<3>
+     : vectors == 2 ? add_tile<2>
+                    : add_tile<1>)(a, b.from(0, at), depth, sums.from(0, at));
+    at += vectors * kWide;
+    left -= vectors;
+  }
+}
+
+// Its barriers are where a long elimination can be stopped.
+struct LoneThread {
+  runtime::Context* context;
+
+  static constexpr Index rank() { return 0; }
+  static constexpr Index size() { return 1; }
+  void sync() const {
+    if (context) context->check();
+  }
+};
+
+}  // namespace
+
+void summarise(const Samples& samples, Index n, double weight, double* out) {
+  for (Index c = 0; c < samples.width; ++c) {
+    out[c] = kInfinity;
+    out[samples.width + c] = -kInfinity;
+    out[2 * samples.width + c] = 0;
+  }
+  (samples.single ? summarise_as<float> : summarise_as<double>)(samples, n, weight, out);
+}
+
+void add_products(const mi::Centred& x, Matrix<const double> t, Index n_targets, Index first,
+                  Index last, Matrix<double> sums) {
+  const Index cross = round_up(x.width, mi::kPadding);
+  // An odd number of cache lines a row, so that a column of the block spreads over the cache.
+  const Index stride = cross | mi::kPadding, depth = lesser(last - first, Index(96));
+  runtime::Buffer<double> memory(depth * stride);
+  const Matrix<double> block{memory.data(), stride};
+  const Matrix<const double> packed{block.data, stride};
+  for (Index r = 0; r < depth; ++r) {
+    for (Index c = x.width; c < cross; ++c) block[r][c] = 0;
+  }
+  for (; first < last; first += depth) {
+    const Index rows = lesser(depth, last - first);
+    (x.samples.single ? pack<float> : pack<double>)(x, first, rows, block);
+    for (Index i = 0; i < x.width; i += kRows) {
+      const Matrix<const double> a = packed.from(0, i);
+      add_strip(a, a, x.width - i, rows, sums.from(i, i));
+      add_strip(a, t.from(first), n_targets, rows, sums.from(i, cross));
+    }
+  }
+}
+
+mi::Status finish_readout(const mi::Readout& job, double* values, Index step,
+                          runtime::Context& context) {
+  const Index q = job.layout.features;
+  runtime::Buffer<double> scratch(job.scratch_doubles(job.d, q));
+  runtime::Buffer<Index> indices(job.scratch_indices(job.d, q));
+  const LoneThread team{job.d + q > 256 ? &context : nullptr};
+  return mi::read_out(team, job, scratch.data(), indices.data(), values, step);
+}
+
+}  // namespace ib::IB_ISA

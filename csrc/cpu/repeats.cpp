@@ -1,0 +1,55 @@
+#include "core/repeats.hpp"
+
+#include "cpu/estimator.hpp"
+
+namespace ib::mi {
+namespace {
+
+using Hash = std::uint64_t;
+
+Hash hash_row(const Samples& samples, Index row) {
+  Hash hash = 0;
+  for (Index column = 0; column < samples.width; ++column) {
+    hash += hash_entry(samples.at(row, column), column);
+  }
+  return random_bits(hash, 0);
+}
+
+// Counts the rows whose hash has no bit of `skip`, with open addressing. Bit 0 marks a slot as
+// taken and bit 1 as seen twice.
+template <class HashOf>
+Tally tally(Index n, const HashOf& hash_of, Hash skip = 0) {
+  Index size = 16;
+  while (size < 2 * (n / Index((skip >> 48) + 1) + 64)) size *= 2;
+  std::vector<Hash> slots(size);
+  Tally counts{};
+  for (Index row = 0; row < n && 4 * counts.distinct < 3 * size; ++row) {
+    const Hash hash = hash_of(row) | 3;
+    if (hash & skip) continue;
+    Index at = Index(hash >> 2) & (size - 1);
+    while (slots[at] && (slots[at] | 3) != hash) at = (at + 1) & (size - 1);
+    counts.distinct += slots[at] == 0;
+    counts.repeated += (slots[at] & 3) == 1;
+    slots[at] = slots[at] ? hash : hash ^ 2;
+  }
+  return counts;
+}
+
+}  // namespace
+
+bool has_repeated_rows(const Samples& x, const Samples& y, Index n) {
+  // Mostly y has no repeats, which a thousand of its values are enough to show.
+  Hash thinning = 1;
+  while (Index(thinning) * 2048 < n && thinning < 0x10000) thinning *= 2;
+  const auto hash_y = [&](Index row) { return hash_row(y, row); };
+  const Tally sample = tally(n, hash_y, (thinning - 1) << 48);
+  if (sample.distinct > kFewestDistinct && 20 * sample.repeated < sample.distinct) return false;
+
+  runtime::Buffer<Hash> hash_x(n);
+  const Tally in_x = tally(n, [&](Index row) { return hash_x[row] = hash_row(x, row); });
+  if (in_x.repeated == 0) return false;
+  const Tally joint = tally(n, [&](Index row) { return random_bits(hash_x[row], hash_y(row)); });
+  return looks_repeated(in_x, tally(n, hash_y), joint, n);
+}
+
+}  // namespace ib::mi

@@ -1,0 +1,161 @@
+"""Samples and group labels, in the form that the estimators of mutual information take."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infobottle._arrays import Array, to_floats, to_numpy
+from infobottle._gpu import Device, find_device
+
+
+@dataclass(slots=True)
+class Side:
+    """One argument as (n, d) floats. Unordered labels are one column of ``n_classes`` codes."""
+
+    name: str
+    values: Array
+    n_classes: int = 0
+
+
+@dataclass(slots=True)
+class Groups:
+    """Group g is rows ``order[bounds[g]:bounds[g + 1]]``; no ``order`` means the rows as given."""
+
+    labels: NDArray[Any] | None
+    bounds: NDArray[np.int64]
+    order: NDArray[np.int64] | None = None
+
+    def place(self, group: int) -> str:
+        """The words that name a group in a message."""
+        return "" if self.labels is None else f" in group {self.labels[group]!s}"
+
+
+def _missing(name: str, row: Any) -> ValueError:
+    return ValueError(f"{name}[{row}] is missing; every row needs a label.")
+
+
+def _is_missing(label: Any) -> bool:
+    try:
+        return label is None or bool(label != label)
+    except TypeError:  # pandas' NA has no truth value
+        return True
+
+
+def _factorize(name: str, value: Any) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """The sorted distinct labels, and each row's position among them."""
+    try:
+        if hasattr(value, "factorize"):
+            # pandas need not box each row's Period or string.
+            codes, distinct = value.factorize(sort=True)
+            if (codes < 0).any():
+                raise _missing(name, codes.argmin())
+            return np.asarray(distinct), codes.astype(np.int64, copy=False)
+        labels = to_numpy(name, value)
+        if labels.dtype.kind == "U" and not isinstance(value, np.ndarray):
+            labels = np.asarray(value, object)  # NumPy has turned any NaN into text
+        if labels.ndim == 2 and labels.shape[1] == 1:
+            labels = labels[:, 0]
+        if labels.ndim != 1:
+            raise ValueError(f"{name} has shape {labels.shape}; it must be one label a row.")
+        if labels.dtype.kind in "OT":
+            first_seen: dict[Any, int] = {}
+            codes = np.array([first_seen.setdefault(v, len(first_seen)) for v in labels], np.int64)
+            for label, code in first_seen.items():
+                if _is_missing(label):
+                    raise _missing(name, (codes == code).argmax())
+            distinct, position = np.unique(np.fromiter(first_seen, object), return_inverse=True)
+            return distinct, position[codes]
+    except TypeError as error:
+        raise ValueError(f"{name} must hold labels of one sortable type: {error}") from None
+    if labels.dtype.kind in "fmM" and np.isnan(labels).any():
+        raise _missing(name, np.isnan(labels).argmax())
+    # Labels usually come in runs, so only the first of each is sorted.
+    starts = np.flatnonzero(np.concatenate(([len(labels) > 0], labels[1:] != labels[:-1])))
+    distinct, position = np.unique(labels[starts], return_inverse=True)
+    return distinct, np.repeat(position, np.diff(starts, append=len(labels)))
+
+
+def on_host(value: Any) -> Any:
+    """A host copy of an array on a GPU; anything else as it is."""
+    device = find_device(value=value)
+    return device.download(value) if device else value
+
+
+def read_groups(groups: Any, n: int) -> Groups:
+    """Index the rows by label. Labels are not samples, so they may live on any device."""
+    if groups is None:
+        return Groups(None, np.array((0, n), np.int64))
+    labels, codes = _factorize("groups", on_host(groups))
+    if len(codes) != n:
+        raise ValueError(f"groups has {len(codes):,} labels but y has {n:,} rows; they must match.")
+    if (codes[1:] >= codes[:-1]).all():
+        return Groups(labels, np.searchsorted(codes, np.arange(len(labels) + 1)))
+    bounds = np.concatenate(([0], np.cumsum(np.bincount(codes))))
+    # NumPy has a radix sort for integers of up to 16 bits.
+    order = np.argsort(codes.astype(np.min_scalar_type(len(labels))), kind="stable")
+    return Groups(labels, bounds, order)
+
+
+def _is_categorical(dtype: Any) -> bool:
+    return str(dtype).startswith(("category", "Categorical", "Enum"))
+
+
+def _holds_classes(name: str, value: Any) -> tuple[bool, Any]:
+    """Whether these are text or categorical labels, and the value, converted if that was needed."""
+    if type(value) is not np.ndarray:
+        if _is_categorical(getattr(value, "dtype", "")):
+            return True, value
+        if hasattr(value, "columns") and any(map(_is_categorical, getattr(value, "dtypes", ()))):
+            return True, value
+    array = to_numpy(name, value)
+    kind = array.dtype.kind
+    if kind in "UST" or (kind == "O" and any(isinstance(v, str | bytes) for v in array.flat)):
+        return True, value
+    return False, array
+
+
+def _read_classes(name: str, value: Any) -> Side:
+    if len(shape := np.shape(value)) > 1 and shape[1:] != (1,):
+        raise ValueError(
+            f"{name} has shape {shape} and holds text or categories. Class labels must be a "
+            "single column; pass only numbers otherwise."
+        )
+    labels, codes = _factorize(name, value)
+    if len(labels) > max(2, len(codes) // 2):
+        raise ValueError(
+            f"{name} has {len(labels):,} classes in {len(codes):,} rows, too many to learn from. "
+            "If these are numbers, pass them as numbers."
+        )
+    return Side(name, codes.astype(np.float64)[:, None], len(labels))
+
+
+def read_side(name: str, value: Any, device: Device | None = None, classes: bool = False) -> Side:
+    """Convert samples, copying only what the kernels cannot read in place."""
+    if device:
+        array = device.floats(name, value)
+    else:
+        if type(value) is not np.ndarray and hasattr(value, "toarray"):
+            value = value.toarray()
+        if not classes:
+            classes, value = _holds_classes(name, value)
+        if classes:
+            return _read_classes(name, value)
+        array = to_floats(name, value)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"{name} has shape {tuple(array.shape)}; it must be (n,) or (n, d).")
+    if array.ndim == 2 and array.shape[1] == 0:
+        raise ValueError(f"{name} has shape {tuple(array.shape)}; it needs at least one column.")
+    return Side(name, array[:, None] if array.ndim == 1 else array)
+
+
+def not_finite(side: Side) -> ValueError:
+    """The error for the first NaN or infinity in a side."""
+    xp = device.xp if (device := find_device(values=side.values)) else np
+    row, column = map(int, xp.argwhere(~xp.isfinite(side.values))[0])
+    where = f"{row}, {column}" if side.values.shape[1] > 1 else row
+    return ValueError(
+        f"{side.name}[{where}] is {float(side.values[row, column])}; samples must be finite. "
+        f"Drop row {row} or fill it in."
+    )

@@ -1,0 +1,122 @@
+"""The estimators of mutual information against references and published values."""
+
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import infobottle as ib
+from reference import information as reference
+
+pytestmark = pytest.mark.filterwarnings("ignore::infobottle.EstimateWarning")
+
+
+def sample(n, dx, dy, kind="normal", dtype=np.float64, seed=0):
+    rng = np.random.default_rng([seed, n, dx, dy])
+    x, y = rng.normal(size=(n, dx)), rng.normal(size=(n, dy))
+    if kind == "heavy":
+        x, y = rng.standard_cauchy((n, dx)), rng.standard_cauchy((n, dy))
+    y += x[:, :1]
+    if kind == "rounded":
+        x, y = x.round(1), y.round(1)
+    elif kind == "relu":
+        x, y = np.maximum(x - 0.7, 0), np.where(rng.random((n, 1)) < 0.3, 0, y)
+    elif kind == "discrete":
+        x, y = x.round(), np.sign(y)
+    return x.astype(dtype), y.astype(dtype)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("algorithm", [1, 2])
+@pytest.mark.parametrize("kind", ["normal", "heavy", "rounded", "relu", "discrete"])
+@pytest.mark.parametrize(
+    ("n", "dx", "dy", "k", "dtype"),
+    [
+        (2, 1, 1, 1, "f8"),
+        (7, 1, 7, 3, "f8"),
+        (17, 17, 1, 16, "f4"),
+        (257, 3, 1, 3, "f8"),
+        (257, 33, 2, 1, "f4"),
+        (530, 2, 1, 7, "f4"),
+        (1100, 1, 1, 3, "f8"),
+        (700, 4, 3, 3, "f8"),
+    ],
+)
+def test_ksg_matches_the_reference(n, dx, dy, k, dtype, kind, algorithm):
+    x, y = sample(n, dx, dy, kind, dtype)
+    found = ib.mutual_information(x, y, method=["ksg", "ksg2"][algorithm - 1], k=k)
+    assert found == pytest.approx(reference.ksg(x, y, k, algorithm), abs=1e-11)
+
+
+@pytest.mark.kernel
+def test_ksg2_matches_kraskovs_own_program(shared_data):
+    for case in json.loads((shared_data / "ksg" / "expected.json").read_text()):
+        data = np.loadtxt(shared_data / "ksg" / case["file"], comments="%")
+        x, y = data[:, case["x_cols"]], data[:, case["y_cols"]]
+        found = [ib.mutual_information(x, y, method="ksg2", k=k) for k in case["k"]]
+        assert_allclose(found, case["expected_nats"], rtol=0, atol=1e-7)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize(("dx", "dy"), [(1, 1), (2, 2), (6, 1)])
+def test_ksg_matches_scipys_tree_on_many_leaves(dx, dy):
+    from scipy.spatial import KDTree
+    from scipy.special import digamma
+
+    x, y = (v / v.std(0) for v in sample(9000, dx, dy))
+    joint = np.hstack([x, y])
+    radius = KDTree(joint).query(joint, [4], p=np.inf)[0][:, 0] - 1e-13
+    counts = [KDTree(v).query_ball_point(v, radius, p=np.inf, return_length=True) for v in (x, y)]
+    expected = digamma(9000) + digamma(3) - digamma(counts).sum(0).mean()
+    assert ib.mutual_information(x, y) == pytest.approx(expected, abs=1e-10)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("method", ["linear", "copula"])
+@pytest.mark.parametrize("kind", ["normal", "heavy", "relu", "discrete"])
+@pytest.mark.parametrize(
+    ("n", "dx", "dy", "dtype"),
+    [
+        (7, 1, 1, "f8"),
+        (17, 7, 1, "f4"),
+        (257, 17, 3, "f8"),
+        (400, 130, 7, "f4"),
+        (30_001, 9, 1, "f8"),
+    ],
+)
+def test_read_outs_match_the_reference(n, dx, dy, dtype, kind, method):
+    x, y = sample(n, dx, dy, kind, dtype)
+    x = np.hstack([x, 0 * x[:, :1], 2 * x[:, -1:]])
+    expected = getattr(reference, method)(x, y)
+    assert ib.mutual_information(x, y, method=method) == pytest.approx(expected, abs=1e-8)
+
+
+@pytest.mark.parametrize("kind", ["normal", "rounded", "relu", "discrete"])
+@pytest.mark.parametrize(("n", "dx", "dy", "bins"), [(17, 1, 1, 2), (257, 1, 1, 7), (600, 2, 1, 4)])
+def test_binned_matches_the_reference(n, dx, dy, bins, kind):
+    x, y = sample(n, dx, dy, kind)
+    found = ib.mutual_information(x, y, method="binned", bins=bins)
+    assert found == pytest.approx(reference.binned(x, y, bins), abs=1e-10)
+
+
+@pytest.mark.parametrize("method", ["ksg", "ksg2", "linear", "copula", "binned"])
+def test_groups_equal_separate_calls_for_any_threads(method):
+    labels = np.random.default_rng(0).permutation(np.repeat([5, -1, 3, 9], [40, 6000, 700, 90]))
+    x, y = sample(len(labels), 3, 1, "relu")
+    layers = [x, x[:, 0].astype(np.float32), x[:, 1:]]
+    options = {"groups": labels, "method": method, "n_permutations": 2}
+    result = ib.layerwise_information(layers, y, threads=1, **options)
+    expected = [
+        [
+            ib.mutual_information(v[labels == g], y[labels == g], method=method)
+            for g in (-1, 3, 5, 9)
+        ]
+        for v in layers
+    ]
+    assert_array_equal(result.groups, [-1, 3, 5, 9])
+    assert_allclose(result.values, expected, atol=1e-12)
+    for threads in (2, 5):
+        again = ib.layerwise_information(layers, y, threads=threads, **options)
+        assert_array_equal(again.values, result.values)
+        assert_array_equal(again.null, result.null)

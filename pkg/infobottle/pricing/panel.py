@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from infobottle.pricing._names import find_name
+from infobottle.pricing.report import Report
+
 #: A month such as "1974-12" or a Period, or a count of months from the panel's start.
 Cut = str | pd.Period | int
 
@@ -32,6 +35,8 @@ class Panel:
     names : tuple of str, (P,)
     market_values : float64, (n,), or None
         Market values before the return's month, for value weights. NaN where missing.
+    report : Report or None
+        What `read_panel` kept and dropped, and why.
 
     Examples
     --------
@@ -53,6 +58,7 @@ class Panel:
     characteristics: NDArray[np.float32]
     names: tuple[str, ...]
     market_values: NDArray[np.float64] | None = None
+    report: Report | None = None
 
     @property
     def dates(self) -> pd.PeriodIndex:
@@ -116,6 +122,10 @@ class Panel:
                 f'months, from "{self.months[0]}" to before "{self.months[-1]}".'
             )
         return tuple(self[start:stop] for start, stop in pairwise(edges))
+
+    def position_of(self, name: str) -> int | None:
+        """The column of a characteristic, whatever its letter case and spacing; None if absent."""
+        return find_name(name, self.names)
 
     def _position(self, cut: Cut | None, side: str) -> int | None:
         if cut is None:

@@ -97,8 +97,8 @@ def simulate(
     for t in range(1, n_months):
         raw[:, t] += persistence * raw[:, t - 1]
     offsets = np.arange(n_months + 1) * n_assets
-    characteristics = monthly_ranks(
-        list(raw.reshape(n_characteristics, -1)), np.arange(offsets[-1]), offsets
+    characteristics, _, _ = monthly_ranks(
+        lambda j: raw[j].ravel(), n_characteristics, np.arange(offsets[-1]), offsets
     )
 
     factors = generator.normal(0.03, 0.1, (n_months, 3)) + generator.normal(0, 0.01, (n_months, 3))

@@ -1,0 +1,117 @@
+"""Calendar months, from dates in the forms that CRSP, SAS, Stata and spreadsheets write."""
+
+import datetime
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from infobottle.pricing.reading.values import is_missing
+
+#: Stands for a missing date among month numbers, which count from January 1970 as Periods do.
+NO_MONTH = np.iinfo(np.int64).min
+
+_MONTH_NAMES = re.findall(
+    r"\w+", "january february march april may june july august september october november december"
+)
+_TIME = r"(?:[ t:]\d\d?:\d\d.*)?"
+_YEAR, _MONTH, _DAY = r"(?P<year>\d{4})", r"(?P<month>\d\d?)", r"(?P<day>\d\d?)"
+_NAME, _GAP = r"(?P<name>[a-z]{3,9})\.?", r"[-/., ]{0,2}"
+_FORMS = [
+    re.compile(form + _TIME)
+    for form in (
+        rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)?",
+        rf"{_YEAR}[-/.m:]{_MONTH}(?:[-/.]{_DAY})?",
+        rf"(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.]{_YEAR}",
+        rf"{_MONTH}[-/.]{_YEAR}",
+        rf"(?:{_DAY}{_GAP})?{_NAME}{_GAP}{_YEAR}",
+        rf"{_NAME}{_GAP}{_DAY}[-/., ]{{1,2}}{_YEAR}",
+        rf"{_YEAR}{_GAP}{_NAME}(?:{_GAP}{_DAY})?",
+    )
+]
+_SHORT_YEAR = re.compile(rf"(?:\d\d?[-/.]\d\d?[-/.]|(?:\d\d?{_GAP})?[a-z]{{3}}{_GAP})\d\d{_TIME}")
+
+
+def as_periods(months: NDArray[np.int64]) -> pd.PeriodIndex:
+    return pd.PeriodIndex.from_ordinals(months, freq="M", name="date")
+
+
+def _text(cell: Any) -> str:
+    text = unicodedata.normalize("NFKC", str(cell)).strip().lower()
+    # A whole number that went through a floating-point column: 195703.0, or 1.95703e+05.
+    if isinstance(cell, Real) or re.fullmatch(r"\d{5,}\.0*|\d\.\d+e\+?0?\d", text):
+        number = float(cell if isinstance(cell, Real) else text)
+        return str(int(number)) if number.is_integer() else f"the fraction {number}"
+    return text
+
+
+def date_fields(cell: Any) -> dict[str, int] | None:
+    """A date's year, month and day; or year, first and second, if those may be either way round."""
+    if isinstance(cell, datetime.date | pd.Period):
+        coarse = isinstance(cell, pd.Period) and cell.freqstr[0] in "QYA"
+        return None if coarse else {"year": cell.year, "month": cell.month}
+    text = _text(cell)
+    match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
+    if match is None:
+        return None
+    fields = {key: value for key, value in match.groupdict().items() if value}
+    if name := fields.pop("name", None):
+        starts = [month.startswith(name) for month in _MONTH_NAMES]
+        fields["month"] = starts.index(True) + 1 if any(starts) else 0
+    return {key: int(value) for key, value in fields.items()}
+
+
+def month_numbers(
+    cells: Sequence[Any], day_first: bool | None, place: Callable[[int], str]
+) -> NDArray[np.int64]:
+    """The month of each of a column's distinct cells. ``place(i)`` begins a message on cell i."""
+    dates = {i: date_fields(cell) for i, cell in enumerate(cells) if not is_missing(cell)}
+    either_way = {i: date for i, date in dates.items() if date and "first" in date}
+    if day_first is None:
+        day_first = _day_comes_first(either_way, cells, place)
+    months = np.full(len(cells), NO_MONTH)
+    for i, date in dates.items():
+        if date and i in either_way:
+            month, day = ("second", "first") if day_first else ("first", "second")
+            date = {"year": date["year"], "month": date[month], "day": date[day]}
+        if date is None or not _exists(date):
+            raise ValueError(f"{place(i)} has {str(cells[i])[:60]!r}, {_fault(cells[i], date)}")
+        months[i] = 12 * (date["year"] - 1970) + date["month"] - 1
+    return months
+
+
+def _exists(date: dict[str, int]) -> bool:
+    return 1600 <= date["year"] < 2600 and 1 <= date["month"] <= 12 and 1 <= date.get("day", 1) < 32
+
+
+def _day_comes_first(
+    dates: dict[int, dict[str, int]], cells: Sequence[Any], place: Callable[[int], str]
+) -> bool:
+    for date in dates.values():
+        if max(date["first"], date["second"]) > 12:
+            return date["first"] > 12
+    for i, date in dates.items():
+        if date["first"] != date["second"]:
+            raise ValueError(
+                f"{place(i)} has {cells[i]!r}, and no date in the column shows whether the day or "
+                "the month comes first. Pass day_first=True or day_first=False."
+            )
+    return False
+
+
+def _fault(cell: Any, date: dict[str, int] | None) -> str:
+    text = _text(cell)
+    if _SHORT_YEAR.fullmatch(text):
+        cause = "whose two-digit year leaves the century open"
+    elif re.fullmatch(r"-?\d{1,5}", text):
+        cause = "a count that Excel, SAS and Stata would each take for another date"
+    elif date and re.match(r"\d\d?\D\d\d?\D", text):
+        cause = "which is no date if its day and month are in the order of the others"
+    else:
+        cause = "which is not a date"
+    return f"{cause}. Write dates as 195703, 19570329, 1957-03, 03/29/1957 or 29MAR1957."

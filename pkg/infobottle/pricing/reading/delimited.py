@@ -1,0 +1,245 @@
+"""CSV files and their kin, parsed by Arrow.
+
+The header is the line that names the date and asset columns, and the separator is the one that
+splits it so. The rest goes to Arrow in blocks of whole lines, a block a thread, so that memory
+holds only a few blocks as text. Columns are asked for as float64; one that Arrow refuses is read
+as text from then on, and kept as text only in the blocks where it is more than padded numbers.
+"""
+
+import codecs
+import csv
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from infobottle.pricing._names import name_key
+from infobottle.pricing._threads import thread_map
+from infobottle.pricing.reading.files import SEPARATORS, open_bytes
+from infobottle.pricing.reading.sources import Request, arrow_series
+from infobottle.pricing.reading.table import Table, clean_names, column_position
+from infobottle.pricing.reading.values import MISSING, decimal_mark
+
+#: Also the longest line. Smaller blocks pay more per column, and larger ones leave the cache.
+BLOCK_BYTES = 1 << 21
+#: The header must be among this many first lines.
+HEAD_LINES = 100
+
+_LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n|\Z)")
+
+
+@dataclass(frozen=True)
+class _Header:
+    names: list[str]
+    separator: str
+    line: int
+    end: int
+    decimal: str | None
+
+
+class _RaggedRow(Exception):
+    """Carries Arrow's account of a row with the wrong number of cells."""
+
+
+def delimited_table(path: Path, request: Request) -> Table:
+    label = str(path)
+    with open_bytes(path, request.encoding) as stream:
+        if codecs.lookup(request.encoding).name not in ("utf-8", "utf-8-sig"):
+            stream = pa.transcoding_input_stream(pa.input_stream(stream), request.encoding, "utf-8")
+        blocks = _blocks(label, stream)
+        head = bytes(next(blocks, b"")).removeprefix(codecs.BOM_UTF8)
+        header = _find_header(label, head, request)
+        parser = _Parser(label, header, request)
+        blocks = itertools.chain([memoryview(head)[header.end :]], blocks)
+        chunks: dict[int, list[Any]] = {j: [] for j in parser.wanted}
+        line = header.line + 1
+        try:
+            for block in thread_map(parser.parse, filter(len, blocks), request.threads):
+                for j, column in zip(parser.wanted, block, strict=True):
+                    chunks[j].append(column)
+                line += len(block[0])
+        except _RaggedRow as error:
+            row = error.args[0]
+            raise ValueError(
+                f"{label} has {row.actual_columns} cells at line {line + row.number - 1}, where "
+                f"its header has {row.expected_columns}: {row.text[:80]!r}. Mend or delete that "
+                "line; a file cut short ends in such a line."
+            ) from None
+    if line == header.line + 1:
+        raise ValueError(f"{label} has no rows below its header.")
+
+    def parts(j: int) -> list[pd.Series]:
+        runs = itertools.groupby(chunks[j], lambda chunk: chunk.type)
+        return [arrow_series(pa.chunked_array(list(run))) for _, run in runs]
+
+    def typed(j: int) -> bool:
+        return all(chunk.type == pa.float64() for chunk in chunks[j])
+
+    return Table(label, header.names, parts, typed, header.line + 1, header.decimal)
+
+
+def _blocks(label: str, stream: Any) -> Iterator[memoryview]:
+    """The stream in pieces that end where a row ends."""
+    rest = b""
+    while more := stream.read(BLOCK_BYTES):
+        data = rest + more
+        if len(more) < BLOCK_BYTES:
+            rest = data
+            continue
+        end = _line_end(data, len(data) - 1)
+        if end == 0:
+            raise ValueError(f"{label} has a line of over {BLOCK_BYTES:,} bytes; it is no table.")
+        if b'"' in data and data.count(b'"', 0, end) % 2:
+            # That line end lies within a quoted cell, or else some cell has a stray quote.
+            end = _end_before_open_quote(data, end) or end
+        yield memoryview(data)[:end]
+        rest = data[end:]
+    yield memoryview(rest if rest[-1:] in b"\r\n" else rest + b"\n")
+
+
+def _line_end(data: bytes, before: int) -> int:
+    return data.rfind(b"\n", 0, before) + 1 or data.rfind(b"\r", 0, before) + 1
+
+
+def _end_before_open_quote(data: bytes, end: int) -> int:
+    quotes = 1
+    while end and quotes % 2:
+        start = _line_end(data, end - 1)
+        quotes += data.count(b'"', start, end)
+        end = start
+    return end
+
+
+def _find_header(label: str, head: bytes, request: Request) -> _Header:
+    lines = list(itertools.islice(_LINE.finditer(head), HEAD_LINES))
+    keys = [name_key(str(name)) for name in request.keys.values()]
+
+    def cells(number: int, separator: str) -> list[str]:
+        text = lines[number][1].decode()
+        try:
+            return next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+        except csv.Error:
+            return []
+
+    def merit(choice: tuple[int, str]) -> tuple[int, bool, int]:
+        names = cells(*choice)
+        found = len({name_key(name) for name in names}.intersection(keys))
+        return found, len(names) > 1 and choice[1] != " ", len(names)
+
+    # Without any key the widest line wins, so that the error can list the file's columns.
+    numbers = [
+        number
+        for number, line in enumerate(lines)
+        if any(key in name_key.__wrapped__(line[1].decode()) for key in keys)
+    ]
+    number, separator = max(itertools.product(numbers or range(len(lines)), SEPARATORS), key=merit)
+    names = clean_names(label, cells(number, separator))
+    if not any(names):
+        raise ValueError(f"{label} is empty, or has no header in its first {HEAD_LINES} lines.")
+    below = (cell for later in range(number + 1, len(lines)) for cell in cells(later, separator))
+    decimal = request.decimal or decimal_mark(below)
+    return _Header(names, separator, number + 1, lines[number].end(), decimal)
+
+
+class _Parser:
+    """Turns a block into one Arrow array for each wanted column. Threads share it."""
+
+    def __init__(self, label: str, header: _Header, request: Request) -> None:
+        self.label, self.header = label, header
+        self.keys = {
+            column_position(label, header.names, name, argument)
+            for argument, name in request.keys.items()
+        }
+        needed = {name_key(str(name)) for name in request.columns or ()}
+        self.wanted = [
+            j
+            for j, name in enumerate(header.names)
+            if request.columns is None or j in self.keys or name_key(name) in needed
+        ]
+        self.as_text = frozenset(self.keys)
+        self.blank = re.compile(
+            rb"(?:\A|(?<=[\r\n]))[ \t\x1a"
+            + re.escape(header.separator.encode())
+            + rb"]+(?![^\r\n])"
+        )
+
+    def parse(self, block: memoryview) -> list[Any]:
+        try:
+            columns = self._read(block, self.as_text)
+        except pa.ArrowInvalid:
+            columns = self._read_as_text(block)
+        return [
+            column if j in self.keys or column.type == pa.float64() else self._numbers(column)
+            for j, column in zip(self.wanted, columns, strict=True)
+        ]
+
+    def _read_as_text(self, block: memoryview) -> list[Any]:
+        ragged = []
+
+        def refuse(row: Any) -> str:
+            ragged.append(row)
+            return "error"
+
+        str(block, "utf-8")
+        try:
+            columns = self._read(self.blank.sub(b"", block), frozenset(self.wanted), refuse)
+        except pa.ArrowInvalid as error:
+            if ragged:
+                raise _RaggedRow(ragged[0]) from None
+            raise ValueError(f"{self.label} cannot be read as a table: {error}") from None
+        self.as_text |= {
+            j for j, text in zip(self.wanted, columns, strict=True) if self._cast(text) is None
+        }
+        return columns
+
+    def _read(self, block: Any, as_text: frozenset[int], on_ragged: Any = None) -> list[Any]:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(block),
+            pyarrow.csv.ReadOptions(
+                use_threads=False,
+                block_size=len(block) + 1,
+                column_names=[str(j) for j in range(len(self.header.names))],
+            ),
+            # An empty line stays, as a row without values, so that rows count lines. Line
+            # ends within quotes need no option: it guides only Arrow's own cutting into blocks.
+            pyarrow.csv.ParseOptions(
+                delimiter=self.header.separator,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_ragged,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types={
+                    str(j): pa.string() if j in as_text else pa.float64() for j in self.wanted
+                },
+                include_columns=[str(j) for j in self.wanted],
+                null_values=["", "NA"],
+                decimal_point=self.header.decimal or ".",
+            ),
+        )
+        return [
+            column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+            for column in table.columns
+        ]
+
+    def _cast(self, text: Any, missing: tuple[str, ...] = ("", "NA")) -> Any:
+        """The text as float64, or None if some of it is no plain number."""
+        text = pc.if_else(pc.is_in(text, pa.array(missing)), None, text)
+        if self.header.decimal == ",":
+            text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
+        try:
+            # A failing cast writes a message for every cell, so try a few cells first.
+            pc.cast(text[:8], pa.float64())
+            return pc.cast(text, pa.float64())
+        except pa.ArrowInvalid:
+            return None
+
+    def _numbers(self, text: Any) -> Any:
+        numbers = self._cast(pc.ascii_lower(pc.ascii_trim_whitespace(text)), MISSING)
+        return text if numbers is None else numbers

@@ -1,0 +1,118 @@
+"""Which asset and month each row of a table belongs to."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from infobottle.pricing.reading.dates import NO_MONTH, as_periods, month_numbers
+from infobottle.pricing.reading.table import Table
+from infobottle.pricing.reading.values import distinct, is_missing
+
+# No bare exponent: 12345E10 is a CUSIP.
+_WHOLE = re.compile(r"(-?\d{1,18})(?:\.0*)?")
+_EXPONENT = re.compile(r"\d\.\d+[eE]\+?\d\d?|\de\+\d\d")
+
+
+@dataclass(frozen=True)
+class Keys:
+    """A table's rows in order of month and asset, without those that have neither."""
+
+    rows: NDArray[np.int64]
+    months: NDArray[np.int64]
+    codes: NDArray[np.int64]
+    assets: pd.Index
+    n_read: int
+
+    def find(self, months: NDArray[np.int64], other: "Keys") -> NDArray[np.int64]:
+        """Where each of the other's assets, in the given month, is among these rows; else −1."""
+        codes = other.codes
+        if other.assets is not self.assets:
+            codes = _matching(self.assets, other.assets)[codes]
+        ours, theirs = (self.months << 32) + self.codes, (months << 32) + codes
+        found = np.minimum(np.searchsorted(ours, theirs), len(ours) - 1)
+        return np.where((ours[found] == theirs) & (codes >= 0), found, -1)
+
+
+def read_keys(table: Table, date: int, asset: int, day_first: bool | None) -> Keys:
+    (dates,), (labels,) = table.parts(date), table.parts(asset)
+    date_codes, cells = distinct(table, date, dates)
+    months = month_numbers(
+        cells.tolist(), day_first, lambda i: table.cell(date, int(np.argmax(date_codes == i)))
+    )
+    months = np.append(months, NO_MONTH)[date_codes]
+    codes, assets = _asset_codes(table, asset, labels)
+
+    undated, unnamed = months == NO_MONTH, codes < 0
+    if (undated != unnamed).any():
+        row = int(np.argmax(undated != unnamed))
+        raise ValueError(
+            f"{table.cell(date if undated[row] else asset, row)} is empty. Every row needs a date "
+            "and an asset: fill it in, or delete the row."
+        )
+    rows = np.flatnonzero(~undated)
+    if len(rows) == 0:
+        raise ValueError(f"{table.label} has no rows with a date and an asset.")
+    order = (months[rows] << 32) + codes[rows]
+    if not (order[1:] > order[:-1]).all():
+        ascending = np.argsort(order)
+        rows, order = rows[ascending], order[ascending]
+        if len(repeats := np.flatnonzero(order[1:] == order[:-1])):
+            first, second = sorted(rows[repeats[0] : repeats[0] + 2])
+            remedy = (
+                "Keep one row for each asset and month."
+                if date_codes[first] == date_codes[second]
+                else "The dates differ, as in daily or weekly data: make the data monthly first."
+            )
+            raise ValueError(
+                f"{table.label} repeats {table.names[asset]} {assets.tolist()[codes[first]]!r} in "
+                f"{as_periods(months[[first]])[0]}, at {table.where(first)} and "
+                f"{table.where(second)} ({len(repeats):,} repeated in all). {remedy}"
+            )
+    return Keys(rows, months[rows], codes[rows], assets, len(months))
+
+
+def _whole(label: Any) -> int | None:
+    text = str(label)
+    if _EXPONENT.fullmatch(text) and float(text).is_integer():
+        text = str(int(float(text)))
+    match = _WHOLE.fullmatch(text)
+    return int(match[1]) if match else None
+
+
+def _asset_codes(table: Table, j: int, column: pd.Series) -> tuple[NDArray[np.int64], pd.Index]:
+    """Each row's position among the sorted labels, or −1."""
+    codes, labels = distinct(table, j, column)
+    if isinstance(labels, pd.CategoricalIndex):
+        labels = pd.Index(labels.tolist())
+    if labels.dtype.kind not in "iu":
+        # A frame's text labels stay as they are, so that results merge back into it.
+        labels = _tidy_labels(labels.tolist(), table.first_line is not None)
+    positions, assets = pd.factorize(labels, sort=True)
+    return np.append(positions, -1)[codes], pd.Index(assets.tolist(), name=table.names[j])
+
+
+def _tidy_labels(cells: list[Any], from_text: bool) -> pd.Index:
+    texts = [unicodedata.normalize("NFKC", str(cell)).strip() for cell in cells]
+    # NA is a missing value among numbers, and a ticker among tickers.
+    known = [text for text in texts if text.isdigit() or not is_missing(text)]
+    wholes = {text: _whole(text) for text in known}
+    numeric = from_text or not any(isinstance(cell, str) for cell in cells)
+    padded = any(text[0] == "0" and text[1:2].isdigit() for text in known)
+    if numeric and not padded and None not in wholes.values():
+        return pd.Index([wholes.get(text) for text in texts], dtype="Int64")
+    return pd.Index([text or None for text in texts], dtype=object)
+
+
+def _matching(ours: pd.Index, theirs: pd.Index) -> NDArray[np.intp]:
+    """Where each of their labels is among ours. Beside numbers, "001004" is 1004."""
+    numeric = ours.dtype.kind in "iu", theirs.dtype.kind in "iu"
+    if numeric[0] == numeric[1]:
+        return ours.get_indexer(theirs)
+    positions = {_whole(label): i for i, label in enumerate(ours.tolist())}
+    positions.pop(None, None)
+    return np.array([positions.get(_whole(label), -1) for label in theirs.tolist()])

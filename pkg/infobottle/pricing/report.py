@@ -1,0 +1,43 @@
+"""The account that a reader gives of its input."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What `read_panel` kept and dropped, and why. Printing it gives a summary.
+
+    Attributes
+    ----------
+    rows_read, rows_kept : int
+        Rows of the source below its header, and rows of the panel.
+    dropped : dict of str to int
+        How many rows or returns were left out, by reason.
+    unknown_returns : dict of str to int
+        Rows kept without a return, by reason. They are ranked and get a forecast.
+    dropped_columns : dict of str to str
+        The reason for each column that did not become a characteristic by default.
+    missing : dict of str to float
+        The share of each characteristic's values that were missing, and so took the median.
+    """
+
+    rows_read: int
+    rows_kept: int
+    dropped: dict[str, int]
+    unknown_returns: dict[str, int]
+    dropped_columns: dict[str, str]
+    missing: dict[str, float]
+
+    def __repr__(self) -> str:
+        lines = [f"Kept {self.rows_kept:,} of {self.rows_read:,} rows."]
+        lines += [f"Dropped {count:,}: {reason}." for reason, count in self.dropped.items()]
+        lines += [
+            f"Kept {count:,} without a return: {reason}."
+            for reason, count in self.unknown_returns.items()
+        ]
+        lines += [f"Dropped column {name!r}: {why}." for name, why in self.dropped_columns.items()]
+        worst = max(self.missing, key=self.missing.__getitem__)
+        share = sum(self.missing.values()) / len(self.missing)
+        most = f", most in {worst!r} ({self.missing[worst]:.1%})" if share else ""
+        lines.append(f"Kept {len(self.missing)} characteristics: {share:.1%} missing{most}.")
+        return "\n".join(lines)

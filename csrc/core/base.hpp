@@ -27,6 +27,11 @@ IB_SHARED IB_INLINE constexpr T greater(T a, T b) {
   return a > b ? a : b;
 }
 
+template <class To, class From>
+IB_SHARED IB_INLINE To bit_cast(From from) {
+  return __builtin_bit_cast(To, from);
+}
+
 IB_SHARED IB_INLINE constexpr Index ceil_div(Index n, Index step) { return (n + step - 1) / step; }
 IB_SHARED IB_INLINE constexpr Index round_up(Index n, Index step) {
   return ceil_div(n, step) * step;

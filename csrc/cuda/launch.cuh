@@ -12,7 +12,7 @@ void check(cudaError_t status);
 constexpr Index kSharedBytesUnasked = 16 << 10;
 void allow_shared(Stream stream, const void* kernel, Index bytes);
 
-struct Grid {
+struct LaunchShape {
   dim3 blocks;
   int threads;
   Index shared_bytes = 0;
@@ -35,7 +35,8 @@ int resident_blocks(Stream stream, void (*kernel)(Parameters...), int threads, I
 
 // An empty grid does nothing.
 template <class... Parameters, class... Arguments>
-void launch(Stream stream, void (*kernel)(Parameters...), Grid grid, const Arguments&... arguments) {
+void launch(Stream stream, void (*kernel)(Parameters...), LaunchShape grid,
+            const Arguments&... arguments) {
   if (!grid.blocks.x || !grid.blocks.y || !grid.blocks.z) return;
   allow_shared(stream, reinterpret_cast<const void*>(kernel), grid.shared_bytes);
   cudaLaunchAttribute cooperative{};

@@ -45,11 +45,6 @@ IB_INLINE Vector<T> splat(T value) {
   return value - Vector<T>{};
 }
 
-template <class To, class From>
-IB_INLINE To bit_cast(From from) {
-  return __builtin_bit_cast(To, from);
-}
-
 template <class V>
 IB_INLINE auto sum_lanes(V value) {
   auto total = value[0];

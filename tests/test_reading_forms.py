@@ -83,6 +83,7 @@ FORMS = {
     "stray quote": saved(FRAME.assign(name="disk")).replace("disk", '5" disk'),
     "floating ids": styled("permno", float),
     "thousands": styled("size", "{:,.2f}".format),
+    "thousands in ids": styled("permno", "{:,}".format),
     "exponents": styled("ret", "{:.5E}".format),
     "minus signs": styled("ret", lambda r: str(r).replace("-", "−")),
     "brackets": styled("ret", lambda r: f"({-r})" if r < 0 else r),

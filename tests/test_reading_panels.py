@@ -254,6 +254,10 @@ Copyright 2024
     [
         FACTORS,
         "\ufeff" + FACTORS.replace("\n", ",,\r\n"),
+        FACTORS.replace("RF\n", "RF,Note\n,%,%,%,\n")
+        .replace("23\n", "23,ok\n")
+        .replace("5\n", "5,\n"),
+        "Mkt-RF,Mom,RF,Month\n2.13,,0.23,195703.0\n-4.26,1.5,0.25,195704.0\n",
         FACTORS.replace(",", ";").replace(".", ","),
         FACTORS.replace("\n195704", "\n\n1957-04-30").replace("\n,Mkt", "\nDate,Mkt"),
     ],
@@ -274,6 +278,7 @@ def test_factor_file_forms(tmp_path, text):
     [
         (FACTORS.replace("195704", "19570329"), "repeats 1957-03 at line 5.*daily"),
         (FACTORS.replace("195704", "Spring"), "line 5, has 'Spring'"),
+        (FACTORS.replace("195703", "195713"), "line 4, has '195713'"),
         (FACTORS.replace("2.13", "high"), "'Mkt-RF'.*line 4, has 'high'"),
         (FACTORS[: FACTORS.index(",    1.50")], "line 5"),
         ("Nothing here", "no monthly rows"),

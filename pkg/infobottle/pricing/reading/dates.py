@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from infobottle.pricing.reading.values import is_missing
+from infobottle.pricing.reading.values import is_missing, to_whole
 
 #: Stands for a missing date among month numbers, which count from January 1970 as Periods do.
 NO_MONTH = np.iinfo(np.int64).min
@@ -42,12 +42,10 @@ def as_periods(months: NDArray[np.int64]) -> pd.PeriodIndex:
 
 
 def _text(cell: Any) -> str:
-    text = unicodedata.normalize("NFKC", str(cell)).strip().lower()
-    # A whole number that went through a floating-point column: 195703.0, or 1.95703e+05.
-    if isinstance(cell, Real) or re.fullmatch(r"\d{5,}\.0*|\d\.\d+e\+?0?\d", text):
-        number = float(cell if isinstance(cell, Real) else text)
-        return str(int(number)) if number.is_integer() else f"the fraction {number}"
-    return text
+    whole = to_whole(cell)
+    if whole is None and isinstance(cell, Real):
+        return f"the fraction {cell}"  # 1957.10 would lose its zero, and pass for January.
+    return unicodedata.normalize("NFKC", str(cell)).strip().lower() if whole is None else str(whole)
 
 
 def date_fields(cell: Any) -> dict[str, int] | None:
@@ -64,6 +62,11 @@ def date_fields(cell: Any) -> dict[str, int] | None:
         starts = [month.startswith(name) for month in _MONTH_NAMES]
         fields["month"] = starts.index(True) + 1 if any(starts) else 0
     return {key: int(value) for key, value in fields.items()}
+
+
+def is_date(cell: str) -> bool:
+    date = date_fields(cell)
+    return date is not None and ("first" in date or _exists(date))
 
 
 def month_numbers(

@@ -4,23 +4,22 @@ import csv
 import io
 import os
 import re
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from infobottle.pricing._names import name_key
-from infobottle.pricing.reading.dates import as_periods, date_fields, month_numbers
+from infobottle.pricing.reading.dates import as_periods, is_date, month_numbers
 from infobottle.pricing.reading.files import SEPARATORS, open_bytes
-from infobottle.pricing.reading.values import decimal_mark, not_a_number, to_number
+from infobottle.pricing.reading.values import could_be_number, decimal_mark, not_a_number, to_number
 
 #: French's largest monthly files take 5 MB.
 MAX_BYTES = 64 << 20
 MISSING_CODES = (-99.99, -999.0)
 #: Factors move by some 2% a month, so a typical size is near 2 in percent and 0.02 in decimals.
 _TYPICAL_SIZE = 0.2
-
-Rows = list[tuple[int, list[str]]]
 
 
 def read_factors(
@@ -77,70 +76,73 @@ def _read_file(
         if len(content) > MAX_BYTES:
             raise ValueError(f"{path} is over {MAX_BYTES >> 20} MB, the limit for a factor file.")
         text = content.decode(encoding).removeprefix("\ufeff")
-    header, rows = _monthly_block(path, text)
-    decimal = decimal or decimal_mark(cell for _, cells in rows for cell in cells[1:])
+    header, dates, rows = _monthly_block(path, text)
+    lines = list(rows)
     months = month_numbers(
-        [cells[0] for _, cells in rows], day_first, lambda i: f"{path}, at line {rows[i][0]},"
+        [cells[dates] for cells in rows.values()], day_first, lambda i: f"{path}, line {lines[i]},"
     )
     index = as_periods(months)
     if index.has_duplicates:
         i = int(np.argmax(index.duplicated()))
         raise ValueError(
-            f"{path} repeats {index[i]} at line {rows[i][0]}. It must have one row a month: "
+            f"{path} repeats {index[i]} at line {lines[i]}. It must have one row a month: "
             "take the monthly file, not the daily or weekly one."
         )
-    names = [name for name in header[1:] if name]
+    named = [j for j, name in enumerate(header) if name and j != dates]
+    for line, cells in rows.items():
+        if len(cells) <= named[-1] or any(cells[max(named[-1], dates) + 1 :]):
+            raise ValueError(f"{path} has cells at line {line} that do not match its header.")
+    decimal = decimal or decimal_mark(cells[j] for cells in rows.values() for j in named)
+    # A column without a single number holds remarks.
+    named = [j for j in named if any(could_be_number(cells[j]) for cells in rows.values())]
+    names = [header[j] for j in named]
     if len(set(names)) < len(names):
         raise ValueError(f"{path} has two columns of one name; give each a name of its own.")
-    values = np.array([_row_values(path, header, *row, decimal) for row in rows])
-    values[np.isin(values, MISSING_CODES)] = np.nan
+
+    def value(line: int, j: int) -> float:
+        number = to_number(rows[line][j], decimal)
+        if number is None or abs(number) == np.inf:
+            place = f"Column {header[j]!r} of {path}, at line {line},"
+            raise ValueError(f"{place} {not_a_number(rows[line][j])}")
+        return np.nan if number in MISSING_CODES else number
+
+    values = np.array([[value(line, j) for j in named] for line in lines])
     _check_units(path, values[:, [name_key(name) != "rf" for name in names]], percent)
     return pd.DataFrame(values / (100 if percent else 1), index, names).sort_index()
 
 
-def _monthly_block(path: Path, text: str) -> tuple[list[str], Rows]:
-    """The header, and the numbered rows from the first dated one up to the next title."""
+def _monthly_block(path: Path, text: str) -> tuple[list[str], int, dict[int, list[str]]]:
+    """The header, the column of dates, and the rows by line, up to the next title or a year."""
     for separator in SEPARATORS[:-1]:
         reader = csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True)
-        header: list[str] = []
-        rows: Rows = []
+        above: list[list[str]] = []
+        rows: dict[int, list[str]] = {}
+        dates = 0
         try:
-            for cells in reader:
-                cells = [cell.strip() for cell in cells]
-                if not any(cells):
+            for cells in filter(any, ([cell.strip() for cell in row] for row in reader)):
+                numeric = sum(could_be_number(cell) or is_date(cell) for cell in cells) > 1
+                if not rows and not numeric:
+                    above.append(cells)
                     continue
-                has_values = any(to_number(c, m) is not None for c in cells[1:] if c for m in ".,")
-                annual = re.fullmatch(r"\d{4}", cells[0])
-                if rows and (annual or not (has_values or date_fields(cells[0]))):
+                if not rows:
+                    dates = next((j for j, cell in enumerate(cells) if is_date(cell)), 0)
+                cells += [""] * (dates + 1 - len(cells))
+                if re.fullmatch(r"\d{4}", cells[dates]) or not (numeric or is_date(cells[dates])):
                     break
-                if rows or (has_values and cells[0][-2:].isdigit() and any(header[1:])):
-                    rows.append((reader.line_num, cells))
-                else:
-                    header = cells
+                rows[reader.line_num] = cells
         except csv.Error as error:
             raise ValueError(f"{path} cannot be read at line {reader.line_num}: {error}.") from None
-        if rows:
-            return header, rows
+        if rows and above:
+            # Of the last two lines above, one may hold units or group names, which repeat.
+            first = next(iter(rows.values()))
+            fitting = [row for row in above[:-3:-1] if len(row) == len(above[-1])]
+            header = max(fitting, key=lambda row: len(set(compress(row, first)) - {"", row[0]}))
+            if any(header[:dates] + header[dates + 1 :]):
+                return header, dates, rows
     raise ValueError(
         f"{path} has no monthly rows. A factor file has a header such as ',Mkt-RF,SMB', and below "
         "it rows that begin with their month, such as '195703,2.13,0.23'."
     )
-
-
-def _row_values(
-    path: Path, header: list[str], line: int, cells: list[str], decimal: str | None
-) -> list[float]:
-    named = [j for j, name in enumerate(header) if j and name]
-    if len(cells) <= named[-1] or sum(map(bool, cells[1:])) > sum(bool(cells[j]) for j in named):
-        raise ValueError(f"{path} has cells at line {line} that do not match its header; mend it.")
-    values = []
-    for j in named:
-        value = to_number(cells[j], decimal)
-        if value is None or abs(value) == np.inf:
-            place = f"Column {header[j]!r} of {path}, at line {line},"
-            raise ValueError(f"{place} {not_a_number(cells[j])}")
-        values.append(value)
-    return values
 
 
 def _check_units(path: Path, factors: np.ndarray, percent: bool) -> None:

@@ -1,6 +1,5 @@
 """Which asset and month each row of a table belongs to."""
 
-import re
 import unicodedata
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +10,7 @@ from numpy.typing import NDArray
 
 from infobottle.pricing.reading.dates import NO_MONTH, as_periods, month_numbers
 from infobottle.pricing.reading.table import Table
-from infobottle.pricing.reading.values import distinct, is_missing
-
-# No bare exponent: 12345E10 is a CUSIP.
-_WHOLE = re.compile(r"(-?\d{1,18})(?:\.0*)?")
-_EXPONENT = re.compile(r"\d\.\d+[eE]\+?\d\d?|\de\+\d\d")
+from infobottle.pricing.reading.values import distinct, is_missing, to_whole
 
 
 @dataclass(frozen=True)
@@ -76,14 +71,6 @@ def read_keys(table: Table, date: int, asset: int, day_first: bool | None) -> Ke
     return Keys(rows, months[rows], codes[rows], assets, len(months))
 
 
-def _whole(label: Any) -> int | None:
-    text = str(label)
-    if _EXPONENT.fullmatch(text) and float(text).is_integer():
-        text = str(int(float(text)))
-    match = _WHOLE.fullmatch(text)
-    return int(match[1]) if match else None
-
-
 def _asset_codes(table: Table, j: int, column: pd.Series) -> tuple[NDArray[np.int64], pd.Index]:
     """Each row's position among the sorted labels, or −1."""
     codes, labels = distinct(table, j, column)
@@ -100,7 +87,7 @@ def _tidy_labels(cells: list[Any], from_text: bool) -> pd.Index:
     texts = [unicodedata.normalize("NFKC", str(cell)).strip() for cell in cells]
     # NA is a missing value among numbers, and a ticker among tickers.
     known = [text for text in texts if text.isdigit() or not is_missing(text)]
-    wholes = {text: _whole(text) for text in known}
+    wholes = {text: to_whole(text) for text in known}
     numeric = from_text or not any(isinstance(cell, str) for cell in cells)
     padded = any(text[0] == "0" and text[1:2].isdigit() for text in known)
     if numeric and not padded and None not in wholes.values():
@@ -113,6 +100,6 @@ def _matching(ours: pd.Index, theirs: pd.Index) -> NDArray[np.intp]:
     numeric = ours.dtype.kind in "iu", theirs.dtype.kind in "iu"
     if numeric[0] == numeric[1]:
         return ours.get_indexer(theirs)
-    positions = {_whole(label): i for i, label in enumerate(ours.tolist())}
+    positions = {to_whole(label): i for i, label in enumerate(ours.tolist())}
     positions.pop(None, None)
-    return np.array([positions.get(_whole(label), -1) for label in theirs.tolist()])
+    return np.array([positions.get(to_whole(label), -1) for label in theirs.tolist()])

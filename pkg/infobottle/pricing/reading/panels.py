@@ -128,9 +128,9 @@ def read_panel(
     joined = returns_file is not None or timing == "same-month"
     found = returns_keys.find(months, keys) if joined else np.arange(len(months))
     values, dropped, unknown = _aligned(*earned, found)
-    known = ~np.isnan(values)
-    if not known.any() and ((joined and len(np.unique(months)) > 1) or returns_file is not None):
+    if found.max() < 0 and (returns_file is not None or months[0] < months[-1]):
         raise ValueError(_no_match(keys, months, returns_keys))
+    known = ~np.isnan(values)
     if risk_free is not None and known.any():
         values[known] -= risk_free_rates(risk_free, months[known])
 

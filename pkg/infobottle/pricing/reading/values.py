@@ -23,6 +23,9 @@ _WORDS |= {word + "inity": value for word, value in _WORDS.items() if math.isinf
 _WORDS |= dict.fromkeys([*MISSING, *("." + chr(c) for c in range(97, 123))], math.nan)
 _PLAIN = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:[, ']\d{3})+(?:\.\d*)?")
+_WHOLE_IN_GROUPS = re.compile(r"[1-9]\d{0,2}(?:[., ']\d{3})+")
+# No bare exponent: 12345E10 is a CUSIP.
+_WHOLE_AS_FLOAT = re.compile(r"-?\d{1,15}\.0*|\d\.\d+e\+?\d\d?|\de\+\d\d")
 _NEGATIVE = re.compile(r"\((\d.*)\)|(\d.*)-")
 _SWAP_MARKS = str.maketrans(".,", ",.")
 #: A number, perhaps with a currency before it or a unit after it; not a date, a name or a code.
@@ -65,6 +68,23 @@ def to_number(cell: Any, decimal: str | None) -> float | None:
     if _GROUPED.fullmatch(text) and (decimal or "." in text):
         return float(re.sub("[, ']", "", text))
     return None
+
+
+def to_whole(cell: Any) -> int | None:
+    """An identifier or a date that was formatted as a number: 10499.0, 10,499 or 1.0499e+04."""
+    text = str(cell)
+    if not (text.isascii() and text.isdigit()):
+        text = _tidy(text)
+        if _WHOLE_IN_GROUPS.fullmatch(text):
+            text = re.sub(r"\D", "", text)
+        elif _WHOLE_AS_FLOAT.fullmatch(text) and float(text).is_integer():
+            text = str(int(float(text)))
+    return int(text) if len(text) < 19 and text.removeprefix("-").isdecimal() else None
+
+
+def could_be_number(cell: str) -> bool:
+    """Whether the cell is a number under either decimal mark."""
+    return not is_missing(cell) and any(to_number(cell, mark) is not None for mark in ".,")
 
 
 def is_missing(cell: Any) -> bool:
@@ -137,7 +157,7 @@ def _parsed(
 
 def not_a_number(cell: Any) -> str:
     """The end of a message about a cell that should be a number."""
-    if isinstance(cell, str) and any(to_number(cell, mark) is not None for mark in ".,"):
+    if isinstance(cell, str) and re.search("[.,]", cell) and could_be_number(cell):
         remedy = 'Write all numbers with one decimal mark, and name it: decimal="." or ",".'
     else:
         remedy = "Correct it, empty it if the value is missing, or leave the column out."

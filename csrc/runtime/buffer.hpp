@@ -33,6 +33,14 @@ class Buffer {
     return data_;
   }
 
+  // Gives up the memory, which the caller must pass to `release`.
+  T* detach() {
+    T* memory = data_;
+    data_ = nullptr;
+    size_ = 0;
+    return memory;
+  }
+
   T* data() const { return data_; }
   T& operator[](Index i) const { return data_[i]; }
 

@@ -62,3 +62,20 @@ def like(result: Any, source: Any) -> Array:
     if type(source) is not np.ndarray and isinstance(result, np.ndarray) and is_torch(source):
         return sys.modules["torch"].from_numpy(result)
     return result
+
+
+def host_copy(name: str, value: Any) -> NDArray[Any]:
+    """A small array of numbers as NumPy floats, wherever it lives."""
+    return to_floats(name, value.tolist() if hasattr(value, "tolist") else value)
+
+
+def short_repr(result: Any, *fields: str) -> str:
+    """``Type(field=value, ...)``, with an array shown as its shape."""
+
+    def show(value: Any) -> str:
+        if shape := tuple(getattr(value, "shape", ())):
+            return f"<{'×'.join(map(str, shape))} values>"
+        return f"{value:.4g}" if isinstance(value, float) else repr(value)
+
+    listed = ", ".join(f"{field}={show(getattr(result, field))}" for field in fields)
+    return f"{type(result).__name__}({listed})"

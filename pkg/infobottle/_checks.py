@@ -1,10 +1,16 @@
-"""Checks of scalar arguments, and of optional dependencies."""
+"""Checks of arguments and of optional dependencies."""
 
 import math
 import operator
+import os
+from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 
 class ConvergenceWarning(UserWarning):
@@ -38,6 +44,51 @@ def real_number(name: str, value: Any, minimum: float = 0.0, maximum: float = ma
 def thread_count(threads: int | None) -> int:
     """``threads`` as the extension takes it, where 0 asks for the default."""
     return 0 if threads is None else whole_number("threads", threads, maximum=2**31 - 1)
+
+
+def real_numbers(name: str, values: NDArray[Any], maximum: float = math.inf) -> NDArray[np.float64]:
+    """A float64 copy of a non-empty list of finite numbers from 0 to ``maximum``."""
+    if values.ndim != 1 or not values.size:
+        raise ValueError(
+            f"{name} has shape {values.shape}; it must be a non-empty list of numbers."
+        )
+    for index in np.flatnonzero(~((values >= 0) & (values <= maximum) & np.isfinite(values)))[:1]:
+        real_number(f"{name}[{index}]", values[index], maximum=maximum)
+    return values.astype(np.float64)
+
+
+def explain_entries(
+    name: str,
+    values: NDArray[Any],
+    axes: int,
+    locate: Callable[[tuple[int, ...]], tuple[int, ...]] = tuple,
+) -> ValueError:
+    """Why ``values`` does not hold distributions over its last ``axes`` axes.
+
+    ``locate`` turns an index into ``values`` into the one that the user knows.
+    """
+
+    def first(mask: NDArray[np.bool_]) -> tuple[int, ...]:
+        return tuple(map(int, np.unravel_index(np.argmax(mask), mask.shape)))
+
+    def entry(index: tuple[int, ...]) -> str:
+        return f"{name}[{', '.join(map(str, index))}]" if index else name
+
+    if (bad := ~((values >= 0) & np.isfinite(values))).any():
+        index = first(bad)
+        return ValueError(
+            f"{entry(locate(index))} is {values[index]:g}; entries must be probabilities or counts."
+        )
+    last = tuple(range(max(values.ndim - axes, 0), values.ndim))
+    if (empty := ~np.asarray(values.any(axis=last))).any():
+        return ValueError(f"{entry(first(empty))} is all zero; it needs a positive entry.")
+    return ValueError(f"{name} has entries whose sum overflows {values.dtype}; scale them down.")
+
+
+@cache
+def memory_size() -> int:
+    """Bytes of physical memory."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def require(module: str, extra: str) -> ModuleType:

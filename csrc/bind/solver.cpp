@@ -1,0 +1,245 @@
+// kl_matrix, the solver and the onset. Shapes and options are checked in Python, entries here.
+#include "cpu/solver.hpp"
+
+#include <algorithm>
+
+#include "bind/common.hpp"
+#include "cpu/divergence.hpp"
+
+namespace ib::bind {
+namespace {
+
+// `sparse` is None, or (n_x, n_y, row_start, column) with `values` the non-zeros.
+template <class T>
+Tables<T> view_tables(const py::array& values, py::handle sparse) {
+  const T* data = static_cast<const T*>(values.data());
+  if (sparse.is_none()) {
+    const auto last = values.ndim() - 1;
+    return {data, last == 2 ? values.shape(0) : 1, values.shape(last - 1), values.shape(last)};
+  }
+  const auto parts = py::reinterpret_borrow<py::tuple>(sparse);
+  const auto indices = [&](int i) {
+    return static_cast<const Index*>(parts[i].cast<py::array>().data());
+  };
+  return {data, 1, parts[0].cast<Index>(), parts[1].cast<Index>(), indices(2), indices(3)};
+}
+
+// Gives the buffer's memory to NumPy.
+template <class T>
+py::array adopt(runtime::Buffer<T>& buffer, std::initializer_list<py::ssize_t> shape) {
+  T* data = buffer.detach();
+  return Array<T>(shape, data, py::capsule(data, runtime::release));
+}
+
+// (complexity, relevance, objective, n_clusters, n_iter, converged), one row for each point.
+template <class T>
+py::array figure_table(const std::vector<Point<T>>& points) {
+  Array<double> table({py::ssize_t(points.size()), py::ssize_t(6)});
+  double* row = table.mutable_data();
+  for (const Point<T>& point : points) {
+    const Figures& f = point.figures;
+    for (const double value : {f.complexity, f.relevance, f.objective, double(point.n_clusters),
+                               double(f.n_iter), double(f.converged)}) {
+      *row++ = value;
+    }
+  }
+  return table;
+}
+
+// The solutions of a stack, padded with empty clusters to the widest.
+template <class T>
+py::tuple stack_solutions(std::vector<Point<T>>& points, Index n_x, Index n_y) {
+  const Index count = Index(points.size());
+  Index wide = 0;
+  for (const Point<T>& point : points) wide = std::max(wide, point.n_clusters);
+  Array<T> encoders({count, n_x, wide}), decoders({count, wide, n_y}), marginals({count, wide});
+  for (Index i = 0; i < count; ++i) {
+    const Point<T> point = std::move(points[i]);
+    const Index n = point.n_clusters;
+    const auto copy_padded = [&](const T* from, T* to) {
+      std::fill(std::copy_n(from, n, to), to + wide, T(0));
+    };
+    T *encoder = encoders.mutable_data(i), *decoder = decoders.mutable_data(i);
+    for (Index x = 0; x < n_x; ++x) copy_padded(&point.encoder[x * n], encoder + x * wide);
+    copy_padded(point.marginal.data(), marginals.mutable_data(i));
+    T* const py = std::copy_n(point.decoder.data(), n * n_y, decoder);
+    if (n == wide) continue;
+    std::fill_n(py, n_y, T(0));
+    for (Index z = 0; z < n; ++z) {
+      for (Index y = 0; y < n_y; ++y) py[y] += point.marginal[z] * decoder[z * n_y + y];
+    }
+    for (Index z = n + 1; z < wide; ++z) std::copy_n(py, n_y, decoder + z * n_y);
+  }
+  return py::make_tuple(encoders, decoders, marginals);
+}
+
+// `options` is (method, alpha, tolerance, max_iter, max_clusters, seed, threads).
+template <class T>
+SolverJob<T> make_job(const py::array& values, py::handle sparse, const py::tuple& options) {
+  SolverJob<T> job;
+  job.tables = view_tables<T>(values, sparse);
+  job.method = Method(options[0].cast<int>());
+  job.options = {options[1].cast<double>(), options[2].cast<double>(), options[3].cast<Index>(),
+                 options[4].cast<Index>(), options[5].cast<std::uint64_t>()};
+  return job;
+}
+
+// A start is None, or a float64 array: an encoder (one for each table, if 3-D), or else a state.
+void set_start(Path& path, py::handle start, bool is_state) {
+  if (start.is_none()) return;
+  const auto array = py::reinterpret_borrow<py::array>(start);
+  const double* data = static_cast<const double*>(array.data());
+  path.n_start = array.shape(is_state ? 0 : array.ndim() - 1);
+  if (array.ndim() == 3) data += path.table * array.shape(1) * array.shape(2);
+  (is_state ? path.state : path.encoder) = data;
+}
+
+template <class T>
+std::vector<Point<T>> run(SolverJob<T>& job, const std::vector<Path>& paths, const double* betas,
+                          Index n_points, const py::tuple& options, py::handle progress) {
+  std::vector<Point<T>> points(n_points);
+  job.paths = paths.data(), job.n_paths = Index(paths.size());
+  job.betas = betas, job.points = points.data();
+  run_released(
+      options[6].cast<int>(),
+      [&](runtime::Context& context) { IB_DISPATCH(solve_paths<T>)(context, job); }, progress);
+  return points;
+}
+
+// One β on each table: (figures, encoder, decoder, marginal). `beta` is a float, or one a table.
+template <class T>
+py::tuple solve(const py::array& values, py::handle sparse, py::handle beta, py::handle start,
+                bool is_state, const py::tuple& options) {
+  SolverJob<T> job = make_job<T>(values, sparse, options);
+  const Index count = job.tables.count, n_x = job.tables.n_x, n_y = job.tables.n_y;
+  std::vector<double> betas(count, PyFloat_Check(beta.ptr()) ? beta.cast<double>() : 0.0);
+  if (!PyFloat_Check(beta.ptr()))
+    std::copy_n(beta.cast<Array<double>>().data(), count, betas.data());
+  std::vector<Path> paths(count);
+  for (Index i = 0; i < count; ++i) set_start(paths[i] = {i, i}, start, is_state);
+  auto points = run(job, paths, betas.data(), count, options, py::none());
+  const py::array figures = figure_table(points);
+  if (values.ndim() == 3) return py::make_tuple(figures) + stack_solutions(points, n_x, n_y);
+  Point<T>& point = points[0];
+  const Index n = point.n_clusters;
+  return py::make_tuple(figures, adopt(point.encoder, {n_x, n}), adopt(point.decoder, {n, n_y}),
+                        adopt(point.marginal, {n}));
+}
+
+// Runs of β on one table, each given as (count, start): (figures, states).
+template <class T>
+py::tuple follow(const py::array& values, py::handle sparse, const Array<double>& betas,
+                 const py::list& runs, bool is_state, const py::tuple& options,
+                 py::handle progress) {
+  SolverJob<T> job = make_job<T>(values, sparse, options);
+  job.states_only = true;
+  std::vector<Path> paths;
+  Index first = 0;
+  for (const py::handle item : runs) {
+    const auto pair = item.cast<py::tuple>();
+    paths.push_back({0, first, pair[0].cast<Index>()});
+    set_start(paths.back(), pair[1], is_state);
+    first += paths.back().count;
+  }
+  auto points = run(job, paths, betas.data(), first, options, progress);
+  py::list states;
+  for (Point<T>& point : points) {
+    states.append(adopt(point.state, {point.n_clusters, job.tables.n_y + 1}));
+  }
+  return py::make_tuple(figure_table(points), states);
+}
+
+// (figures, r), with a row (beta, kappa, max_correlation, slope, kind, tied, converged).
+template <class T>
+py::tuple onset(const py::array& values, py::handle sparse, const OnsetOptions& options,
+                int threads) {
+  const Tables<T> tables = view_tables<T>(values, sparse);
+  std::vector<OnsetFigures> found(tables.count);
+  Array<T> r({tables.count, tables.n_x});
+  T* const r_data = r.mutable_data();
+  run_released(threads, [&](runtime::Context& context) {
+    IB_DISPATCH(find_onsets<T>)(context, tables, options, found.data(), r_data);
+  });
+  Array<double> figures({tables.count, Index(7)});
+  double* row = figures.mutable_data();
+  for (const OnsetFigures& f : found) {
+    for (const double value : {f.beta, f.kappa, f.max_correlation, f.slope, double(f.kind),
+                               double(f.tied), double(f.converged)}) {
+      *row++ = value;
+    }
+  }
+  return py::make_tuple(figures, r);
+}
+
+template <class T>
+double information(const py::array& values, py::handle sparse) {
+  const Tables<T> tables = view_tables<T>(values, sparse);
+  double result = 0;
+  run_released(1, [&](runtime::Context& context) {
+    result = IB_DISPATCH(table_information<T>)(context, tables);
+  });
+  return result;
+}
+
+// p and q are (n, k) and (m, k), or either has one batch axis in front.
+template <class T>
+py::array divergences(const py::array& p, const py::array& q, int threads) {
+  const Index n = p.shape(p.ndim() - 2), m = q.shape(q.ndim() - 2), k = p.shape(p.ndim() - 1);
+  const bool stacked = p.ndim() == 3 || q.ndim() == 3;
+  const Index batch = !stacked ? 1 : p.ndim() == 3 ? p.shape(0) : q.shape(0);
+  Array<T> out = stacked ? Array<T>({batch, n, m}) : Array<T>({n, m});
+  if (out.size() == 0) return out;
+  const DivergenceJob<T> job{static_cast<const T*>(p.data()),
+                             static_cast<const T*>(q.data()),
+                             out.mutable_data(),
+                             batch,
+                             n,
+                             m,
+                             k,
+                             p.ndim() == 3 ? n * k : 0,
+                             q.ndim() == 3 ? m * k : 0};
+  run_released(threads,
+               [&](runtime::Context& context) { IB_DISPATCH(kl_matrix<T>)(context, job); });
+  return out;
+}
+
+bool single(const py::array& values) { return values.itemsize() == 4; }
+
+// Every array is C-contiguous, and float32 or float64.
+const Binding binding([](py::module_& module) {
+  static const py::handle bad_entries =
+      py::exception<BadEntries>(module, "BadEntries", PyExc_ValueError).release();
+  py::register_local_exception_translator([](std::exception_ptr error) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const BadEntries&) {
+      py::set_error(bad_entries, "an entry is negative or not finite, or all are zero.");
+    }
+  });
+  module.def("solve", [](const py::array& values, py::handle sparse, py::handle beta,
+                         py::handle start, bool is_state, const py::tuple& options) {
+    return (single(values) ? solve<float> : solve<double>)(values, sparse, beta, start, is_state,
+                                                           options);
+  });
+  module.def("follow", [](const py::array& values, py::handle sparse, const Array<double>& betas,
+                          const py::list& runs, bool is_state, const py::tuple& options,
+                          py::handle progress) {
+    return (single(values) ? follow<float> : follow<double>)(values, sparse, betas, runs, is_state,
+                                                             options, progress);
+  });
+  module.def("onset", [](const py::array& values, py::handle sparse, double tolerance,
+                         Index max_iter, int threads) {
+    const OnsetOptions options{
+        tolerance, max_iter, single(values) ? kLeastCorrelation<float> : kLeastCorrelation<double>};
+    return (single(values) ? onset<float> : onset<double>)(values, sparse, options, threads);
+  });
+  module.def("table_information", [](const py::array& values, py::handle sparse) {
+    return (single(values) ? information<float> : information<double>)(values, sparse);
+  });
+  module.def("kl_matrix", [](const py::array& p, const py::array& q, int threads) {
+    return (single(p) ? divergences<float> : divergences<double>)(p, q, threads);
+  });
+});
+
+}  // namespace
+}  // namespace ib::bind

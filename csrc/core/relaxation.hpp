@@ -1,0 +1,284 @@
+// The accelerated iteration at one β: momentum, and the removal of clusters that are not needed.
+//
+// Momentum acts on the log-decoder and the log-weights, and restarts whenever the objective rises.
+// The rule for stopping looks at the objective alone, since encoders drift along flat directions.
+#pragma once
+
+#include "core/iteration.hpp"
+#include "core/neighbours.hpp"
+
+namespace ib {
+
+template <class Team>
+struct Relaxation : Clusters<Team, double, true> {
+  using Base = Clusters<Team, double, true>;
+  using Base::encoder, Base::figures, Base::joint, Base::n, Base::next, Base::order, Base::state;
+  using Base::table, Base::team, Base::weight, Base::width;
+
+  Neighbours<Team>& neighbours;
+  Grid<double> anchor;    // the plain successor of the best state so far
+  Grid<double> velocity;  // the anchor's last move
+  Grid<double> drift;     // its moves since the solution at the previous β
+  Span<double> noise, merit, remainder;
+  Span<Index> partner, keep;
+  double beta = 0, alpha = 1, base_tolerance = 0;
+  Index max_iter = 0;
+
+  IB_SHARED Relaxation(Team& team_, const typename Base::Table& table_, Arena& arena,
+                       Index capacity_, Neighbours<Team>& neighbours_)
+      : Base(team_, table_, arena, capacity_),
+        neighbours(neighbours_),
+        anchor(arena.grid<double>(capacity_, width)),
+        velocity(arena.grid<double>(capacity_, width)),
+        drift(arena.grid<double>(capacity_, width)),
+        noise(arena.span<double>(capacity_)),
+        merit(arena.span<double>(capacity_)),
+        remainder(arena.span<double>(table.wide_x)),
+        partner(arena.span<Index>(capacity_)),
+        keep(arena.span<Index>(capacity_ + 1)) {}
+
+  // Changes below this do not count. It shrinks with the objective, so that solutions just above
+  // the onset keep their relative accuracy, and never falls below rounding.
+  IB_SHARED double tolerance() const {
+    const double size = greater(figures.objective, -figures.objective);
+    return greater(lesser(base_tolerance, 1e-6 * size), 1e-15 * (1 + beta * figures.relevance));
+  }
+
+  IB_SHARED bool exhausted() const { return figures.n_iter >= max_iter; }
+
+  // Forgets the past of clusters from `first` on, whose `state` is new.
+  IB_SHARED void reset(Index first = 0) {
+    team.rows(n - first, width / 4, [&](Index i, auto& lanes) {
+      const Index z = first + i;
+      lanes.each(width, [&](auto y) {
+        anchor[z][y] = state[z][y];
+        drift[z][y] = velocity[z][y] = 0.0 * state[z][y];
+      });
+    });
+  }
+
+  // state = anchor + step · direction, normalised.
+  IB_SHARED void extrapolate(Grid<double> direction, double step) {
+    if (step == 0) return copy_rows(team, state, anchor, n, width);
+    team.rows(n, width, [&](Index z, auto& lanes) {
+      const Span<double> out = state[z], from = anchor[z], along = direction[z];
+      const double total = lanes.sum(table.wide_y, [&](auto y) {
+        out[y] = at_most(at_least(from[y] + step * along[y], -60.0), 680.0);
+        return table.py[y] * Team::exp(out[y]);
+      });
+      const double shift = Team::log(total);
+      lanes.each(table.wide_y, [&](auto y) { out[y] -= shift; });
+      this->set_log_weight(lanes, out, from[table.wide_y] + step * along[table.wide_y]);
+    });
+  }
+
+  // Iterates from `state` to convergence, or to changes below `slack` times the tolerance. The
+  // first sweep is undone if its objective exceeds `bound`. Ends on a sweep whose results stand.
+  IB_SHARED void relax(double bound = kInfinity, double slack = 1) {
+    double best = bound;
+    bool speculative = bound < kInfinity, comparable = false;
+    Index run = 0, until_pruning = 3, interval = 2;
+    for (;;) {
+      this->sweep(beta, alpha);
+      const double fall = best - figures.objective;
+      if (speculative && fall < -tolerance() && !exhausted()) {
+        run = 0;
+        speculative = false;
+        comparable = comparable && best < bound;
+        extrapolate(velocity, 0);
+        continue;
+      }
+      best = figures.objective;
+      accept();
+      // With momentum, the distance left is about the last fall times the length of the run.
+      const bool calm = n == 1 || (comparable && fall * double(1 + run) <= slack * tolerance());
+      figures.converged = calm;
+      if (exhausted()) return;
+      comparable = true;
+      run = alpha > 0 ? run + 1 : 1;
+      if (calm || --until_pruning <= 0) {
+        const bool pruned = prune();
+        if (calm && !pruned) return;
+        until_pruning = interval = pruned ? 2 : lesser(2 * interval, Index(16));
+        if (pruned) {
+          best = kInfinity;
+          comparable = false;
+        }
+      }
+      speculative = run > 1;
+      extrapolate(velocity, double(run - 1) / double(run + 2));
+    }
+  }
+
+  // Merges the cheapest pairs, up to half of the excess over `limit` at a time.
+  IB_SHARED void shrink_to(Index limit) {
+    while (n > limit) {
+      price_merges(true);
+      merge(-kInfinity, lesser(ceil_div(n - limit, 2), ceil_div(n, 4)));
+      extrapolate(velocity, 0);
+      relax(kInfinity, n > limit ? 1e5 : 1e2);
+    }
+  }
+
+  // ln Σ q(z) in `state`, which momentum and pruning leave unnormalised.
+  IB_SHARED double log_weight_total() const {
+    double top = -kInfinity, total = 0;
+    for (Index z = 0; z < n; ++z) top = greater(top, state[z][table.wide_y]);
+    for (Index z = 0; z < n; ++z) total += Team::exp(state[z][table.wide_y] - top);
+    return top + Team::log(total);
+  }
+
+ private:
+  IB_SHARED void accept() {
+    team.rows(n, width / 4, [&](Index z, auto& lanes) {
+      const Span<double> fresh = next[z], old = anchor[z], move = velocity[z], total = drift[z];
+      lanes.each(width, [&](auto y) {
+        total[y] += move[y] = fresh[y] - old[y];
+        old[y] = fresh[y];
+      });
+    });
+  }
+
+  IB_SHARED bool prune() {
+    if (n == 1) return false;
+    const Index before = n;
+    if (!drop()) {
+      price_merges(alpha < 1);
+      merge(-tolerance(), alpha < 1 ? ceil_div(n, 8) : n);
+    }
+    return n < before;
+  }
+
+  // Removes empty clusters and, at α = 1, each whose share the others can take over at no loss:
+  // with weights that sum to one, the objective is −Σ p(x) ln Z(x), and Z(x) shrinks by q(z|x).
+  IB_SHARED bool drop() {
+    const Span<double> px = table.px;
+    const double top = log_weight_total();
+    team.rows(n, table.wide_x / 8, [&](Index z, auto& lanes) {
+      const Span<double> q = encoder[z];
+      const double square = lanes.sum(table.wide_x, [&](auto x) { return px[x] * q[x] * q[x]; });
+      const double own = Team::exp(state[z][table.wide_y] - top);
+      const bool spare = alpha == 1 && weight[z] - own + (square - own * own) / 2 < 0;
+      lanes.once([&] { keep[z] = weight[z] > 1e-100, merit[z] = spare ? own : -1.0; });
+    });
+    bool started = false;
+    double left = 1;
+    for (Index z = 0; z < n; ++z) {
+      const double own = merit[z];
+      if (!keep[z] || own < 0 || own > 0.5 * left) continue;
+      if (!started) team.each(table.wide_x, [&](auto x) { remainder[x] = 1.0 + 0.0 * px[x]; });
+      started = true;
+      const Span<double> q = encoder[z];
+      const double loss = Team::log(1 - own / left) - team.sum(table.wide_x, [&](auto x) {
+        return px[x] * Team::log(at_least(1.0 - q[x] / remainder[x], 0.0));
+      });
+      if (loss > 0) continue;
+      left -= own;
+      team.each(table.wide_x,
+                [&](auto x) { remainder[x] = at_least(remainder[x] - q[x], 1e-100); });
+      team.once([&] { keep[z] = 0; });
+    }
+    return compact();
+  }
+
+  // The exact fall in the objective if clusters a and b became one.
+  template <class Lanes>
+  IB_SHARED IB_INLINE double merge_gain(Lanes& lanes, Index a, Index b) const {
+    const double total = weight[a] + weight[b], scale = 1 / total;
+    const Span<double> qa = encoder[a], qb = encoder[b], ja = joint[a], jb = joint[b];
+    const double merged_noise = alpha == 0 ? 0.0 : -lanes.sum(table.wide_x, [&](auto x) {
+      const auto q = qa[x] + qb[x];
+      return table.px[x] * q * Team::log(q);
+    });
+    const double merged_relevance = lanes.sum(table.wide_y, [&](auto y) {
+      const auto mass = ja[y] + jb[y];
+      return mass * Team::log(mass * scale * table.inverse_py[y] + kDecoderFloor);
+    });
+    const double entropy_fall = total * Team::log(total) - weight[a] * next[a][table.wide_y] -
+                                weight[b] * next[b][table.wide_y];
+    return entropy_fall - alpha * (noise[a] + noise[b] - merged_noise) -
+           beta * (this->relevance[a] + this->relevance[b] - merged_relevance);
+  }
+
+  // Gives each cluster a partner and the merit of merging with it: its nearest neighbour or, if
+  // `widely`, the best of a few that are nearest once weights are counted.
+  IB_SHARED void price_merges(bool widely) {
+    const Index wide = Team::template pad<double>(n);
+    team.once([&] {
+      for (Index z = n; z < wide; ++z) weight[z] = 1;
+    });
+    team.rows(n, table.wide_x, [&](Index z, auto& lanes) {
+      const Span<double> q = encoder[z];
+      const double own = alpha == 0 ? 0.0 : -lanes.sum(table.wide_x, [&](auto x) {
+        return table.px[x] * q[x] * Team::log(q[x]);
+      });
+      lanes.once([&] { noise[z] = own; });
+    });
+    const Index tries = lesser(n - 1, Index(widely ? 5 : 1));
+    neighbours.compare(joint, weight, n, [&](Index z, Span<double> distance, auto& lanes) {
+      Index chosen = z;
+      double top = -kInfinity;
+      for (Index attempt = 0; attempt < tries; ++attempt) {
+        if (attempt == 1) {
+          const double own = weight[z];
+          lanes.each(wide,
+                     [&](auto j) { distance[j] *= (weight[j] + 1e-100) / (weight[j] + own); });
+        }
+        const Index other = least_index(lanes, wide, [&](auto j) { return distance[j]; });
+        const double gain = merge_gain(lanes, z, other);
+        if (gain > top) top = gain, chosen = other;
+        lanes.once([&] { distance[other] = kInfinity; });
+      }
+      lanes.once([&] { partner[z] = chosen, merit[z] = top; });
+    });
+  }
+
+  // Makes up to `most` merges of disjoint pairs with at least that merit. Their effects add
+  // exactly.
+  IB_SHARED void merge(double least, Index most) {
+    bool any = false;
+    for (Index z = 0; z < n; ++z) any = any || merit[z] >= least;
+    if (!any) return;
+    sort_descending(team, merit, n, order);
+    constexpr Index kAbsorbs = 2;
+    team.once([&] {
+      for (Index z = 0; z < n; ++z) keep[z] = 1;
+      // A forced merge must be among the cheapest, not merely the cheapest still available.
+      const Index reach = lesser(n, 2 * most);
+      for (Index rank = 0, made = 0; rank < reach && made < most; ++rank) {
+        const Index z = order[rank];
+        if (merit[z] < least || keep[z] != 1 || keep[partner[z]] != 1) continue;
+        keep[z] = kAbsorbs;
+        keep[partner[z]] = 0;
+        ++made;
+      }
+    });
+    team.rows(n, table.wide_y, [&](Index z, auto& lanes) {
+      if (keep[z] != kAbsorbs) return;
+      const Index other = partner[z];
+      const double total = weight[z] + weight[other], part = weight[other] / total;
+      lanes.each(table.wide_y, [&](auto y) { joint[z][y] += joint[other][y]; });
+      log_decoder<Team, true>(lanes, table, joint[z], total, anchor[z]);
+      this->set_log_weight(lanes, anchor[z], Team::log(total));
+      lanes.each(width, [&](auto y) {
+        velocity[z][y] += part * (velocity[other][y] - velocity[z][y]);
+        drift[z][y] += part * (drift[other][y] - drift[z][y]);
+      });
+    });
+    compact();
+  }
+
+  IB_SHARED bool compact() {
+    const Index before = n;
+    n = compact_rows(team, keep, n, width, [&](Index to, Index from, auto& lanes) {
+      lanes.each(width, [&](auto y) {
+        anchor[to][y] = anchor[from][y];
+        velocity[to][y] = velocity[from][y];
+        drift[to][y] = drift[from][y];
+      });
+    });
+    return n < before;
+  }
+};
+
+}  // namespace ib

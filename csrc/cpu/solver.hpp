@@ -1,0 +1,70 @@
+// The CPU's IB solver and onset, as the bindings and the C API call them.
+#pragma once
+
+#include "core/search.hpp"
+#include "cpu/dispatch.hpp"
+#include "runtime/buffer.hpp"
+#include "runtime/pool.hpp"
+
+namespace ib {
+
+// An entry is negative or not finite, or a whole table or row that must have mass has none.
+struct BadEntries {};
+
+// A stack of row-major tables of counts or, if `row_start` is set, one table in CSR form with no
+// repeated entries.
+template <class T>
+struct Tables {
+  const T* values = nullptr;
+  Index count = 1, n_x = 0, n_y = 0;
+  const Index* row_start = nullptr;
+  const Index* column = nullptr;
+};
+
+// A run of β on one table. It may begin at an encoder (X by n_start) or a state (n_start by Y + 1).
+struct Path {
+  Index table = 0, first = 0, count = 1;
+  const double* encoder = nullptr;
+  const double* state = nullptr;
+  Index n_start = 0;
+};
+
+// The result at one β: the state, or the solution in full.
+template <class T>
+struct Point {
+  Figures figures;
+  Index n_clusters = 0;
+  runtime::Buffer<double> state;
+  runtime::Buffer<T> encoder, decoder, marginal;
+};
+
+enum class Method {
+  search,    // the default solver, in float64
+  textbook,  // plain sweeps in the tables' precision, from the path's start at each β
+  expand,    // the solution that a state from `search` stands for
+};
+
+template <class T>
+struct SolverJob {
+  Tables<T> tables;
+  const double* betas = nullptr;
+  const Path* paths = nullptr;
+  Index n_paths = 0;
+  SolverOptions options;
+  Method method = Method::search;
+  bool states_only = false;
+  Point<T>* points = nullptr;  // one for each β
+};
+
+IB_PER_ISA(template <class T> void solve_paths(runtime::Context& context, const SolverJob<T>& job));
+
+// `figures` has one entry for each table, and `r` one row.
+IB_PER_ISA(template <class T> void find_onsets(runtime::Context& context, const Tables<T>& tables,
+                                               const OnsetOptions& options, OnsetFigures* figures,
+                                               T* r));
+
+// I(X;Y) of the first table.
+IB_PER_ISA(template <class T>
+           double table_information(runtime::Context& context, const Tables<T>& tables));
+
+}  // namespace ib

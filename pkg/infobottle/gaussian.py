@@ -1,0 +1,157 @@
+"""The Information Bottleneck for jointly Gaussian variables, in closed form.
+
+From Chechik, Globerson, Tishby and Weiss, "Information Bottleneck for Gaussian Variables" (2005).
+Each canonical correlation ρ between X and Y adds one dimension to Z at β = 1/ρ².
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infobottle._arrays import Array, host_copy, like, short_repr, to_floats
+from infobottle._checks import real_number, real_numbers, whole_number
+from infobottle._plane import plot_plane
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class GaussianCurve:
+    """The curve in nats, in the order of ``betas``.
+
+    Attributes
+    ----------
+    beta, complexity, relevance, objective : arrays, (n,)
+    n_components : array of int, (n,)
+        The dimension of Z.
+    critical_betas : array
+        The β at which each dimension appears, ascending. The first is the onset.
+    information : float
+        I(X;Y).
+    """
+
+    beta: Array
+    complexity: Array
+    relevance: Array
+    objective: Array
+    n_components: Array
+    critical_betas: Array
+    information: float
+    _directions: NDArray[Any] = field(kw_only=True)
+    _squares: NDArray[Any] = field(kw_only=True)
+
+    def __len__(self) -> int:
+        return len(self.beta)
+
+    def __repr__(self) -> str:
+        return short_repr(self, "beta", "critical_betas", "information")
+
+    def projection(self, beta: float) -> Array:
+        """The matrix A, (dimensions, X), of the optimal encoder Z = A X + N(0, I)."""
+        excess = real_number("beta", beta) * self._squares - 1
+        live = excess > 0
+        gains = np.sqrt(excess[live] / (1 - self._squares[live]))
+        matrix = gains[:, None] * self._directions[live]
+        return like(matrix.astype(to_floats("curve", self.complexity).dtype), self.beta)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the information plane, as `Curve.plot` does."""
+        columns = (host_copy("curve", c) for c in (self.beta, self.complexity, self.relevance))
+        onset = 1 / self._squares[0] if len(self._squares) else np.inf
+        return plot_plane(ax, *columns, onset=onset, bound=self.information)
+
+
+def gaussian_curve(cov: Array, n_x: int, betas: Array | None = None) -> GaussianCurve:
+    """The IB curve of a Gaussian whose first ``n_x`` variables are X and the rest Y.
+
+    Parameters
+    ----------
+    cov : array, (d, d)
+        The covariance. X or Y may hold constant or collinear variables, but no part of Y may be an
+        exact function of X, since the information would be infinite.
+    n_x : int
+    betas : sequence of float, optional
+        By default a grid from the onset to saturation that includes every critical value.
+
+    Returns
+    -------
+    GaussianCurve
+
+    Examples
+    --------
+    >>> result = gaussian_curve([[1, 0.5], [0.5, 1]], 1, [2, 13])
+    >>> result.critical_betas, result.complexity.round(4)
+    (array([4.]), array([0.    , 0.6931]))
+    """
+    given = to_floats("cov", cov)
+    rounding = 8 * len(np.atleast_1d(given)) * float(np.finfo(given.dtype).eps)
+    scale, correlation = _standardise(given, rounding)
+    n_x = whole_number("n_x", n_x, maximum=len(given) - 1)
+    white_x, white_y = (
+        _whitener(block, rounding) for block in (correlation[:n_x, :n_x], correlation[n_x:, n_x:])
+    )
+    left, rho, _ = np.linalg.svd(white_x.T @ correlation[:n_x, n_x:] @ white_y, full_matrices=False)
+    if len(rho) and rho[0] > 1 - rounding:
+        raise ValueError(
+            "cov makes a combination of Y an exact function of X, so I(X;Y) is infinite; add noise "
+            "to Y's variances."
+        )
+    squares = rho[rho > rounding] ** 2
+    critical = 1 / squares
+    if betas is not None:
+        beta = real_numbers("betas", host_copy("betas", betas))
+    elif len(critical):
+        # Each dimension lacks ½ ln[β / (β − 1)] of its relevance, about 1 / (2β).
+        top = 1e3 * len(squares) / -np.log1p(-squares).sum()
+        grid = 1 + np.geomspace(critical[0] - 1, max(top, 2 * critical[0]), 200)
+        beta = np.union1d(grid[1:], critical[critical <= grid[-1]])
+    else:
+        beta = np.ones(1)
+
+    count = np.searchsorted(critical, beta)
+    log_odds, log_residual = (
+        np.concatenate([[0], np.cumsum(terms)])[count]
+        for terms in (np.log(squares / (1 - squares)), np.log1p(-squares))
+    )
+    above = np.where(count > 0, beta, 2)
+    complexity = np.maximum(count * np.log(above - 1) + log_odds, 0) / 2
+    relevance = np.maximum(count * np.log1p(-1 / above) - log_residual, 0) / 2
+    complexity_, relevance_, objective, critical_ = (
+        like(values.astype(given.dtype), cov)
+        for values in (complexity, relevance, complexity - beta * relevance, critical)
+    )
+    return GaussianCurve(
+        like(beta, cov),
+        complexity_,
+        relevance_,
+        objective,
+        like(count, cov),
+        critical_,
+        float(-np.log1p(-squares).sum() / 2),
+        _directions=(white_x @ left[:, : len(squares)]).T / scale[:n_x],
+        _squares=squares,
+    )
+
+
+def _standardise(cov: NDArray[Any], rounding: float) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Standard deviations (1 for a constant) and correlations, in float64."""
+    if cov.ndim != 2 or cov.shape[0] != cov.shape[1] or len(cov) < 2:
+        raise ValueError(f"cov has shape {cov.shape}; it must be square, and at least 2 by 2.")
+    for i, j in np.argwhere(~np.isfinite(cov))[:1]:
+        raise ValueError(f"cov[{i}, {j}] is {cov[i, j]}; entries must be finite.")
+    variances = np.abs(cov.diagonal().astype(np.float64))
+    scale = np.sqrt(np.where(variances > 0, variances, 1))
+    correlation = cov / scale / scale[:, None]
+    if np.abs(correlation - correlation.T).max() > max(rounding, 1e-8):
+        raise ValueError("cov is not symmetric; pass a covariance matrix.")
+    try:
+        np.linalg.cholesky(correlation + max(rounding, 1e-10) * np.eye(len(cov)))
+    except np.linalg.LinAlgError:
+        raise ValueError("cov has a negative eigenvalue; pass a covariance matrix.") from None
+    return scale, correlation
+
+
+def _whitener(correlation: NDArray[Any], rounding: float) -> NDArray[Any]:
+    values, vectors = np.linalg.eigh(correlation)
+    live = values > rounding * max(values[-1], 1)
+    return vectors[:, live] / np.sqrt(values[live])

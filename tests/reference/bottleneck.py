@@ -1,0 +1,57 @@
+"""The IB iteration, its figures and the onset, straight from their definitions."""
+
+import numpy as np
+from scipy.special import entr, rel_entr, softmax
+
+
+def normalised(values, axis=None):
+    values = np.asarray(values, float)
+    total = values.sum(axis, keepdims=True)
+    return values / np.where(total > 0, total, 1)
+
+
+def kl_matrix(p, q):
+    p, q = normalised(p, -1), normalised(q, -1)
+    return rel_entr(p[..., :, None, :], q[..., None, :, :]).sum(-1)
+
+
+def information(joint):
+    joint = normalised(joint)
+    return entr(joint.sum(0)).sum() + entr(joint.sum(1)).sum() - entr(joint).sum()
+
+
+def figures(joint, encoder, beta, alpha=1.0):
+    """Complexity, relevance and objective."""
+    joint, encoder = normalised(joint), normalised(encoder, 1)
+    px = joint.sum(1)
+    complexity, relevance = information(px[:, None] * encoder), information(encoder.T @ joint)
+    noise = px @ entr(encoder).sum(1)
+    return complexity, relevance, complexity + (1 - alpha) * noise - beta * relevance
+
+
+def iterate(joint, encoder, beta, n, alpha=1.0):
+    """The encoder after n textbook iterations."""
+    joint, encoder = normalised(joint), normalised(encoder, 1)
+    for _ in range(n):
+        marginal, decoder = joint.sum(1) @ encoder, encoder.T @ joint
+        with np.errstate(divide="ignore"):
+            logits = np.log(marginal) - (beta * kl_matrix(joint, decoder) if beta else 0 * encoder)
+        if alpha:
+            encoder = softmax(logits / alpha, axis=1)
+        else:
+            encoder = np.eye(len(marginal))[logits.argmax(1)]
+    return encoder
+
+
+def max_correlation(joint):
+    joint = normalised(joint)
+    joint = joint[joint.any(1)][:, joint.any(0)]
+    values = np.linalg.svd(joint / np.sqrt(np.outer(joint.sum(1), joint.sum(0))), compute_uv=False)
+    return values[1] if len(values) > 1 else 0.0
+
+
+def quotient(joint, r):
+    """KL[r(x) ‖ p(x)] / KL[r(y) ‖ p(y)]."""
+    joint = normalised(joint)
+    output = r @ normalised(joint, 1)
+    return rel_entr(r, joint.sum(1)).sum(-1) / rel_entr(output, joint.sum(0)).sum(-1)

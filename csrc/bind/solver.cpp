@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "bind/common.hpp"
+#include "bind/options.hpp"
 #include "cpu/divergence.hpp"
 
 namespace ib::bind {
@@ -31,17 +31,11 @@ py::array adopt(runtime::Buffer<T>& buffer, std::initializer_list<py::ssize_t> s
   return Array<T>(shape, data, py::capsule(data, runtime::release));
 }
 
-// (complexity, relevance, objective, n_clusters, n_iter, converged), one row for each point.
 template <class T>
 py::array figure_table(const std::vector<Point<T>>& points) {
-  Array<double> table({py::ssize_t(points.size()), py::ssize_t(6)});
-  double* row = table.mutable_data();
-  for (const Point<T>& point : points) {
-    const Figures& f = point.figures;
-    for (const double value : {f.complexity, f.relevance, f.objective, double(point.n_clusters),
-                               double(f.n_iter), double(f.converged)}) {
-      *row++ = value;
-    }
+  Array<double> table({py::ssize_t(points.size()), py::ssize_t(kFigures)});
+  for (std::size_t i = 0; i < points.size(); ++i) {
+    points[i].figures.write(table.mutable_data(i), points[i].n_clusters);
   }
   return table;
 }
@@ -73,14 +67,12 @@ py::tuple stack_solutions(std::vector<Point<T>>& points, Index n_x, Index n_y) {
   return py::make_tuple(encoders, decoders, marginals);
 }
 
-// `options` is (method, alpha, tolerance, max_iter, max_clusters, seed, threads).
 template <class T>
 SolverJob<T> make_job(const py::array& values, py::handle sparse, const py::tuple& options) {
   SolverJob<T> job;
   job.tables = view_tables<T>(values, sparse);
-  job.method = Method(options[0].cast<int>());
-  job.options = {options[1].cast<double>(), options[2].cast<double>(), options[3].cast<Index>(),
-                 options[4].cast<Index>(), options[5].cast<std::uint64_t>()};
+  job.method = solver_method(options);
+  job.options = solver_options(options);
   return job;
 }
 
@@ -149,7 +141,7 @@ py::tuple follow(const py::array& values, py::handle sparse, const Array<double>
   return py::make_tuple(figure_table(points), states);
 }
 
-// (figures, r), with a row (beta, kappa, max_correlation, slope, kind, tied, converged).
+// (figures, r), each with a row for each table.
 template <class T>
 py::tuple onset(const py::array& values, py::handle sparse, const OnsetOptions& options,
                 int threads) {
@@ -160,14 +152,8 @@ py::tuple onset(const py::array& values, py::handle sparse, const OnsetOptions& 
   run_released(threads, [&](runtime::Context& context) {
     IB_DISPATCH(find_onsets<T>)(context, tables, options, found.data(), r_data);
   });
-  Array<double> figures({tables.count, Index(7)});
-  double* row = figures.mutable_data();
-  for (const OnsetFigures& f : found) {
-    for (const double value : {f.beta, f.kappa, f.max_correlation, f.slope, double(f.kind),
-                               double(f.tied), double(f.converged)}) {
-      *row++ = value;
-    }
-  }
+  Array<double> figures({tables.count, Index(kOnsetFigures)});
+  for (Index i = 0; i < tables.count; ++i) found[i].write(figures.mutable_data(i));
   return py::make_tuple(figures, r);
 }
 

@@ -5,6 +5,12 @@
 
 namespace ib {
 
+enum class Method {
+  search,    // the default solver, in float64
+  textbook,  // plain sweeps in the tables' precision, from the path's start at each β
+  expand,    // the solution that a state from `search` stands for
+};
+
 struct SolverOptions {
   double alpha = 1;
   double tolerance = 0;  // on the objective's change in one sweep
@@ -13,10 +19,37 @@ struct SolverOptions {
   std::uint64_t seed = 0;
 };
 
+// A row of figures: complexity, relevance, objective, n_clusters, n_iter, converged.
+constexpr int kFigures = 6;
+
 struct Figures {
   double complexity = 0, relevance = 0, objective = 0;
   Index n_iter = 0;
   bool converged = false;
+
+  // Completes a sweep of n clusters from H(Z) and H(Z|X), once `relevance` is set.
+  IB_SHARED void count_sweep(Index n, double entropy, double noise, double beta, double alpha) {
+    // Rounding alone can break 0 ≤ I(Y;Z) ≤ I(X;Z), and a lone cluster carries no information.
+    complexity = n > 1 ? greater(entropy - noise, 0.0) : 0.0;
+    relevance = greater(lesser(relevance, complexity), 0.0);
+    objective = complexity + (1 - alpha) * noise - beta * relevance;
+    ++n_iter;
+  }
+
+  // The textbook's rule for stopping, given the objective one sweep before.
+  IB_SHARED bool ends_textbook(double before, const SolverOptions& options) {
+    converged = greater(before - objective, objective - before) < options.tolerance;
+    return converged || n_iter >= options.max_iter;
+  }
+
+  IB_SHARED void write(double* row, Index n_clusters) const {
+    row[0] = complexity, row[1] = relevance, row[2] = objective;
+    row[3] = double(n_clusters), row[4] = double(n_iter), row[5] = converged;
+  }
+
+  static IB_SHARED Figures read(const double* row) {
+    return {row[0], row[1], row[2], Index(row[4]), row[5] != 0};
+  }
 };
 
 // The least ratio q(y|z) / p(y) in the accelerated solver and the onset. Any decoder bounds the
@@ -48,6 +81,11 @@ IB_SHARED IB_INLINE double log_decoder(Lanes& lanes, const Margins<T>& table, Sp
       return joint[y] * logarithm;
     }
   });
+}
+
+template <class Team, class T, bool Floored>
+IB_SHARED IB_INLINE double log_weight_of(double weight) {
+  return Floored || weight > kNegligible<T> ? Team::log(weight) : double(kLogZeroWeight<T>);
 }
 
 // After `sweep`, `encoder`, `joint`, `weight` and the figures describe one and the same solution,
@@ -93,8 +131,7 @@ struct Clusters {
       const Span<T> row = joint[z];
       const double total = lanes.sum(table.wide_y, [&](auto y) { return row[y]; });
       const double share = log_decoder<Team, Floored>(lanes, table, row, total, out[z]);
-      const bool lives = Floored || total > kNegligible<T>;
-      set_log_weight(lanes, out[z], lives ? Team::log(total) : double(kLogZeroWeight<T>));
+      set_log_weight(lanes, out[z], log_weight_of<Team, T, Floored>(total));
       lanes.once([&] { weight[z] = total, relevance[z] = share; });
     });
     double entropy = 0;
@@ -111,11 +148,7 @@ struct Clusters {
     const double noise =
         team.sweep(table, Sweep<T>{n, beta, alpha, state, encoder, joint, log_partition});
     const double entropy = decode(next);
-    // Rounding alone can break 0 ≤ I(Y;Z) ≤ I(X;Z), and a lone cluster carries no information.
-    figures.complexity = n > 1 ? greater(entropy - noise, 0.0) : 0.0;
-    figures.relevance = greater(lesser(figures.relevance, figures.complexity), 0.0);
-    figures.objective = figures.complexity + (1 - alpha) * noise - beta * figures.relevance;
-    ++figures.n_iter;
+    figures.count_sweep(n, entropy, noise, beta, alpha);
   }
 
   // Starts from the encoder q(z|x) ∝ entry(x, z). The entries of each x must not all be zero.
@@ -197,10 +230,8 @@ struct Clusters {
     figures = {};
     for (double before = kInfinity;; advance()) {
       sweep(beta, options.alpha);
-      const double change = greater(before - figures.objective, figures.objective - before);
+      if (figures.ends_textbook(before, options)) break;
       before = figures.objective;
-      figures.converged = change < options.tolerance;
-      if (figures.converged || figures.n_iter >= options.max_iter) break;
     }
     team.once([&] {
       for (Index z = 0; z < n; ++z) order[z] = z;

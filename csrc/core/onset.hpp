@@ -23,6 +23,9 @@ struct OnsetOptions {
   double least_correlation = kLeastCorrelation<double>;
 };
 
+// A row of figures: beta, kappa, max_correlation, slope, kind, tied, converged.
+constexpr int kOnsetFigures = 7;
+
 struct OnsetFigures {
   double beta = kInfinity, kappa = 0, max_correlation = 0;
   double slope = 0;  // of I(Y;Z) in β just above the onset; 0 where no expansion is known
@@ -30,6 +33,11 @@ struct OnsetFigures {
   bool tied = false;  // several distinct r attain β_c
   bool converged = true;
   Index n_iter = 0;
+
+  IB_SHARED void write(double* row) const {
+    row[0] = beta, row[1] = kappa, row[2] = max_correlation, row[3] = slope;
+    row[4] = int(kind), row[5] = tied, row[6] = converged;
+  }
 };
 
 // Probes for a table: every vertex, or as many as fit in 2^24 entries, and at least 256.

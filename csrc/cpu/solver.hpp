@@ -38,12 +38,6 @@ struct Point {
   runtime::Buffer<T> encoder, decoder, marginal;
 };
 
-enum class Method {
-  search,    // the default solver, in float64
-  textbook,  // plain sweeps in the tables' precision, from the path's start at each β
-  expand,    // the solution that a state from `search` stands for
-};
-
 template <class T>
 struct SolverJob {
   Tables<T> tables;

@@ -22,7 +22,7 @@ COMPLEXITY, RELEVANCE, OBJECTIVE, N_CLUSTERS, N_ITER, CONVERGED = range(6)
 
 
 class Method(IntEnum):
-    """As in csrc/cpu/solver.hpp."""
+    """As in csrc/core/iteration.hpp."""
 
     SEARCH = 0
     TEXTBOOK = 1

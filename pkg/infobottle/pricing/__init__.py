@@ -1,12 +1,28 @@
 """Conditional factor models of stock returns, with an information bottleneck on the loadings."""
 
+from infobottle.pricing.bottleneck import UnavailableError
+from infobottle.pricing.ipca import IPCA
+from infobottle.pricing.loading import load
+from infobottle.pricing.model import Model
+from infobottle.pricing.networks import Autoencoder, NeuralIPCA
 from infobottle.pricing.panel import Panel
 from infobottle.pricing.reading import read_factors, read_panel
+from infobottle.pricing.scores import Scores
 from infobottle.pricing.simulation import SimulatedPanel, simulate
+from infobottle.pricing.static import PCA, FamaFrench
 
 __all__ = [
+    "IPCA",
+    "PCA",
+    "Autoencoder",
+    "FamaFrench",
+    "Model",
+    "NeuralIPCA",
     "Panel",
+    "Scores",
     "SimulatedPanel",
+    "UnavailableError",
+    "load",
     "read_factors",
     "read_panel",
     "simulate",

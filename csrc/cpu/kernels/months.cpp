@@ -1,0 +1,151 @@
+// Packs a panel's months into chunks, and forms their moments and managed portfolios.
+#include "core/elimination.hpp"
+#include "cpu/kernels/chunk_team.hpp"
+#include "cpu/network.hpp"
+
+namespace ib::IB_ISA {
+namespace {
+
+using namespace network;
+
+constexpr double kPortfolioRidge = 0.01;  // for each stock
+
+class MonthPacker {
+ public:
+  MonthPacker(const Packing& packing, Index month)
+      : packing_(packing),
+        index_(month),
+        month_(packing.months[month]),
+        p_(packing.n_characteristics),
+        n_(p_ + 1),
+        padded_(int(round_up(n_ + 1, kLanes<float>))),
+        floats_(Index(p_ + kLeaveOut) * kStride + Index(kChunk + n_) * padded_),
+        doubles_(Index(2 * n_) * (n_ + 1)),
+        system_{doubles_.data(), 2 * n_} {}
+
+  void run(runtime::Context& context) {
+    const bool with_moments = packing_.moments || packing_.portfolios;
+    for (Index i = 0; with_moments && i < Index(2 * n_) * n_; ++i) doubles_[i] = 0;
+    const Index n_chunks = ceil_div(month_.n_stocks, kChunk);
+    for (Index c = 0; c < n_chunks; ++c) {
+      const Index first = packing_.offsets[index_] + c * kChunk;
+      const int count = int(lesser<Index>(kChunk, month_.n_stocks - c * kChunk));
+      const Matrix<const float> source{packing_.characteristics + first * p_, p_};
+      pack(source, packing_.returns + first, count, chunk(c));
+      if (with_moments) add_moments(source, count, chunk(c));
+      context.check();
+    }
+    for (int i = 0; with_moments && i < n_; ++i) {
+      for (int j = 0; j < i; ++j) system_[i][j] = system_[j][i];
+      if (!packing_.moments) continue;
+      double* row = packing_.moments + (index_ * n_ + i) * (n_ + 1);
+      for (int j = 0; j <= n_; ++j) row[j] = system_[i][j];
+    }
+    if (!packing_.portfolios) return;
+    solve_portfolios();
+    if (packing_.data_rows == p_ + kLeaveOut) return;
+    const Matrix<const float> inverse = invert();
+    for (Index c = 0; c < n_chunks; ++c) {
+      leave_out(inverse, chunk(c));
+      context.check();
+    }
+  }
+
+ private:
+  Matrix<float> chunk(Index c) const {
+    if (!packing_.data) return {floats_.data(), kStride};
+    return {packing_.data + (month_.first_chunk + c) * packing_.data_rows * kStride, kStride};
+  }
+  Matrix<float> spare() const { return {floats_.data() + (p_ + kLeaveOut) * kStride, padded_}; }
+  double* portfolios() const { return packing_.portfolios + index_ * n_; }
+
+  void pack(Matrix<const float> source, const double* returns, int count, Matrix<float> to) const {
+    chunks::transpose(source, to, count, p_);
+    for (int n = 0; n < count; ++n) {
+      const bool known = returns[n] == returns[n];
+      to[p_ + kPresent][n] = 1;
+      to[p_ + kKnown][n] = known;
+      to[p_ + kReturn][n] = known ? float(returns[n] / packing_.scale) : 0;
+    }
+    for (int row = 0; count < kChunk && row < p_ + kLeaveOut; ++row) {
+      for (int n = count; n < kChunk; ++n) to[row][n] = 0;
+    }
+  }
+
+  // The upper triangle only. A chunk is summed in float32, and chunks in float64.
+  void add_moments(Matrix<const float> source, int count, Matrix<float> packed) const {
+    const Matrix<float> right = spare(), sums = right.from(kChunk);
+    for (int n = 0; n < count; ++n) {
+      const float known = packed[p_ + kKnown][n];
+      for (int j = 0; j < p_; ++j) right[n][j] = known * source[n][j];
+      right[n][p_] = known;
+      for (int j = n_; j < padded_; ++j) right[n][j] = packed[p_ + kReturn][n];
+    }
+    for (int j = 0; j < padded_; j += kTileColumns<float>) {
+      const int columns = lesser(kTileColumns<float>, padded_ - j);
+      chunks::multiply({packed.data, kStride}, {right[0] + j, padded_}, sums.from(0, j),
+                       lesser(n_, j + columns), count, columns, false);
+    }
+    for (int i = 0; i < n_; ++i) {
+      for (int j = i; j <= n_; ++j) system_[i][j] += sums[i][j];
+    }
+  }
+
+  void solve_portfolios() const {
+    const double ridge = kPortfolioRidge * double(greater<Index>(month_.n_known, 1));
+    for (int i = 0; i < n_; ++i) {
+      portfolios()[i] = system_[i][n_];
+      system_[i][i] += ridge;
+    }
+    whiten(chunks::Team(), system_, n_, ridge);
+    solve_whitened(chunks::Team(), system_, n_, portfolios(), system_[n_]);
+  }
+
+  Matrix<const float> invert() const {
+    const Matrix<float> inverse = spare();
+    double* row = system_[n_];
+    for (int i = 0; i < n_; ++i) {
+      for (int j = 0; j <= i; ++j) row[j] = 0;
+      for (int k = i; k < n_; ++k) {
+        const double* factor = system_[k] + n_;
+        const double weight = factor[i];
+        for (int j = 0; j <= i; ++j) row[j] += weight * factor[j];
+      }
+      for (int j = 0; j <= i; ++j) inverse[i][j] = inverse[j][i] = float(row[j]);
+    }
+    return {inverse.data, inverse.stride};
+  }
+
+  // (Z'Z + ridge)^-1 z e / (1 - h), for a stock's residual e and leverage h.
+  void leave_out(Matrix<const float> inverse, Matrix<float> packed) const {
+    const Matrix<float> drops = packed.from(p_ + kLeaveOut);
+    chunks::multiply(inverse, {packed.data, kStride}, drops, n_, n_, kChunk, false);
+    for (int n = 0; n < kChunk; n += kLanes<float>) {
+      Vector<float> leverage{}, residual = load(packed[p_ + kReturn] + n);
+      for (int j = 0; j < n_; ++j) {
+        leverage += load(packed[j] + n) * load(drops[j] + n);
+        residual -= load(packed[j] + n) * float(portfolios()[j]);
+      }
+      const Vector<float> weight =
+          load(packed[p_ + kKnown] + n) > 0 ? residual / (1.f - leverage) : Vector<float>{};
+      for (int j = 0; j < n_; ++j) store(drops[j] + n, load(drops[j] + n) * weight);
+    }
+  }
+
+  const Packing& packing_;
+  const Index index_;
+  const Month month_;
+  const int p_, n_, padded_;  // characteristics; with the constant; and the return, to a vector
+  const runtime::Buffer<float> floats_;
+  const runtime::Buffer<double> doubles_;
+  const Matrix<double> system_;
+};
+
+}  // namespace
+
+void pack_months(runtime::Context& context, const Packing& packing) {
+  runtime::parallel_for(context, packing.n_months,
+                        [&](Index month, int) { MonthPacker(packing, month).run(context); });
+}
+
+}  // namespace ib::IB_ISA

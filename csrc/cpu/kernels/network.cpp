@@ -1,0 +1,36 @@
+// A stack of pricing networks, a model to a task, and its Adam update.
+#include "cpu/network.hpp"
+
+#include "core/network_finish.hpp"
+#include "core/network_pass.hpp"
+#include "cpu/kernels/chunk_team.hpp"
+
+namespace ib::IB_ISA {
+
+void run_network(runtime::Context& context, const network::Job& job) {
+  using namespace network;
+  const runtime::FlushSubnormals flush;
+  const Index each = thread_workspace(job);
+  runtime::parallel_for(context, job.n_models, [&](Index model, int worker) {
+    float* records = job.workspace + worker * each;
+    float* stored = records + job.shape.record_size;
+    float* scratch = stored + job.max_chunks * job.shape.stored_size();
+    const Slice slice{model, 0, 1, job.max_chunks, records, stored, scratch};
+    for_each_phase(job, [&](Phase phase, int layer, bool is_first) {
+      const chunks::Team team;
+      Pass<chunks::Team>(team, job, slice, layer).run(phase, is_first);
+      context.check();
+    });
+    finish(chunks::Team(), job, slice);
+  });
+}
+
+void run_adam(runtime::Context& context, const network::Adam& adam) {
+  constexpr Index kTask = 1 << 14;
+  const runtime::FlushSubnormals flush;
+  runtime::parallel_for(context, ceil_div(adam.size, kTask), [&](Index task, int) {
+    network::Adam(adam).update(task * kTask, lesser(adam.size, (task + 1) * kTask), 1);
+  });
+}
+
+}  // namespace ib::IB_ISA

@@ -1,0 +1,102 @@
+"""What the models need of each month's cross-section: its moments, portfolios and packed rows.
+
+Z is a month's characteristics with a constant last, over the stocks whose returns r are known.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infobottle import _native
+from infobottle.pricing.panel import Panel
+
+Floats = NDArray[np.floating]
+Singles = NDArray[np.float32]
+
+CHUNK, _STRIDE, _MARKER_ROWS = _native.chunk_layout
+MAX_CHARACTERISTICS = 2000
+#: Scoring packs about this many characteristic values at a time.
+_BLOCK_VALUES = 2**23
+
+
+def by_month(panel: Panel, values: Floats) -> Floats:
+    """Each month's sum of ``values`` over the rows whose returns are known."""
+    return np.add.reduceat(np.where(np.isnan(panel.returns), 0.0, values), panel.offsets[:-1])
+
+
+def known_counts(panel: Panel) -> NDArray[np.int64]:
+    return np.add.reduceat(~np.isnan(panel.returns), panel.offsets[:-1], dtype=np.int64)
+
+
+def month_rows(panel: Panel, month: int) -> slice:
+    return slice(*panel.offsets[month : month + 2].tolist())
+
+
+def blocks(panel: Panel) -> Iterator[Panel]:
+    """Consecutive runs of months, each small enough to copy."""
+    labels = panel.offsets[:-1] * max(len(panel.names), 1) // _BLOCK_VALUES
+    starts = np.flatnonzero(np.diff(labels, prepend=-1)).tolist()
+    for start, stop in zip(starts, [*starts[1:], len(labels)], strict=True):
+        yield panel[start:stop]
+
+
+@dataclass(frozen=True)
+class Packed:
+    """A panel in the layout of csrc/core/network.hpp. Whatever was not asked for is None."""
+
+    table: NDArray[np.int64]  # (T, 3): first chunk, stocks, known returns
+    chunks: Singles  # (chunks, rows, stride)
+    moments: Floats  # (T, P + 1, P + 2): Z'Z, then Z'r
+    portfolios: Floats  # (T, P + 1): (Z'Z + 0.01 N)⁻¹ Z'r
+
+
+def pack(
+    panel: Panel,
+    scale: float = 1.0,
+    *,
+    chunks: bool = False,
+    moments: bool = False,
+    portfolios: bool = False,
+    leave_out: bool = False,
+    threads: int = 0,
+) -> Packed:
+    """One pass over the panel, with returns divided by ``scale``.
+
+    ``leave_out`` adds to the chunks how far the portfolios drop without each stock's own return.
+    """
+    n_rows, width = panel.characteristics.shape
+    if width > MAX_CHARACTERISTICS:
+        raise ValueError(
+            f"The panel has {width} characteristics; the most is {MAX_CHARACTERISTICS}."
+        )
+    stocks = np.diff(panel.offsets)
+    if (panel.offsets[0], panel.offsets[-1], len(panel.returns)) != (0, n_rows, n_rows):
+        raise ValueError("The panel's offsets, returns and characteristics differ in length.")
+    counts = -(-stocks // CHUNK)
+    table = np.column_stack([np.cumsum(counts) - counts, stocks, known_counts(panel)])
+    n = width + 1
+    results = (
+        _aligned(counts.sum(), width + _MARKER_ROWS + n * leave_out, _STRIDE) if chunks else None,
+        np.empty((len(table), n, n + 1)) if moments else None,
+        np.empty((len(table), n)) if portfolios or leave_out else None,
+    )
+    _native.pack_months(
+        panel.characteristics, panel.returns, panel.offsets, table, scale, *results, threads
+    )
+    return Packed(table, *results)  # type: ignore[arg-type]
+
+
+def _aligned(*shape: int) -> Singles:
+    size = int(np.prod(shape))
+    memory = np.empty(size + 16, np.float32)
+    return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
+
+
+def return_scale(panel: Panel) -> float:
+    """The standard deviation of the training returns, which sets the units of the loss."""
+    known = panel.returns[~np.isnan(panel.returns)]
+    if known.min() == known.max():
+        raise ValueError(f"Every training return is {known[0]}, so there is nothing to explain.")
+    return float(known.std())

@@ -1,0 +1,266 @@
+"""The models whose loadings come from a neural network: the autoencoder and NeuralIPCA."""
+
+import re
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from torch import Tensor
+
+from infobottle._checks import real_number, thread_count, whole_number
+from infobottle.pricing import bottleneck as ib
+from infobottle.pricing.fitted import Explainer, Fitted, MonthFit, Progress, training_parts
+from infobottle.pricing.model import Model
+from infobottle.pricing.months import Floats, Singles, blocks, month_rows, pack, return_scale
+from infobottle.pricing.panel import Panel
+from infobottle.pricing.stack import Architecture, Processor, Stack
+from infobottle.pricing.training import Schedule, train
+
+MAX_LAYERS, MAX_WIDTH, MAX_SEEDS = 10, 2048, 1000
+#: Models to a pass when every characteristic is taken out in turn.
+_IMPORTANCE_STACK = 256
+
+
+class _Network(Model):
+    mixes_portfolios: ClassVar[bool]
+    factor_bias = False
+
+    def __init__(
+        self,
+        n_factors: int = 6,
+        hidden: Sequence[int] = (32,),
+        bottleneck: ib.Bottleneck = None,
+        n_seeds: int = 10,
+        seed: int = 0,
+        device: str = "cpu",
+        *,
+        l1: float | Sequence[float] = (1e-4, 1e-3),
+        learning_rate: float = 0.01,
+        max_epochs: int = 100,
+        patience: int = 15,
+        factor_bias: bool = False,
+        threads: int | None = None,
+    ) -> None:
+        super().__init__(n_factors)
+        if np.ndim(hidden) != 1 or len(hidden) > MAX_LAYERS:
+            raise ValueError(
+                f"hidden is {hidden!r}; it must be up to {MAX_LAYERS} widths, such as (32, 16)."
+            )
+        self.hidden = tuple(whole_number("hidden", width, maximum=MAX_WIDTH) for width in hidden)
+        self.bottleneck = ib.check_bottleneck(bottleneck)
+        self.n_seeds = whole_number("n_seeds", n_seeds, maximum=MAX_SEEDS)
+        self.seed = whole_number("seed", seed, 0)
+        self.device = str(device)
+        if not re.fullmatch(r"cpu|cuda(:\d+)?", self.device):
+            raise ValueError(f'device is {device!r}; it must be "cpu", "cuda" or like "cuda:1".')
+        self.l1 = tuple(real_number("l1", value, maximum=1e6) for value in np.ravel(l1))
+        if not self.l1:
+            raise ValueError("l1 is empty; pass 0 for no penalty.")
+        self.learning_rate = real_number("learning_rate", learning_rate, 1e-12, 10)
+        self.max_epochs = whole_number("max_epochs", max_epochs)
+        self.patience = whole_number("patience", patience)
+        if factor_bias and not self.mixes_portfolios:
+            raise ValueError("factor_bias applies only to the Autoencoder.")
+        self.factor_bias = bool(factor_bias)
+        self.threads = thread_count(threads) or None
+
+    @property
+    def l1_(self) -> float:
+        """The L1 penalty in use."""
+        return self._state.values["l1"]
+
+    def _architecture(self, n_characteristics: int) -> Architecture:
+        portfolios = (n_characteristics + 1 + self.factor_bias) * self.mixes_portfolios
+        return Architecture(n_characteristics, self.hidden, self.n_factors, portfolios)
+
+    def _processor(self) -> Processor:
+        return Processor.open(self.device, self.threads or 0)
+
+    def _stack(
+        self, panel: Panel, scale: float, processor: Processor, held_out: bool = False
+    ) -> Stack:
+        mixes = self.mixes_portfolios
+        options = {"portfolios": mixes, "leave_out": mixes and held_out}
+        packed = pack(panel, scale, chunks=True, threads=processor.threads, **options)
+        return Stack(self._architecture(len(panel.names)), packed, processor)
+
+    def _estimate(self, panel: Panel, validation: Panel | None, progress: Progress) -> Fitted:
+        panel, validation = training_parts(panel, validation)
+        scale, processor = return_scale(panel), self._processor()
+        architecture, seeds = self._architecture(len(panel.names)), self.n_seeds
+        with processor.working():
+            everything = dict.fromkeys(["chunks", "moments", "portfolios"], True)
+            packed = pack(panel, scale, threads=processor.threads, **everything)
+            lambda_max = ib.spectrum(packed.moments, packed.table[:, 2]).lambda_max
+            early = Stack(architecture, packed, processor)
+            late = self._stack(validation, scale, processor, held_out=True)
+
+            # Every candidate starts from the same seeds, so that comparisons are paired.
+            grid = [(v, l1) for v in ib.candidates(self.bottleneck, lambda_max) for l1 in self.l1]
+            order, *starts = np.random.default_rng(self.seed).spawn(1 + seeds)
+            initial = np.tile([architecture.initial(start) for start in starts], (len(grid), 1))
+            penalties = np.repeat(grid, seeds, axis=0).astype(np.float32)
+            schedule = Schedule(self.learning_rate, self.max_epochs, self.patience)
+            best, epochs = train(early, late, initial, penalties, schedule, order, progress)
+
+            models = processor.put(best), processor.put(penalties)
+            summaries = early.summaries(*models)[early.n_known > 0]
+            later, errors = _validate(late, models, validation, scale, seeds)
+
+        squares, variances = summaries[:, :, 1:].sum(axis=0, dtype=np.float64).transpose(1, 0, 2)
+        active = (squares > variances) | (penalties[:, :1] == 0)
+        n_active = active.reshape(len(grid), -1).sum(axis=1) / seeds
+        lambdas, l1s = map(list, zip(*grid, strict=True))
+        choice = ib.choose(lambdas, errors, n_active, lambda_max)
+        chosen = slice(choice * seeds, (choice + 1) * seeds)
+        columns = {"bottleneck": lambdas, "l1": l1s, "n_active": n_active.tolist()}
+        columns["epochs"] = epochs.reshape(len(grid), -1).mean(axis=1).tolist()
+        values = {
+            "scale": scale,
+            "lambda_max": lambda_max,
+            "bottleneck": lambdas[choice] or None,
+            "l1": l1s[choice],
+            "candidates": ib.describe(errors, validation, **columns),
+        }
+        history = np.concatenate([summaries[:, chosen, 0], later[:, chosen]], dtype=np.float64)
+        weights = {name: part.copy() for name, part in architecture.split(best[chosen]).items()}
+        return Fitted(weights, scale * history, active[chosen], values)
+
+    def _parameters(self) -> Singles:
+        return self._architecture(len(self._state.names)).join(self._state.weights)
+
+    def _models(self, processor: Processor, parameters: Singles) -> tuple[Tensor, Tensor]:
+        penalties = np.full((len(parameters), 2), [self.bottleneck_ or 0.0, self.l1_])
+        return processor.put(parameters), processor.put(penalties)
+
+    def _explainer(self, panel: Panel) -> Explainer:
+        scale, processor = self._state.values["scale"], self._processor()
+        with processor.working():
+            stack = self._stack(panel, scale, processor, held_out=True)
+            models = self._models(processor, self._parameters())
+
+        def explain(month: int, premia: Floats) -> MonthFit:
+            with processor.working():
+                expected = processor.put(premia / scale)
+                factors, (rows,) = stack.explain(*models, month, expected, len(premia))
+            return MonthFit(scale * factors.astype(np.float64), *scale * rows.astype(np.float64))
+
+        return explain
+
+    def _layers(self, panel: Panel, seed: int) -> list[Singles]:
+        scale, processor = self._state.values["scale"], self._processor()
+        widths = [*self.hidden, self.n_factors]
+        layers = [np.empty((len(panel.returns), width), np.float32) for width in widths]
+        start = 0
+        with processor.working():
+            model = self._models(processor, self._parameters()[seed : seed + 1])
+            for block in blocks(panel):
+                stack = self._stack(block, scale, processor)
+                for month, count in enumerate(stack.n_stocks):
+                    units = np.split(stack.activations(*model, month), np.cumsum(widths)[:-1])
+                    for layer, part in zip(layers, units, strict=True):
+                        layer[start : start + count] = part.T
+                    start += count
+        return layers
+
+    def _errors_without(self, panel: Panel, factors: Floats) -> Floats:
+        scale, processor = self._state.values["scale"], self._processor()
+        parameters, width = self._parameters(), len(panel.names)
+        seeds, errors = len(parameters), np.zeros(width + 1)
+        with processor.working():
+            stack = self._stack(panel, scale, processor)
+            # Variant j has no weights on characteristic j, and the last is the model itself.
+            n_batches = min(width + 1, 1 + width * seeds // _IMPORTANCE_STACK)
+            for batch in np.array_split(np.arange(width + 1), n_batches):
+                variants = np.tile(parameters, (len(batch), 1))
+                first_layer = next(iter(stack.architecture.split(variants).values()))
+                for place, j in enumerate(batch):
+                    first_layer[place * seeds : (place + 1) * seeds, j : j + 1] = 0
+                models = self._models(processor, variants)
+                for month, own in enumerate(factors / scale):
+                    given = processor.put(np.tile(own, (len(batch), 1)))
+                    fitted = stack.explain(*models, month, given, seeds)[1][:, 2]
+                    returns = panel.returns[month_rows(panel, month)]
+                    errors[batch] += np.nansum((returns - scale * fitted) ** 2, axis=1)
+        return errors[:-1] - errors[-1]
+
+    def _factor_constants(self) -> Floats | float:
+        if not self.factor_bias:
+            return 0.0
+        return self._state.values["scale"] * self._state.weights["mixing"][..., -1].astype(float)
+
+
+def _validate(
+    stack: Stack, models: tuple[Tensor, Tensor], panel: Panel, scale: float, n_seeds: int
+) -> tuple[Singles, Floats]:
+    """By known month: every model's factors, and each candidate's held-out error as an ensemble."""
+    premia = stack.processor.put(np.zeros((len(models[0]), stack.architecture.n_factors)))
+    history, errors = [], []
+    for month in np.flatnonzero(stack.n_known).tolist():
+        factors, rows = stack.explain(*models, month, premia, n_seeds)
+        returns = panel.returns[month_rows(panel, month)]
+        history.append(factors)
+        errors.append(np.nansum((returns - scale * rows[:, 1]) ** 2, axis=1))
+    return np.array(history), np.array(errors).T
+
+
+class Autoencoder(_Network):
+    """The conditional autoencoder of Gu, Kelly and Xiu (2021), with an optional bottleneck.
+
+    A network maps each stock's characteristics to its loadings, and the factors are learned
+    mixtures of the month's managed portfolios. All seeds and penalties train as one stack.
+
+    Parameters
+    ----------
+    n_factors : int
+    hidden : sequence of int
+        Widths of up to ten hidden layers. CA0 to CA3 are (), (32,), (32, 16) and (32, 16, 8).
+    bottleneck : None, float or "auto"
+        λ, the weight on the information that loadings keep about characteristics. A factor is
+        switched off once λ nears its share of return variance. ``"auto"`` chooses on validation.
+    n_seeds : int
+        Networks whose fitted values and forecasts are averaged.
+    seed : int
+        Fixes their starting weights and the order of months.
+    device : str
+        ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
+    l1 : float or sequence of float
+        Penalties on the first layer and the mixtures, of which validation chooses one.
+    learning_rate : float
+    max_epochs, patience : int
+        A network stops ``patience`` epochs after its best validation error, and returns to that.
+    factor_bias : bool
+        Add a constant to each factor. It is no traded return, so the tangency portfolio omits it.
+    threads : int, optional
+        Results do not depend on it.
+
+    Examples
+    --------
+    >>> from infobottle.pricing import simulate
+    >>> train, validation, test = simulate("linear", n_characteristics=10).split(60, 120)
+    >>> model = Autoencoder(n_factors=3, bottleneck=1e-3, n_seeds=2).fit(train, validation)
+    >>> model.score(test).total_r2 > 0.3
+    True
+    >>> [layer.shape[1] for layer in model.layers(test)]
+    [10, 32, 3]
+    """
+
+    mixes_portfolios = True
+
+
+class NeuralIPCA(_Network):
+    """The autoencoder's loading network, with factors by regression on each month's loadings.
+
+    It finds factors that no managed portfolio spans, such as one whose loading is the product of
+    two characteristics. The arguments are those of ``Autoencoder``, except for ``factor_bias``.
+
+    Examples
+    --------
+    >>> from infobottle.pricing import simulate
+    >>> train, validation, test = simulate("nonlinear", n_characteristics=10).split(60, 120)
+    >>> model = NeuralIPCA(n_factors=3, n_seeds=2).fit(train, validation)
+    >>> model.score(test).total_r2 > 0.3
+    True
+    """
+
+    mixes_portfolios = False

@@ -53,6 +53,8 @@ def date_fields(cell: Any) -> dict[str, int] | None:
     if isinstance(cell, datetime.date | pd.Period):
         coarse = isinstance(cell, pd.Period) and cell.freqstr[0] in "QYA"
         return None if coarse else {"year": cell.year, "month": cell.month}
+    if isinstance(cell, str) and len(cell) == 6 and cell.isdecimal():
+        return {"year": int(cell[:4]), "month": int(cell[4:])}
     text = _text(cell)
     match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
     if match is None:

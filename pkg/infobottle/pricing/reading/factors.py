@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import os
 import re
 from itertools import compress
@@ -20,6 +21,7 @@ MAX_BYTES = 64 << 20
 MISSING_CODES = (-99.99, -999.0)
 #: Factors move by some 2% a month, so a typical size is near 2 in percent and 0.02 in decimals.
 _TYPICAL_SIZE = 0.2
+_MONTH = re.compile(r"\d{6}")
 
 
 def read_factors(
@@ -77,6 +79,11 @@ def _read_file(
             raise ValueError(f"{path} is over {MAX_BYTES >> 20} MB, the limit for a factor file.")
         text = content.decode(encoding).removeprefix("\ufeff")
     header, dates, rows = _monthly_block(path, text)
+    named = [j for j, name in enumerate(header) if name and j != dates]
+    width = max(named[-1], dates) + 1
+    for line, cells in rows.items():
+        if len(cells) < width or any(cells[width:]):
+            raise ValueError(f"{path} has cells at line {line} that do not match its header.")
     lines = list(rows)
     months = month_numbers(
         [cells[dates] for cells in rows.values()], day_first, lambda i: f"{path}, line {lines[i]},"
@@ -88,10 +95,6 @@ def _read_file(
             f"{path} repeats {index[i]} at line {lines[i]}. It must have one row a month: "
             "take the monthly file, not the daily or weekly one."
         )
-    named = [j for j, name in enumerate(header) if name and j != dates]
-    for line, cells in rows.items():
-        if len(cells) <= named[-1] or any(cells[max(named[-1], dates) + 1 :]):
-            raise ValueError(f"{path} has cells at line {line} that do not match its header.")
     decimal = decimal or decimal_mark(cells[j] for cells in rows.values() for j in named)
     # A column without a single number holds remarks.
     named = [j for j in named if any(could_be_number(cells[j]) for cells in rows.values())]
@@ -101,7 +104,7 @@ def _read_file(
 
     def value(line: int, j: int) -> float:
         number = to_number(rows[line][j], decimal)
-        if number is None or abs(number) == np.inf:
+        if number is None or math.isinf(number):
             place = f"Column {header[j]!r} of {path}, at line {line},"
             raise ValueError(f"{place} {not_a_number(rows[line][j])}")
         return np.nan if number in MISSING_CODES else number
@@ -120,6 +123,9 @@ def _monthly_block(path: Path, text: str) -> tuple[list[str], int, dict[int, lis
         dates = 0
         try:
             for cells in filter(any, ([cell.strip() for cell in row] for row in reader)):
+                if rows and _MONTH.fullmatch(cells[min(dates, len(cells) - 1)]):
+                    rows[reader.line_num] = cells
+                    continue
                 numeric = sum(could_be_number(cell) or is_date(cell) for cell in cells) > 1
                 if not rows and not numeric:
                     above.append(cells)

@@ -56,6 +56,11 @@ def to_number(cell: Any, decimal: str | None) -> float | None:
     """The cell's value, NaN if it is missing, or None if it is no number."""
     if not isinstance(cell, str):
         return float(cell) if isinstance(cell, Real | Decimal | np.bool_) else None
+    if decimal != "," and "_" not in cell:
+        try:
+            return float(cell)
+        except ValueError:
+            pass
     text = _tidy(cell)
     if text in _WORDS:
         return _WORDS[text]
@@ -84,7 +89,8 @@ def to_whole(cell: Any) -> int | None:
 
 def could_be_number(cell: str) -> bool:
     """Whether the cell is a number under either decimal mark."""
-    return not is_missing(cell) and any(to_number(cell, mark) is not None for mark in ".,")
+    value = to_number(cell, ".")
+    return to_number(cell, ",") is not None if value is None else value == value
 
 
 def is_missing(cell: Any) -> bool:

@@ -100,4 +100,6 @@ def test_simulate(compare, shape):
         return frame, returns + 0.1 * rng.standard_t(5, returns.shape)
 
     work = "simulate, {:,} assets × {} months × {}".format(*shape)
-    compare(work, lambda: pricing.simulate("nonlinear", *shape), {"NumPy argsort, into a frame": numpy})
+    compare(
+        work, lambda: pricing.simulate("nonlinear", *shape), {"NumPy argsort, into a frame": numpy}
+    )

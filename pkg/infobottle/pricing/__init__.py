@@ -7,9 +7,11 @@ from infobottle.pricing.model import Model
 from infobottle.pricing.networks import Autoencoder, NeuralIPCA
 from infobottle.pricing.panel import Panel
 from infobottle.pricing.reading import read_factors, read_panel
+from infobottle.pricing.report import Report
 from infobottle.pricing.scores import Scores
 from infobottle.pricing.simulation import SimulatedPanel, simulate
 from infobottle.pricing.static import PCA, FamaFrench
+from infobottle.pricing.studies import Study, load_study, study
 
 __all__ = [
     "IPCA",
@@ -19,11 +21,15 @@ __all__ = [
     "Model",
     "NeuralIPCA",
     "Panel",
+    "Report",
     "Scores",
     "SimulatedPanel",
+    "Study",
     "UnavailableError",
     "load",
+    "load_study",
     "read_factors",
     "read_panel",
     "simulate",
+    "study",
 ]

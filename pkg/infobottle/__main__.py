@@ -1,0 +1,20 @@
+"""The ``infobottle`` command."""
+
+import sys
+
+from infobottle._checks import require
+from infobottle._text import printable
+
+
+def main() -> None:
+    """Run a command. A user's mistake ends in one message, without a traceback."""
+    try:
+        require("infobottle.commands", "pricing").app(prog_name="infobottle")
+    except (ValueError, OSError, ModuleNotFoundError) as error:
+        commands = sys.modules.get("infobottle.commands")
+        message = commands.in_command_terms(error) if commands else str(error)
+        sys.exit(f"Error: {printable(message)}")
+
+
+if __name__ == "__main__":
+    main()

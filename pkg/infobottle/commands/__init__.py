@@ -1,0 +1,58 @@
+"""The commands. Each imports torch only when it runs, so that --help answers at once."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from infobottle.commands.demo import demo
+from infobottle.commands.study import study
+from infobottle.runtime import __version__
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(demo)
+app.command()(study)
+
+_FLAGS = {
+    "percent=True": "--percent",
+    "percent=False": "a file in percent",
+    "day_first=True": "--day-first",
+    "day_first=False": "--month-first",
+    "check_leaks=False": "--no-check-leaks",
+}
+_OPTIONS = (
+    "date|asset|returns|returns_date|returns_asset|characteristics|exclude|market_value|timing"
+    "|decimal|encoding"
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Fast Information Bottleneck kernels, and the asset pricing study that they feed."""
+
+
+def in_command_terms(error: Exception) -> str:
+    """The error's message, with the keywords that it suggests spelled as options."""
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    message = re.sub("|".join(_FLAGS), lambda match: _FLAGS[match[0]], str(error))
+    return re.sub(
+        rf'(?<= )({_OPTIONS})=(?:(?=")()|(?=[ .,]))',
+        lambda match: f"--{match[1].replace('_', '-')}{'' if match[2] is None else ' '}",
+        message,
+    )

@@ -1,0 +1,158 @@
+"""``infobottle study``."""
+
+import sys
+from contextlib import ExitStack
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from infobottle._checks import require
+from infobottle.commands.progress import counting, say
+
+
+class Timing(StrEnum):
+    LAGGED = "lagged"
+    LEAD = "lead"
+    SAME_MONTH = "same-month"
+
+
+def _file(text: str) -> Any:
+    return Option(help=text, exists=True, show_default=False)
+
+
+def _list(text: str) -> Any:
+    return Option(help=f"{text} Separate them by commas.", metavar="LIST", show_default=False)
+
+
+def _month(part: str) -> Any:
+    text = f"The last {part} month, as 1974-12, or a count of months.  [default: equal thirds]"
+    return Option(help=text, metavar="MONTH")
+
+
+_TIMING = (
+    "lagged: a row is dated by its return, and its characteristics were known before that month. "
+    "lead: it is dated by its characteristics, and holds next month's return. same-month: both "
+    "belong to the row's month, so the characteristics are lagged for you."
+)
+
+
+def study(
+    panel: Annotated[Path, Argument(help="A CSV or Parquet file.", exists=True)],
+    out: Annotated[Path, Option(help="The folder for fits, tables and figures.", file_okay=False)],
+    timing: Annotated[Timing, Option(help=_TIMING)],
+    date: Annotated[str, Option(help="The column of dates.")] = "date",
+    asset: Annotated[str, Option(help="The column of assets.")] = "permno",
+    returns: Annotated[str, Option(help="The column of returns.")] = "ret",
+    characteristics: Annotated[list[str] | None, _list("Columns to use, if not all.")] = None,
+    exclude: Annotated[list[str] | None, _list("Columns to leave out.")] = None,
+    market_value: Annotated[str | None, Option(help="The column for value weights.")] = None,
+    returns_file: Annotated[Path | None, _file("A second file, with the returns.")] = None,
+    returns_date: Annotated[str | None, Option(help="Its column of dates.")] = None,
+    returns_asset: Annotated[str | None, Option(help="Its column of assets.")] = None,
+    risk_free: Annotated[Path | None, _file("A French file whose RF is subtracted.")] = None,
+    factors: Annotated[list[Path] | None, _file("A French file for FF; may repeat.")] = None,
+    percent: Annotated[bool, Option("--percent", help="Returns are in percent.")] = False,
+    day_first: Annotated[
+        bool | None, Option("--day-first/--month-first", help="For dates such as 01/03/1957.")
+    ] = None,
+    decimal: Annotated[str | None, Option(help="The decimal mark, if it is in doubt.")] = None,
+    encoding: Annotated[str, Option(help="Of the panel and the returns file.")] = "utf-8",
+    check_leaks: Annotated[bool, Option(help="Refuse a column that reveals returns.")] = True,
+    train_end: Annotated[str | None, _month("training")] = None,
+    validation_end: Annotated[str | None, _month("validation")] = None,
+    refit: Annotated[bool, Option("--refit", help="Refit every twelve test months.")] = False,
+    models: Annotated[
+        list[str] | None, _list("Of FF, PCA, IPCA, CA0 to CA3 and NeuralIPCA; add +IB for λ.")
+    ] = None,
+    n_factors: Annotated[list[str] | None, _list("Values of K, if not 1,3,6,12,24.")] = None,
+    bottleneck: Annotated[str, Option(help="λ for the +IB models, or auto.")] = "auto",
+    n_seeds: Annotated[int, Option(help="Networks averaged in a model.", min=1)] = 10,
+    seed: Annotated[int, Option(help="The first seed.", min=0)] = 0,
+    max_epochs: Annotated[int, Option(help="For each network.", min=1)] = 100,
+    device: Annotated[str, Option(help="cpu, cuda or like cuda:1.")] = "cpu",
+    figures: Annotated[bool, Option(help="Fit the deep networks of Figures 1 and 2.")] = True,
+    figure_factors: Annotated[int, Option(help="K in the figures.", min=1)] = 6,
+    figure_months: Annotated[int, Option(help="Last test months in the figures.", min=1)] = 60,
+    n_jobs: Annotated[int | None, Option(help="Fits at a time; -1 for one a core.")] = None,
+    scheduler: Annotated[str | None, Option(help="The address of your Dask scheduler.")] = None,
+) -> None:
+    """Fit every model to a panel, and write the paper's tables and figures.
+
+    Each finished fit is stored. After an interruption, the same command continues the study.
+    """
+    pricing = require("infobottle.pricing", "pricing")
+    chosen: dict[str, Any] = {"models": _items(models)} if models else {}
+    if n_factors:
+        chosen["n_factors"] = [_number("--n-factors", k, int) for k in _items(n_factors)]
+    chosen["bottleneck"] = "auto" if bottleneck == "auto" else _number("--bottleneck", bottleneck)
+    observed = pricing.read_factors(*factors) if factors else None
+    with ExitStack() as stack:
+        if scheduler:
+            client = stack.enter_context(require("distributed", "cluster").Client(scheduler))
+            stack.enter_context(require("joblib", "pricing").parallel_config("dask", client=client))
+        say("Reading the panel")
+        data = pricing.read_panel(
+            panel,
+            date,
+            asset,
+            returns,
+            timing=timing.value,
+            characteristics=_items(characteristics) if characteristics else None,
+            exclude=_items(exclude or []),
+            market_value=market_value,
+            returns_file=returns_file,
+            returns_date=returns_date,
+            returns_asset=returns_asset,
+            risk_free=risk_free,
+            percent=percent,
+            day_first=day_first,
+            decimal=decimal,
+            encoding=encoding,
+            check_leaks=check_leaks,
+        )
+        say(f"{data!r}\n{data.report}")
+        try:
+            result = pricing.study(
+                data,
+                _cut(train_end),
+                _cut(validation_end),
+                factors=observed,
+                refit=refit,
+                n_seeds=n_seeds,
+                seed=seed,
+                max_epochs=max_epochs,
+                device=device,
+                figures=figures,
+                figure_factors=figure_factors,
+                figure_months=figure_months,
+                out=out,
+                n_jobs=n_jobs,
+                progress=stack.enter_context(counting("Fits")),
+                **chosen,
+            )
+        except KeyboardInterrupt:
+            say("Interrupted. Finished fits are stored; the same command continues the study.")
+            sys.exit(130)
+    print(result)
+    say(f"Wrote the results to {out}")
+
+
+def _items(options: list[str]) -> list[str]:
+    return [item.strip() for option in options for item in option.split(",") if item.strip()]
+
+
+def _number(option: str, text: str, kind: type = float) -> Any:
+    try:
+        return kind(text)
+    except ValueError:
+        wanted = "whole numbers, as in 1,3,6" if kind is int else "a number, or auto"
+        raise ValueError(f"{option} has {text!r}; it takes {wanted}.") from None
+
+
+def _cut(text: str | None) -> str | int | None:
+    """Up to three digits count months; four are a year, and six a month."""
+    if text is None or not text.isdecimal():
+        return text
+    return int(text) if len(text) < 4 else f"{text[:4]}-{text[4:6]}".rstrip("-")

@@ -1,0 +1,107 @@
+"""One fit of a study, and the record of it that JSON can hold."""
+
+import copy
+import hashlib
+import json
+import platform
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from infobottle.information import layerwise_information
+from infobottle.pricing.bottleneck import UnavailableError
+from infobottle.pricing.model import Model
+from infobottle.pricing.panel import Panel
+from infobottle.pricing.static import FamaFrench
+
+Record = dict[str, Any]
+
+_PERMUTATIONS = 3
+#: The linear estimator needs a few more stocks in a month than a layer has units.
+_SPARE_STOCKS = 8
+
+
+class Window(NamedTuple):
+    """The last months of the three parts. Training starts with the panel."""
+
+    train: str
+    validation: str
+    test: str
+
+
+def digest(document: Any) -> str:
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def describe(model: Model) -> dict[str, Any]:
+    """All that decides what a model makes of a panel."""
+    description = {"class": type(model).__name__, **model.settings}
+    if isinstance(model, FamaFrench):
+        description["factor_data"] = digest(model._table.to_csv(lineterminator="\n"))
+    return description
+
+
+def versions() -> dict[str, str]:
+    packages = ("infobottle", "numpy", "scipy", "numba", "pandas", "torch")
+    found = {name: str(import_module(name).__version__) for name in packages}
+    return {"python": platform.python_version(), **found}
+
+
+@dataclass(frozen=True)
+class Job:
+    """Fit ``model``; then score it, or measure its layers on the last ``information`` months."""
+
+    model: Model
+    window: Window
+    information: int | None = None
+
+    @cached_property
+    def key(self) -> str:
+        return digest([describe(self.model), self.window, self.information])
+
+    def run(self, panel: Panel) -> Record:
+        start = time.perf_counter()
+        train, validation, test = panel[: self.window.test].split(*self.window[:2])
+        record: Record = {"key": self.key, "versions": versions()}
+        try:
+            model = copy.deepcopy(self.model).fit(train, validation)
+            record["bottleneck"] = model.bottleneck_
+            if self.information is None:
+                months = model.evaluate(test)
+                record["dates"] = months.index.astype(str).tolist()
+                record["months"] = {
+                    name: [None if np.isnan(value) else value for value in column.tolist()]
+                    for name, column in months.items()
+                }
+            else:
+                parts = {"validation": validation, "test": test[-self.information :]}
+                record["information"] = {name: _information(model, p) for name, p in parts.items()}
+        except UnavailableError as error:
+            record["unavailable"] = str(error)
+        return record | {"seconds": round(time.perf_counter() - start, 3)}
+
+
+def _information(model: Model, panel: Panel) -> Record:
+    """What each layer says about returns, a month at a time: all activations would be large."""
+    dates, results = [], []
+    for t, date in enumerate(panel.months):
+        month = panel[t : t + 1]
+        known = ~np.isnan(month.returns)
+        layers = [layer[known] for layer in model.layers(month)]
+        needed = max(layer.shape[1] for layer in layers) + _SPARE_STOCKS
+        if known.sum() >= needed:
+            returns = month.returns[known].astype(np.float32)
+            results.append(
+                layerwise_information(layers, returns, n_permutations=_PERMUTATIONS, seed=t)
+            )
+            dates.append(str(date))
+    if not results:
+        raise UnavailableError(f"Measuring the layers needs months of at least {needed} stocks.")
+    return {"dates": dates} | {
+        field: np.concatenate([getattr(result, field) for result in results], axis=-1).tolist()
+        for field in ("values", "null", "live_units")
+    }

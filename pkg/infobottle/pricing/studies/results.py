@@ -1,0 +1,214 @@
+"""A finished study: its scores, and the tables and figures made from them."""
+
+import dataclasses
+import io
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from infobottle._checks import require
+from infobottle.layerwise import LayerwiseInformation
+from infobottle.pricing._names import listed
+from infobottle.pricing.bottleneck import UnavailableError
+from infobottle.pricing.saving import write_atomically
+from infobottle.pricing.scores import Scores
+from infobottle.pricing.studies import tables
+from infobottle.pricing.studies.jobs import Record
+from infobottle.pricing.studies.store import TABLES, Store, write_json
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Cell = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study:
+    """The results of `study`. Printing it gives its tables.
+
+    Attributes
+    ----------
+    settings : dict
+        The data's fingerprint, the arguments, the windows in time and each model's settings.
+    fits : dict
+        The record of each fit, by the keys that ``settings`` gives.
+    """
+
+    settings: dict[str, Any]
+    fits: dict[str, Record]
+
+    def __repr__(self) -> str:
+        models, counts = (self.settings["arguments"][name] for name in ("models", "n_factors"))
+        return f"Study({len(models)} models, n_factors={counts}, {len(self.fits)} fits)"
+
+    def __str__(self) -> str:
+        return "\n".join(map(self.to_text, TABLES.values()))
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row for each model and K: every score, its standard error, and ``unavailable``.
+
+        That is the reason why the cell cannot exist, or empty. ``bottleneck`` is the median λ
+        over refits, with 0 for none.
+        """
+        columns = [*tables.HEADINGS, *(f"{name}_se" for name in tables.WITH_ERRORS), "n_months"]
+        cells = self.settings["cells"]
+        index = pd.MultiIndex.from_tuples(map(_label, cells), names=["model", "n_factors"])
+        frame = pd.DataFrame([self._scores(cell) for cell in cells], index, columns, float)
+        return frame.assign(unavailable=[self._reason(cell) for cell in cells])
+
+    @cached_property
+    def months(self) -> pd.DataFrame:
+        """`Model.evaluate`'s monthly sums and portfolio returns, by model, K and date."""
+        cells = [cell for cell in self.settings["cells"] if not self._reason(cell)]
+        parts = {_label(cell): self._months(cell) for cell in cells}
+        if not parts:
+            return pd.DataFrame()
+        # With its levels in the study's own order, pandas counts the index as sorted.
+        levels = [self.settings["arguments"][name] for name in ("models", "n_factors")]
+        return pd.concat(parts, levels=levels, names=["model", "n_factors"])
+
+    @property
+    def versions(self) -> dict[str, list[str]]:
+        """The versions of Python and of each package that made any of the fits."""
+        found = pd.DataFrame([record["versions"] for record in self.fits.values()])
+        return {name: sorted(set(found[name].dropna())) for name in found}
+
+    def table(self, score: str = "total_r2") -> pd.DataFrame:
+        """A column of `scores` as models by K. R² is a fraction; NaN marks a cell without one."""
+        if score not in self.scores:
+            raise ValueError(f"score is {score!r}; choose from {listed(list(self.scores), 20)}.")
+        return self.scores[score].unstack().loc[self.settings["arguments"]["models"]]
+
+    def to_text(self, score: str = "total_r2") -> str:
+        """A table for the terminal, with R² in percent and a note on each empty cell."""
+        return tables.as_text(self._sheet(score))
+
+    def to_latex(self, score: str = "total_r2") -> str:
+        """The same as a LaTeX table, which needs the booktabs package."""
+        return tables.as_latex(self._sheet(score))
+
+    def information(self, part: str = "test") -> LayerwiseInformation:
+        """The numbers behind Figure 1, for ``"validation"`` or ``"test"`` months."""
+        if part not in ("validation", "test"):
+            raise ValueError(f'part is {part!r}; it must be "validation" or "test".')
+        cell = self._figures["information"]
+        if reason := self._reason(cell):
+            raise UnavailableError(reason)
+        stored = self.fits[cell["fits"][0]]["information"][part]
+        depth = len(cell["settings"]["hidden"])
+        return LayerwiseInformation(
+            **{name: np.array(stored[name]) for name in ("values", "null", "live_units")},
+            groups=pd.PeriodIndex(stored["dates"], freq="M").to_numpy(),
+            names=("input", *map(str, range(1, depth + 1)), "β"),
+            method="linear",
+        )
+
+    def figure1(self) -> "Figure":
+        """What each layer of a deep autoencoder says about returns, month by month."""
+        cell = self._figures["information"]
+        reason = self._reason(cell)
+        parts = {part: reason or self.information(part) for part in ("validation", "test")}
+        return _drawing().information_figure(parts)
+
+    def figure2(self) -> "Figure":
+        """Cumulative tangency returns at three depths, without and with the bottleneck."""
+        last = pd.Period(self.settings["windows"][-1]["test"], "M")
+        shown = slice(last - self._figures["n_months"] + 1, last)
+        return _drawing().returns_figure(
+            {
+                (cell["bottleneck"], cell["depth"]): self._reason(cell) or self._months(cell)[shown]
+                for cell in self._figures["returns"]
+            }
+        )
+
+    @property
+    def _figures(self) -> dict[str, Any]:
+        if self.settings["figures"] is None:
+            raise ValueError("This study has no figures; run it with figures=True.")
+        return self.settings["figures"]
+
+    def _reason(self, cell: Cell) -> str:
+        parts = [cell, *(self.fits[key] for key in cell["fits"])]
+        return next((part["unavailable"] for part in parts if "unavailable" in part), "")
+
+    def _months(self, cell: Cell) -> pd.DataFrame:
+        fits = [self.fits[key] for key in cell["fits"]]
+        dates = [date for fit in fits for date in fit["dates"]]
+        columns = {
+            name: [v for fit in fits for v in fit["months"][name]] for name in fits[0]["months"]
+        }
+        return pd.DataFrame(columns, pd.PeriodIndex(dates, freq="M", name="date"), dtype=float)
+
+    def _scores(self, cell: Cell) -> dict[str, Any]:
+        if self._reason(cell):
+            return {}
+        scores = dataclasses.asdict(Scores.from_months(self._months(cell)))
+        errors = {f"{name}_se": value for name, value in scores.pop("standard_errors").items()}
+        penalty = np.median([self.fits[key]["bottleneck"] or 0 for key in cell["fits"]])
+        return scores | errors | {"bottleneck": penalty}
+
+    def _sheet(self, score: str) -> tables.Sheet:
+        if score not in tables.HEADINGS:
+            raise ValueError(f"score is {score!r}; choose from {listed(list(tables.HEADINGS))}.")
+        windows = self.settings["windows"]
+        first = pd.Period(windows[0]["validation"], "M") + 1
+        period = f"{first} to {windows[-1]['test']}" + ", refitted yearly" * (len(windows) > 1)
+        return tables.sheet(score, self.table(score), self.table("unavailable"), period)
+
+    def _write(self, folder: Path) -> None:
+        texts = {"scores.csv": tables.frame_as_csv(self.scores)}
+        texts["months.csv"] = tables.frame_as_csv(self.months)
+        for name, score in TABLES.items():
+            sheet = self._sheet(score)
+            texts |= {f"{name}.csv": tables.as_csv(sheet), f"{name}.tex": tables.as_latex(sheet)}
+        for name, text in texts.items():
+            write_atomically(folder / name, text.encode())
+        write_json(folder / "versions.json", self.versions, indent=1)
+        if self.settings["figures"] is not None:
+            for number, figure in enumerate((self.figure1(), self.figure2()), 1):
+                for kind in ("pdf", "png"):
+                    content = io.BytesIO()
+                    _drawing().save(figure, content, kind)
+                    write_atomically(folder / f"figure{number}.{kind}", content.getvalue())
+
+
+def _label(cell: Cell) -> tuple[str, int]:
+    return cell["model"], cell["n_factors"]
+
+
+def _drawing() -> Any:
+    require("matplotlib", "plot")
+    from infobottle.pricing.studies import figures
+
+    return figures
+
+
+def load_study(folder: str | os.PathLike) -> Study:
+    """Open the folder of a finished study. The panel is not needed.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from infobottle.pricing import simulate, study
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = study(simulate(), models=["IPCA"], n_factors=3, figures=False, out=folder)
+    ...     load_study(folder)
+    Study(1 models, n_factors=[3], 1 fits)
+    """
+    store = Store.open(folder)
+    cells, records = list(store.manifest["cells"]), store.records()
+    if figures := store.manifest["figures"]:
+        cells += [figures["information"], *figures["returns"]]
+    keys = {key for cell in cells for key in cell["fits"]}
+    if lacking := len(keys - set(records)):
+        raise ValueError(
+            f"{store.folder} lacks {lacking} of its {len(keys)} fits. Run the study again, with "
+            "the same data, settings and folder, to finish it."
+        )
+    return Study(store.manifest, records)

@@ -1,0 +1,110 @@
+"""A study's folder: study.json says what it is, and fits/ holds a file for each finished fit."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from infobottle.pricing.saving import write_atomically
+from infobottle.pricing.studies.jobs import Record, digest
+
+FORMAT_VERSION = 1
+MANIFEST = "study.json"
+TABLES = {"table1": "total_r2", "table2": "tangency_sharpe", "held_out": "held_out_r2"}
+#: Every name that a study writes beside its manifest.
+OUTPUTS = (
+    "fits",
+    "scores.csv",
+    "months.csv",
+    "versions.json",
+    *(f"{table}.{kind}" for table in TABLES for kind in ("csv", "tex")),
+    *(f"figure{number}.{kind}" for number in (1, 2) for kind in ("pdf", "png")),
+)
+
+
+def as_stored(document: Any) -> Any:
+    """The document as it comes back from a file."""
+    return json.loads(json.dumps(document, allow_nan=False))
+
+
+class Store:
+    """Each fit's file names the manifest that it was made for, so that none can be mixed in."""
+
+    def __init__(self, folder: Path, manifest: dict[str, Any]) -> None:
+        self.folder, self.manifest, self.identity = folder, manifest, digest(manifest)
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike) -> "Store":
+        path = Path(folder).expanduser() / MANIFEST
+        try:
+            manifest = json.loads(path.read_bytes())
+            version = manifest["infobottle_study"]
+        except (ValueError, KeyError, TypeError):
+            raise ValueError(f"{path} is damaged, or was not written by a study.") from None
+        if version != FORMAT_VERSION:
+            raise ValueError(
+                f"{path} has format version {version!r}, and this infobottle reads only version "
+                f"{FORMAT_VERSION}; upgrade infobottle to open newer studies."
+            )
+        if manifest.pop("checksum", None) != digest(manifest):
+            raise ValueError(f"{path} was edited or is damaged: its checksum differs.")
+        return cls(path.parent, manifest)
+
+    @classmethod
+    def claim(cls, folder: str | os.PathLike, manifest: dict[str, Any]) -> "Store":
+        """Start a study in ``folder``, or take up the same study there."""
+        folder = Path(folder).expanduser()
+        if (folder / MANIFEST).exists():
+            store = cls.open(folder)
+            if store.manifest != manifest:
+                raise ValueError(
+                    f"{folder} holds a study of {_difference(store.manifest, manifest)}. Nothing "
+                    "was changed. Choose another folder, or repeat that study to continue it."
+                )
+        else:
+            if taken := [name for name in OUTPUTS if (folder / name).exists()]:
+                raise ValueError(
+                    f"{folder} already has {taken[0]}, but no {MANIFEST} to say what made it. "
+                    "Choose another folder."
+                )
+            folder.mkdir(parents=True, exist_ok=True)
+            store = cls(folder, manifest)
+            write_json(folder / MANIFEST, manifest | {"checksum": store.identity}, indent=1)
+        (folder / "fits").mkdir(exist_ok=True)
+        return store
+
+    def add(self, record: Record) -> None:
+        document = {"study": self.identity, "checksum": digest(record), "fit": record}
+        write_json(self.folder / "fits" / f"{record['key']}.json", document)
+
+    def records(self) -> dict[str, Record]:
+        """The finished fits by key. A damaged one counts as not yet done."""
+        records = {}
+        for path in sorted(self.folder.glob("fits/*.json")):
+            try:
+                document = json.loads(path.read_bytes())
+                study, record = document["study"], document["fit"]
+                if document["checksum"] != digest(record):
+                    continue
+            except (ValueError, KeyError, TypeError):
+                continue
+            if study != self.identity:
+                raise ValueError(f"{path} comes from other data or settings; move it away.")
+            records[record["key"]] = record
+        return records
+
+
+def write_json(path: Path, document: Any, indent: int | None = None) -> None:
+    write_atomically(path, (json.dumps(document, indent=indent, allow_nan=False) + "\n").encode())
+
+
+def _difference(old: dict[str, Any], new: dict[str, Any]) -> str:
+    for part in ("data", "arguments"):
+        for name, value in new[part].items():
+            if (stored := old[part].get(name)) != value:
+                kind = "other data" if part == "data" else "other settings"
+                return f"{kind}: {name} is {stored!r} there and {value!r} here"
+    for stored, cell in zip(old["cells"], new["cells"], strict=True):
+        if stored != cell:
+            return f"other settings or observed factors for {cell['model']!r}"
+    return "other settings for its figures"

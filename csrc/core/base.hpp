@@ -6,8 +6,11 @@
 
 #ifdef __CUDACC__
 #define IB_SHARED __host__ __device__
+// For a large step with several callers, which nvcc would otherwise copy into each.
+#define IB_STEP __host__ __device__ __noinline__
 #else
 #define IB_SHARED
+#define IB_STEP
 #endif
 #define IB_INLINE inline __attribute__((always_inline))
 

@@ -12,6 +12,7 @@ namespace ib::mi {
 
 // One layer within one group. Neither it nor y is constant, and both are finite.
 struct Cell {
+  Index layer;
   const Columns& x;
   double* values;  // draw i goes to values[i * step]
   Index step;
@@ -27,6 +28,7 @@ struct Group {
   const Columns& y;
 
   Index n() const { return y.n; }
+  Samples layer(Index i) const { return problem.layers[i].from(problem.bounds[index]); }
   Index n_draws() const { return 1 + options.n_permutations; }
   void pair(Index* partner, Index draw) const { pair_rows(partner, n(), options.seed, index, draw); }
 
@@ -66,11 +68,11 @@ void Group::for_each_cell(const Body& body) const {
   const auto cost = [&](Index layer) { return 4.0 + double(problem.layers[layer].width); };
   for_each_balanced(context, problem.n_layers, cost, [&](Index layer) {
     const Index at = layer * problem.n_groups + index, step = problem.n_layers * problem.n_groups;
-    const Columns x(context, problem.layers[layer].from(problem.bounds[index]), n());
+    const Columns x(context, this->layer(layer), n());
     results.live[at] = x.width();
     if (!x.finite) results.status[at] = Status::x_not_finite;
     if (!x.finite || x.width() == 0 || y.width() == 0) return;
-    body(Cell{x, results.values + at, step, results.status[at]});
+    body(Cell{layer, x, results.values + at, step, results.status[at]});
   });
 }
 

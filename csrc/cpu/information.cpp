@@ -39,8 +39,7 @@ Status estimate_group(runtime::Context& context, const Problem& problem, const O
   for (Index layer = 1; layer < problem.n_layers; ++layer) {
     if (live(layer) > live(widest)) widest = layer;
   }
-  const bool repeated =
-      live(widest) > 0 && has_repeated_rows(problem.layers[widest].from(first), y.samples, n);
+  const bool repeated = live(widest) > 0 && has_repeated_rows(group.layer(widest), y.samples, n);
   return repeated ? Status::repeated : Status::ok;
 }
 

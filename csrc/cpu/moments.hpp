@@ -9,7 +9,7 @@ namespace ib {
 
 namespace mi {
 
-// Rows of sums and of targets are padded to this many doubles.
+// Rows of sums are padded to this many doubles.
 constexpr Index kPadding = 8;
 
 // The centred live columns of some samples.
@@ -18,6 +18,7 @@ struct Centred {
   Index width;
   const Index* live;
   const double *gains, *offsets;
+  const Samples* upcoming;  // if not null, its rows are fetched into the cache along the way
 };
 
 }  // namespace mi
@@ -26,7 +27,7 @@ struct Centred {
 IB_PER_ISA(void summarise(const mi::Samples& samples, Index n, double weight, double* out));
 
 // Adds to `sums` the upper triangle of x'x, and from column round_up(x.width, kPadding) on, x't,
-// over rows [first, last). t has `n_targets` columns, and its padding is finite.
+// over rows [first, last). t has `n_targets` columns, and kPadding readable numbers past its end.
 IB_PER_ISA(void add_products(const mi::Centred& x, Matrix<const double> t, Index n_targets,
                              Index first, Index last, Matrix<double> sums));
 

@@ -62,7 +62,8 @@ class NormalScores {
 // [x'x | x't], of which the first part has only its upper triangle.
 class Products {
  public:
-  Products(runtime::Context& context, const Columns& x, Matrix<const double> t, Index n_targets)
+  Products(runtime::Context& context, const Columns& x, Matrix<const double> t, Index n_targets,
+           const Samples* upcoming = nullptr)
       : cross(round_up(x.width(), kPadding)) {
     std::vector<double> gains, offsets;
     for (const Summary& summary : x.summaries) {
@@ -70,7 +71,8 @@ class Products {
       gains.push_back(centre.gain);
       offsets.push_back(centre.offset);
     }
-    const Centred centred{x.samples, x.width(), x.live.data(), gains.data(), offsets.data()};
+    const Centred centred{x.samples,    x.width(),      x.live.data(),
+                          gains.data(), offsets.data(), upcoming};
     const Index stride = cross + round_up(n_targets, kPadding), size = cross * stride;
     const RowChunks chunks(x.n, greater(2 * stride, (1 << 23) / greater(size, Index(1024))));
     const Index rows_a_check = greater(Index(96), (1 << 28) / size);
@@ -134,10 +136,11 @@ class Target {
   void prepare(Index first_draw, Index draws) {
     const Index n = group_.n();
     layout_ = {raw_, features_, draws};
-    const Index stride = round_up(layout_.width(), kPadding);
-    const Matrix<double> t{memory_.reserve(n * stride), stride};
+    // Rows are not padded; the products read past each one's end, and ignore what they find.
+    const Index stride = layout_.width();
+    const Matrix<double> t{memory_.reserve(n * stride + kPadding), stride};
     targets_ = {t.data, stride};
-    std::fill_n(t.data, n * stride, 0.0);
+    std::fill_n(t[n], kPadding, 0.0);
     for (Index row = 0; row < n; ++row) {
       t[row][0] = 1;
       for (Index c = 0; c < raw_; ++c) t[row][1 + c] = columns_[row * width_ + c];
@@ -152,8 +155,9 @@ class Target {
     }
   }
 
-  Status read(const Columns& x, double* values, Index step) const {
-    const Products products(group_.context, x, targets_, layout_.width());
+  Status read(const Columns& x, double* values, Index step,
+              const Samples* upcoming = nullptr) const {
+    const Products products(group_.context, x, targets_, layout_.width(), upcoming);
     const Readout job{x.n,     x.width(), products.sums, products.cross,
                       layout_, {covariance_.data(), width_}};
     return IB_DISPATCH(finish_readout)(job, values, step, group_.context);
@@ -207,7 +211,10 @@ void estimate_readout(const Group& group) {
         const Buffer<double> x = scores->of(group.context, cell.x);
         status = target.read(Columns(group.context, {x.data(), d, d}, n), values, cell.step);
       } else if (!too_wide(d, n)) {
-        status = target.read(cell.x, values, cell.step);
+        // The products leave the memory bus idle, and the next layer's first pass is bound by it.
+        const Samples next = group.layer(lesser(cell.layer + 1, group.problem.n_layers - 1));
+        const bool fetch = next.data != cell.x.samples.data && n * next.width <= (1 << 19);
+        status = target.read(cell.x, values, cell.step, fetch ? &next : nullptr);
       }
       if (draw == 0) cell.status = status;
     });

@@ -7,7 +7,7 @@ namespace {
 
 using Hash = std::uint64_t;
 
-Hash hash_row(const Samples& samples, Index row) {
+IB_INLINE Hash hash_row(const Samples& samples, Index row) {
   Hash hash = 0;
   for (Index column = 0; column < samples.width; ++column) {
     hash += hash_entry(samples.at(row, column), column);
@@ -38,9 +38,9 @@ Tally tally(Index n, const HashOf& hash_of, Hash skip = 0) {
 }  // namespace
 
 bool has_repeated_rows(const Samples& x, const Samples& y, Index n) {
-  // Mostly y has no repeats, which a thousand of its values are enough to show.
+  // Mostly y has no repeats, which a few hundred of its values are enough to show.
   Hash thinning = 1;
-  while (Index(thinning) * 2048 < n && thinning < 0x10000) thinning *= 2;
+  while (Index(thinning) * 512 < n && thinning < 0x10000) thinning *= 2;
   const auto hash_y = [&](Index row) { return hash_row(y, row); };
   const Tally sample = tally(n, hash_y, (thinning - 1) << 48);
   if (sample.distinct > kFewestDistinct && 20 * sample.repeated < sample.distinct) return false;

@@ -7,29 +7,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import infobottle as ib
+from information_samples import KINDS, sample
 from reference import information as reference
 
 pytestmark = pytest.mark.filterwarnings("ignore::infobottle.EstimateWarning")
 
 
-def sample(n, dx, dy, kind="normal", dtype=np.float64, seed=0):
-    rng = np.random.default_rng([seed, n, dx, dy])
-    x, y = rng.normal(size=(n, dx)), rng.normal(size=(n, dy))
-    if kind == "heavy":
-        x, y = rng.standard_cauchy((n, dx)), rng.standard_cauchy((n, dy))
-    y += x[:, :1]
-    if kind == "rounded":
-        x, y = x.round(1), y.round(1)
-    elif kind == "relu":
-        x, y = np.maximum(x - 0.7, 0), np.where(rng.random((n, 1)) < 0.3, 0, y)
-    elif kind == "discrete":
-        x, y = x.round(), np.sign(y)
-    return x.astype(dtype), y.astype(dtype)
-
-
 @pytest.mark.kernel
 @pytest.mark.parametrize("algorithm", [1, 2])
-@pytest.mark.parametrize("kind", ["normal", "heavy", "rounded", "relu", "discrete"])
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     ("n", "dx", "dy", "k", "dtype"),
     [

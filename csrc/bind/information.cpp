@@ -9,10 +9,9 @@
 namespace ib::bind {
 namespace {
 
-// `array` is (n, d), float32 or float64, with adjacent columns: _samples.py sees to it.
+// `array` is (n, d), float32 or float64, and contiguous: _samples.py sees to it.
 mi::Samples samples_of(const py::array& array, bool classes, const Index* order) {
-  const Index stride = array.strides(0) / array.itemsize();
-  return {array.data(), array.shape(1), stride, array.itemsize() == 4, classes, order};
+  return {array.data(), array.shape(1), array.shape(1), array.itemsize() == 4, classes, order};
 }
 
 // Returns values, live and status. With `by_column`, each column of layers[0] is a layer.
@@ -23,11 +22,9 @@ py::tuple layerwise(const std::vector<py::array>& layers, const std::vector<bool
   const Index* rows = order ? order->data() : nullptr;
   std::vector<mi::Samples> sides;
   for (std::size_t i = 0; i < layers.size(); ++i) {
-    mi::Samples side = samples_of(layers[i], classes[i], rows);
-    const Index count = by_column ? std::exchange(side.width, 1) : 1;
-    for (Index column = 0; column < count; ++column) {
-      side.data = static_cast<const char*>(layers[i].data()) + column * layers[i].strides(1);
-      sides.push_back(side);
+    const mi::Samples side = samples_of(layers[i], classes[i], rows);
+    for (Index c = 0; c < (by_column ? side.width : 1); ++c) {
+      sides.push_back(by_column ? side.column(c) : side);
     }
   }
   const Index n_layers = Index(sides.size()), n_groups = bounds.size() - 1;

@@ -2,7 +2,7 @@
 // for the cross-covariance C of the whitened sides, less its mean under independence.
 //
 // Whitening is a pivoted Cholesky elimination, which drops collinear directions as it goes. A Team
-// of threads (rank, size, sync) shares the columns of each step.
+// of threads (rank, size, sync, kAlone) shares the columns of each step.
 #pragma once
 
 #include "core/samples.hpp"
@@ -30,8 +30,8 @@ struct Pivots {
 };
 
 // m = [S | B], where S is a d by d covariance. Row pivots.rows[j] of B becomes the covariance of
-// the j-th whitened direction with B's columns. Returns ln det S over the directions kept, on the
-// scale where `normalised` says that S's diagonal was 1 or else that it is taken to be.
+// the j-th whitened direction with B's columns. If `normalised`, shares are of a variance of 1
+// rather than of S's diagonal, and ln det S over the directions kept is returned.
 template <class Team>
 IB_SHARED double eliminate(const Team& team, Matrix<double> m, Index d, Index width, Pivots& pivots,
                            bool normalised = false) {
@@ -44,24 +44,30 @@ IB_SHARED double eliminate(const Team& team, Matrix<double> m, Index d, Index wi
   double log_det = 0;
   for (pivots.rank = 0; pivots.rank < d; ++pivots.rank) {
     Index p = 0;
-    for (Index i = 1; i < d; ++i) p = pivots.share[i] > pivots.share[p] ? i : p;
-    const double share = pivots.share[p];
+    double share = 0;
+    for (Index i = 0; i < d; ++i) {
+      if (pivots.share[i] > share) share = pivots.share[i], p = i;
+    }
     if (!(share > kCollinear)) break;
     if (normalised) log_det += ::log(share);
     double* __restrict__ row = m[p];
     Index j = 0;
-    for (; j + 4 <= pivots.rank; j += 4) {
+    // A lone thread streams through the rows. One of many keeps its sum in a register.
+    for (; Team::kAlone && j + 4 <= pivots.rank; j += 4) {
       const double *a = m[pivots.rows[j]], *b = m[pivots.rows[j + 1]];
       const double *c = m[pivots.rows[j + 2]], *e = m[pivots.rows[j + 3]];
       const double ap = a[p], bp = b[p], cp = c[p], ep = e[p];
-      for (Index i = team.rank(); i < width; i += team.size()) {
-        row[i] -= (ap * a[i] + bp * b[i]) + (cp * c[i] + ep * e[i]);
-      }
+      for (Index i = 0; i < width; ++i) row[i] -= (ap * a[i] + bp * b[i]) + (cp * c[i] + ep * e[i]);
     }
-    for (; j < pivots.rank; ++j) {
+    for (; Team::kAlone && j < pivots.rank; ++j) {
       const double* a = m[pivots.rows[j]];
       const double ap = a[p];
-      for (Index i = team.rank(); i < width; i += team.size()) row[i] -= ap * a[i];
+      for (Index i = 0; i < width; ++i) row[i] -= ap * a[i];
+    }
+    for (Index i = team.rank(); !Team::kAlone && i < width; i += team.size()) {
+      double sum = 0;
+      for (j = 0; j < pivots.rank; ++j) sum += m[pivots.rows[j]][p] * m[pivots.rows[j]][i];
+      row[i] -= sum;
     }
     const double scale = ::sqrt(pivots.inverse[p] / share);
     team.sync();
@@ -86,7 +92,7 @@ struct TargetLayout {
 };
 
 // Turns sums of products, the upper triangle of [x'x | x't] with t's first column constant, into
-// full covariances (times n). Columns of t from `cross` on repeat their features every draw.
+// full covariances (times n). t starts at column `cross`.
 template <class Team>
 IB_SHARED void centre_products(const Team& team, Matrix<double> m, Index d, Index cross, Index n) {
   for (Index i = 0; i < d; ++i) {

@@ -7,12 +7,27 @@
 
 namespace ib::mi {
 
-// A row's hash is the sum of these. Zeros of either sign hash alike.
-IB_SHARED IB_INLINE std::uint64_t hash_entry(double value, Index column) {
-  std::uint64_t bits;
-  value += 0.0;
-  memcpy(&bits, &value, sizeof bits);
-  return (bits ^ (bits >> 29)) * (0x9e3779b97f4a7c15ULL * std::uint64_t(2 * column + 1));
+// Zeros of either sign hash alike.
+IB_SHARED IB_INLINE std::uint64_t hash_row(const Samples& samples, Index row) {
+  std::uint64_t hash = 0, weight = 0x9e3779b97f4a7c15ULL;
+  for (Index column = 0; column < samples.width; ++column, weight *= 0xd1342543de82ef95ULL) {
+    const double value = samples.at(row, column) + 0.0;
+    std::uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    hash += (bits ^ (bits >> 29)) * weight;
+  }
+  return random_bits(hash, 0);
+}
+
+// Rows are compared in the layer with the most live columns.
+IB_SHARED inline Index widest_layer(const Results& results, Index n_layers, Index n_groups,
+                                    Index group) {
+  const Index* live = results.live + group;
+  Index widest = 0;
+  for (Index i = 1; i < n_layers; ++i) {
+    if (live[i * n_groups] > live[widest * n_groups]) widest = i;
+  }
+  return widest;
 }
 
 // How many different rows there are, and how many of those occur more than once.
@@ -21,6 +36,11 @@ struct Tally {
 };
 
 constexpr Index kFewestDistinct = 24;
+
+// Whether y's values, or a sample of them, leave room for it. Mostly they do not.
+IB_SHARED IB_INLINE bool may_be_repeated(Tally y) {
+  return y.distinct <= kFewestDistinct || 20 * y.repeated >= y.distinct;
+}
 
 // Discrete and rounded data repeat rows too. But they have few different rows, or else rows that
 // share one side often differ in the other.

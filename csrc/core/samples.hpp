@@ -33,6 +33,10 @@ struct Samples {
     }
     return rest;
   }
+  Samples column(Index i) const {
+    return {
+        static_cast<const char*>(data) + i * (single ? 4 : 8), 1, stride, single, classes, order};
+  }
   IB_SHARED IB_INLINE double epsilon() const { return single ? 0x1p-23 : 0x1p-52; }
 };
 
@@ -57,6 +61,21 @@ struct Options {
 };
 
 constexpr Index kMaxNeighbours = 1024;
+
+// Every layer against one y. Group g is rows [bounds[g], bounds[g + 1]) of each.
+struct Problem {
+  const Samples* layers;
+  Index n_layers;
+  Samples y;
+  const Index* bounds;
+  Index n_groups;
+};
+
+struct Results {
+  double* values;  // (1 + n_permutations, n_layers, n_groups); NaN where the status is an error
+  Index* live;     // (n_layers, n_groups): columns that are not constant
+  Status* status;  // (n_layers, n_groups)
+};
 
 // A column's extremes and mean. The mean is not finite if any entry is not.
 struct Summary {

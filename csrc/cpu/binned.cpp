@@ -99,7 +99,9 @@ std::map<Index, Index> sizes_of(const std::vector<Index>& cells, Index n_cells) 
 // The mean of c ln c, for the overlap c of random sets of a and of b rows out of n. The
 // hypergeometric weights are built outward from the mode until they vanish.
 double expected_count_log_count(Index a, Index b, Index n) {
-  const auto rise = [&](Index c) { return double(a - c) * (b - c) / ((c + 1.0) * (n - a - b + c + 1)); };
+  const auto rise = [&](Index c) {
+    return double(a - c) * (b - c) / ((c + 1.0) * (n - a - b + c + 1));
+  };
   const Index low = greater(Index(0), a + b - n), high = lesser(a, b);
   const Index mode = std::clamp(Index((a + 1.0) * (b + 1.0) / (n + 2.0)), low, high);
   double mass = 1, total = count_log_count(mode);

@@ -30,7 +30,9 @@ struct Group {
   Index n() const { return y.n; }
   Samples layer(Index i) const { return problem.layers[i].from(problem.bounds[index]); }
   Index n_draws() const { return 1 + options.n_permutations; }
-  void pair(Index* partner, Index draw) const { pair_rows(partner, n(), options.seed, index, draw); }
+  void pair(Index* partner, Index draw) const {
+    pair_rows(partner, n(), options.seed, index, draw);
+  }
 
   // Settles the layers that are constant or at fault, and calls body(cell) on the others.
   template <class Body>

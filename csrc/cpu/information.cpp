@@ -1,6 +1,7 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "core/repeats.hpp"
 #include "cpu/estimator.hpp"
 
 namespace ib::mi {
@@ -34,12 +35,9 @@ Status estimate_group(runtime::Context& context, const Problem& problem, const O
   (neighbours                         ? estimate_ksg
    : options.method == Method::binned ? estimate_binned
                                       : estimate_readout)(group);
-  Index widest = 0;
-  const auto live = [&](Index layer) { return results.live[layer * problem.n_groups + index]; };
-  for (Index layer = 1; layer < problem.n_layers; ++layer) {
-    if (live(layer) > live(widest)) widest = layer;
-  }
-  const bool repeated = live(widest) > 0 && has_repeated_rows(group.layer(widest), y.samples, n);
+  const Index widest = widest_layer(results, problem.n_layers, problem.n_groups, index);
+  const bool repeated = results.live[widest * problem.n_groups + index] > 0 &&
+                        has_repeated_rows(group.layer(widest), y.samples, n);
   return repeated ? Status::repeated : Status::ok;
 }
 

@@ -18,7 +18,8 @@ double normal_quantile(double p) {
   const double z = (2.515517 + t * (0.802853 + t * 0.010328)) /
                        (1 + t * (1.432788 + t * (0.189269 + t * 0.001308))) -
                    t;
-  const double u = (p - 0.5 * std::erfc(-z * M_SQRT1_2)) * std::sqrt(2 * M_PI) * std::exp(z * z / 2);
+  const double u =
+      (p - 0.5 * std::erfc(-z * M_SQRT1_2)) * std::sqrt(2 * M_PI) * std::exp(z * z / 2);
   return z + u * (1 + u * (z / 2 + u * ((1 + 2 * z * z) / 6 + u * z * (7 + 6 * z * z) / 24)));
 }
 
@@ -158,8 +159,8 @@ class Target {
   Status read(const Columns& x, double* values, Index step,
               const Samples* upcoming = nullptr) const {
     const Products products(group_.context, x, targets_, layout_.width(), upcoming);
-    const Readout job{x.n,     x.width(), products.sums, products.cross,
-                      layout_, {covariance_.data(), width_}};
+    const Readout job{
+        x.n, x.width(), products.sums, products.cross, layout_, {covariance_.data(), width_}};
     return IB_DISPATCH(finish_readout)(job, values, step, group_.context);
   }
 

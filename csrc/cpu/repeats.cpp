@@ -7,14 +7,6 @@ namespace {
 
 using Hash = std::uint64_t;
 
-IB_INLINE Hash hash_row(const Samples& samples, Index row) {
-  Hash hash = 0;
-  for (Index column = 0; column < samples.width; ++column) {
-    hash += hash_entry(samples.at(row, column), column);
-  }
-  return random_bits(hash, 0);
-}
-
 // Counts the rows whose hash has no bit of `skip`, with open addressing. Bit 0 marks a slot as
 // taken and bit 1 as seen twice.
 template <class HashOf>
@@ -38,12 +30,11 @@ Tally tally(Index n, const HashOf& hash_of, Hash skip = 0) {
 }  // namespace
 
 bool has_repeated_rows(const Samples& x, const Samples& y, Index n) {
-  // Mostly y has no repeats, which a few hundred of its values are enough to show.
+  // A few hundred of y's values, picked by their hash, are enough for the first test.
   Hash thinning = 1;
   while (Index(thinning) * 512 < n && thinning < 0x10000) thinning *= 2;
   const auto hash_y = [&](Index row) { return hash_row(y, row); };
-  const Tally sample = tally(n, hash_y, (thinning - 1) << 48);
-  if (sample.distinct > kFewestDistinct && 20 * sample.repeated < sample.distinct) return false;
+  if (!may_be_repeated(tally(n, hash_y, (thinning - 1) << 48))) return false;
 
   runtime::Buffer<Hash> hash_x(n);
   const Tally in_x = tally(n, [&](Index row) { return hash_x[row] = hash_row(x, row); });

@@ -144,6 +144,37 @@ def _report(
         raise _too_few_rows(options, found.groups, group, detail)
 
 
+def _run_on_gpu(
+    device: Device,
+    sides: list[Side],
+    target: Side,
+    groups: Groups,
+    options: Options,
+    by_column: bool,
+) -> tuple[Array, Array, NDArray[np.int8]]:
+    """Only the statuses, a byte an estimate, come to the host."""
+    if options.method == "linear":
+        # The covariance of a hopelessly wide layer could exhaust the memory before it is refused.
+        sizes = np.diff(groups.bounds)
+        for side in [target] if by_column else [*sides, target]:
+            if (width := side.values.shape[1]) > max(sizes.min(), 1024):
+                detail = f"{side.name} ({width:,} columns)"
+                raise _too_few_rows(options, groups, int(sizes.argmin()), detail)
+    shape = sides[0].values.shape[1] if by_column else len(sides), len(groups.bounds) - 1
+    values = device.empty((1 + options.n_permutations, *shape), np.float64)
+    live, status = device.empty(shape, np.int64), device.empty(shape, np.int8)
+    arguments = (
+        *(values, live, status, [device.export(side.values) for side in sides]),
+        *(target.values, target.n_classes > 0, groups.bounds.tolist()),
+        None if groups.order is None else device.upload(groups.order),
+        by_column,
+        *options.native(),
+    )
+    workspace = device.empty(device.call("layerwise_information", None, *arguments), np.uint8)
+    device.call("layerwise_information", workspace, *arguments)
+    return values, live, device.download(status)
+
+
 def estimate(
     named: dict[str, Any],
     y: Any,
@@ -166,17 +197,20 @@ def estimate(
         if sizes[smallest := int(sizes.argmin())] <= (options.k if options.by_neighbours else 1):
             raise _too_few_rows(options, groups, smallest)
 
-        values, live, status = _native.layerwise_information(
-            [side.values for side in sides],
-            [side.n_classes > 0 for side in sides],
-            target.values,
-            target.n_classes > 0,
-            groups.bounds,
-            groups.order,
-            by_column,
-            *options.native(),
-            n_threads,
-        )
+        if device:
+            values, live, status = _run_on_gpu(device, sides, target, groups, options, by_column)
+        else:
+            values, live, status = _native.layerwise_information(
+                [side.values for side in sides],
+                [side.n_classes > 0 for side in sides],
+                target.values,
+                target.n_classes > 0,
+                groups.bounds,
+                groups.order,
+                by_column,
+                *options.native(),
+                n_threads,
+            )
         single = all(side.values.itemsize == 4 for side in sides)
         found = Estimates(values, live, groups, single, next(iter(named.values())), device)
         if np.count_nonzero(status):

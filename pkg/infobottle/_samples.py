@@ -116,33 +116,31 @@ def _holds_classes(name: str, value: Any) -> tuple[bool, Any]:
     return False, array
 
 
-def _read_classes(name: str, value: Any) -> Side:
-    if len(shape := np.shape(value)) > 1 and shape[1:] != (1,):
+def _read_classes(name: str, value: Any, device: Device | None) -> Side:
+    if len(shape := tuple(np.shape(value))) > 1 and shape[1:] != (1,):
         raise ValueError(
             f"{name} has shape {shape} and holds text or categories. Class labels must be a "
             "single column; pass only numbers otherwise."
         )
-    labels, codes = _factorize(name, value)
+    labels, codes = _factorize(name, on_host(value))
     if len(labels) > max(2, len(codes) // 2):
         raise ValueError(
             f"{name} has {len(labels):,} classes in {len(codes):,} rows, too many to learn from. "
             "If these are numbers, pass them as numbers."
         )
-    return Side(name, codes.astype(np.float64)[:, None], len(labels))
+    values = codes.astype(np.float64)[:, None]
+    return Side(name, device.upload(values) if device else values, len(labels))
 
 
 def read_side(name: str, value: Any, device: Device | None = None, classes: bool = False) -> Side:
     """Convert samples, copying only what the kernels cannot read in place."""
-    if device:
-        array = device.floats(name, value)
-    else:
-        if type(value) is not np.ndarray and hasattr(value, "toarray"):
-            value = value.toarray()
-        if not classes:
-            classes, value = _holds_classes(name, value)
-        if classes:
-            return _read_classes(name, value)
-        array = to_floats(name, value)
+    if hasattr(value, "toarray"):
+        value = value.toarray()
+    if not (device or classes):
+        classes, value = _holds_classes(name, value)
+    if classes:
+        return _read_classes(name, value, device)
+    array = device.floats(name, value) if device else to_floats(name, value)
     if array.ndim not in (1, 2):
         raise ValueError(f"{name} has shape {tuple(array.shape)}; it must be (n,) or (n, d).")
     if array.ndim == 2 and array.shape[1] == 0:

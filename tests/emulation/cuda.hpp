@@ -55,7 +55,12 @@ enum cudaDeviceAttr {
   cudaDevAttrMultiProcessorCount = 3,
   cudaDevAttrMaxSharedMemoryPerBlockOptin = 99 << 10,
 };
-enum { cudaFuncAttributeMaxDynamicSharedMemorySize, cudaLaunchAttributeCooperative };
+enum {
+  cudaFuncAttributeMaxDynamicSharedMemorySize,
+  cudaLaunchAttributeCooperative,
+  cudaStreamNonBlocking,
+  cudaMemcpyDefault,
+};
 using cudaStream_t = void*;
 
 struct cudaLaunchAttribute {
@@ -143,6 +148,17 @@ template <class Kernel>
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel, int, std::size_t) {
   return *blocks = 1, cudaSuccess;
 }
+inline cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
+  return *free = *total = std::size_t(1) << 30, cudaSuccess;
+}
+// A launch returns when its kernel has ended, so streams are always idle.
+inline cudaError_t cudaStreamCreateWithFlags(cudaStream_t*, int) { return cudaSuccess; }
+inline cudaError_t cudaStreamQuery(cudaStream_t) { return cudaSuccess; }
+inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
+inline cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
+inline cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size, int, cudaStream_t) {
+  return std::memcpy(to, from, size), cudaSuccess;
+}
 inline cudaError_t cudaMemsetAsync(void* data, int byte, std::size_t size, cudaStream_t) {
   if (size) std::memset(data, byte, size);
   return cudaSuccess;
@@ -201,6 +217,10 @@ T atomicMin(T* address, U value) {
 template <class T, class U>
 T atomicMax(T* address, U value) {
   return emulation::atomically(address, [=](T old) { return std::max(old, T(value)); });
+}
+template <class T>
+T atomicCAS(T* address, T expected, T value) {
+  return emulation::atomically(address, [=](T old) { return old == expected ? value : old; });
 }
 template <class T, class U>
 T atomicOr(T* address, U value) {

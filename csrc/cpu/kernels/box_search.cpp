@@ -389,9 +389,9 @@ void find_nearest(const BoxView& tree, Index node, Index n_nearest, double* dist
   const bool plain = n_nearest == 4 && !positions;
   (tree.width == 2   ? nearest_finder<2>(plain)
    : tree.width == 3 ? nearest_finder<3>(plain)
-   : tree.width == 4 ? nearest_finder<4>(plain)
-                     : nearest_finder<0>(plain))(tree, node, n_nearest, distances, positions,
-                                                 context);
+   : tree.width == 4
+       ? nearest_finder<4>(plain)
+       : nearest_finder<0>(plain))(tree, node, n_nearest, distances, positions, context);
 }
 
 void count_within(const BoxView& tree, Index node, const double* radii, Index* counts,

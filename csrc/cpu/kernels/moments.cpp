@@ -118,6 +118,7 @@ void add_strip(Matrix<const double> a, Matrix<const double> b, Index columns, In
 
 // Its barriers are where a long elimination can be stopped.
 struct LoneThread {
+  static constexpr bool kAlone = true;
   runtime::Context* context;
 
   static constexpr Index rank() { return 0; }

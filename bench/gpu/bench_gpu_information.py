@@ -1,0 +1,122 @@
+"""Mutual information on the GPU."""
+
+import pytest
+
+import infobottle as ib
+
+torch = pytest.importorskip("torch")
+digamma = torch.special.digamma
+
+
+def sample(n_groups, n, widths, dtype):
+    generator = torch.Generator("cuda").manual_seed(0)
+
+    def normal(width):
+        return torch.randn(n_groups * n, width, generator=generator, device="cuda", dtype=dtype)
+
+    layers = [normal(width) for width in widths]
+    return layers, layers[0][:, :1] + normal(1), torch.arange(n_groups).repeat_interleave(n).numpy()
+
+
+def distances(a, b):
+    """cdist is the faster in many dimensions, and broadcasting in few."""
+    if a.shape[1] > 8:
+        return torch.cdist(a, b, p=torch.inf)
+    found = (a[:, :1] - b[:, 0]).abs_()
+    for column in range(1, a.shape[1]):
+        torch.maximum(found, (a[:, column, None] - b[:, column]).abs_(), out=found)
+    return found
+
+
+def running_distances(a, b):
+    return (a[:, None] - b).abs_().amax(2)
+
+
+def torch_ksg(x, y, distances=distances, k=3):
+    n, x, y = len(x), x / x.std(0), y / y.std(0)
+    total = 0
+    step = max(1, 2**30 // (n * x.shape[1]))
+    for first in range(0, n, step):
+        in_x, in_y = (distances(v[first : first + step], v) for v in (x, y))
+        radius = torch.maximum(in_x, in_y).topk(k + 1, largest=False).values[:, -1:]
+        total += sum(digamma((d < radius).sum(1).double()).sum() for d in (in_x, in_y))
+    return digamma(torch.tensor([n, k], dtype=torch.float64)).sum().item() - total / n
+
+
+@pytest.mark.parametrize(
+    ("n_groups", "n", "d", "dtype", "target"),
+    [
+        (400, 5000, 32, "float32", 100),
+        (40, 5000, 32, "float64", 1),
+        (100, 5000, 6, "float32", 1),
+        (100, 5000, 1, "float32", 1),
+        (1, 100_000, 1, "float32", 1),
+        (1, 2000, 128, "float32", 1),
+        (1, 500, 2, "float64", 1),
+    ],
+)
+def test_ksg(compare, n_groups, n, d, dtype, target):
+    (x,), y, groups = sample(n_groups, n, [d], getattr(torch, dtype))
+
+    def loop(distances):
+        pairs = zip(x.split(n), y.split(n), strict=True)
+        return torch.stack([torch_ksg(*pair, distances) for pair in pairs])
+
+    baselines = {"PyTorch, broadcasting": lambda: loop(running_distances)}
+    if d > 8:
+        baselines["PyTorch, cdist"] = lambda: loop(distances)
+    compare(
+        f"KSG, {n_groups} groups of n = {n:,}, d = {d}, {dtype}",
+        lambda: ib.mutual_information(x, y, groups=groups),
+        baselines if d > 8 else {"PyTorch": lambda: loop(distances)},
+        error=lambda ours, theirs: (ours - theirs).abs().max(),
+        target=target,
+    )
+
+
+def torch_linear(layers, y, n_groups):
+    """Batched over groups, which needs them equal in size, free of ties and of full rank."""
+
+    def whitener(centred):
+        return torch.linalg.cholesky_ex((centred.mT @ centred).double()).L
+
+    y = y.view(n_groups, -1)
+    n = y.shape[1]
+    ladder = torch.linspace(-1, 1, n, device="cuda", dtype=y.dtype).expand_as(y)
+    ranks = torch.empty_like(y).scatter_(1, y.argsort(1), ladder)
+    target = torch.stack([ranks, ranks * ranks], 2)
+    target = target - target.mean(1, keepdim=True)
+    target = target / target.norm(dim=1, keepdim=True)
+    j = torch.tensor([1.0, 2.0], dtype=torch.float64)
+    values = []
+    for x in layers:
+        x = x.view(n_groups, n, -1)
+        x = x - x.mean(1, keepdim=True)
+        cross = torch.linalg.solve_triangular(whitener(x), (x.mT @ target).double(), upper=False)
+        left = torch.eye(2, device="cuda") - cross.mT @ cross
+        bias = (digamma((n - j) / 2) - digamma((n - x.shape[2] - j) / 2)).sum().item()
+        values.append(-0.5 * ((left[:, 0, 0] * left[:, 1, 1] - left[:, 0, 1] ** 2).log() + bias))
+    return torch.stack(values)
+
+
+@pytest.mark.parametrize(
+    ("n_groups", "n", "widths", "dtype"),
+    [
+        (400, 3000, [32] * 10, "float32"),
+        (400, 3000, [32] * 10, "float64"),
+        (60, 200, [50, 32, 16, 6], "float32"),
+        (1, 1_000_000, [32], "float32"),
+        (1, 20_000, [512], "float32"),
+    ],
+)
+def test_linear(compare, n_groups, n, widths, dtype):
+    layers, y, groups = sample(n_groups, n, widths, getattr(torch, dtype))
+    groups = groups if n_groups > 1 else None
+    compare(
+        f"linear, {n_groups} groups of {n:,} by {len(widths)} layers ≤ {max(widths)}, {dtype}",
+        lambda: ib.layerwise_information(layers, y, groups=groups).values,
+        {"PyTorch, batched": lambda: torch_linear(layers, y, n_groups)},
+        error=lambda ours, theirs: (ours - theirs).abs().max(),
+        target=1,
+        n_bytes=sum(layer.nbytes for layer in layers),
+    )

@@ -7,6 +7,7 @@
 // A Team has size() threads in groups() groups of kLanes. A thread's Value holds kWidth stocks.
 //   width(n)                     the columns that it works on, for a chunk of n stocks
 //   fetch(from, to, rows)        starts to bring rows near, and says where they will be after sync
+//   staging(scratch, final)      which of the two should take a product that ends up in `final`
 //   add(total, value)            adds a value's sum over the group
 //   product(w, rows, depth, x, out, width)          out = w x
 //   add_outer(x, rows, y, columns, total, width)    total += x y'
@@ -14,6 +15,16 @@
 
 #include "core/elimination.hpp"
 #include "core/network.hpp"
+
+// A group's loop over the chunk's stocks.
+#ifdef __CUDACC__
+#define IB_UNROLL _Pragma("unroll")
+#else
+#define IB_UNROLL _Pragma("GCC unroll 4")
+#endif
+#define IB_EACH_COLUMN(n)                                                      \
+  IB_UNROLL for (int done = 0, n = team_.lane() * Team::kWidth; done < width_; \
+                 done += Team::kLanes * Team::kWidth, n += Team::kLanes * Team::kWidth)
 
 namespace ib::network {
 
@@ -27,7 +38,6 @@ class Pass {
   using Value = typename Team::Value;
   using Tile = Matrix<float>;
   using View = Matrix<const float>;
-  static constexpr int kStep = Team::kLanes * Team::kWidth;
 
  public:
   IB_SHARED IB_INLINE Pass(const Team& team, const Job& job, const Slice& slice, int layer)
@@ -87,7 +97,6 @@ class Pass {
   IB_SHARED IB_INLINE const float* portfolios() const {
     return job_.portfolios + *job_.month * shape_.n_portfolios;
   }
-  IB_SHARED IB_INLINE int first_column() const { return team_.lane() * Team::kWidth; }
 
   IB_SHARED IB_INLINE float total(int offset) const { return slice_.total(shape_, offset); }
 
@@ -118,7 +127,7 @@ class Pass {
     const float* biases = parameters_ + shape_.biases[layer_ - 1];
     for (int u = team_.group(); u < n_in_; u += team_.groups()) {
       const float mean = norms[0][u], scale = norms[1][u] * biases[n_in_ + u], bias = biases[u];
-      for (int n = first_column(); n < width_; n += kStep) {
+      IB_EACH_COLUMN(n) {
         const Value value = (Team::load(raw_[u] + n) - mean) * scale + bias;
         Team::store(active[u] + n, value > 0 ? value : Value{});
       }
@@ -129,24 +138,24 @@ class Pass {
   }
 
   IB_SHARED IB_INLINE void copy(const float* from, float* to) const {
-    for (int n = first_column(); n < width_; n += kStep) Team::store(to + n, Team::load(from + n));
+    IB_EACH_COLUMN(n) Team::store(to + n, Team::load(from + n));
   }
 
-  IB_SHARED IB_INLINE Tile apply_layer() {
+  IB_SHARED IB_INLINE void apply_layer(Tile out) {
     read_input();
     const Weights weights{parameters_ + shape_.weights[layer_], 1, shape_.outputs[layer_]};
-    team_.product(weights, n_out_, n_in_, input_, tile(at_.out), width_);
+    team_.product(weights, n_out_, n_in_, input_, out, width_);
     team_.sync();
-    return tile(at_.out);
   }
 
   IB_SHARED IB_INLINE void forward() {
     const int first = shape_.first_unit[layer_];
-    const Tile out = apply_layer(), kept = stored(first);
+    const Tile kept = stored(first), out = Team::staging(tile(at_.out), kept);
+    apply_layer(out);
     const float* present = data(kPresent);
     for (int u = team_.group(); u < n_out_; u += team_.groups()) {
       Value sum{}, squares{};
-      for (int n = first_column(); n < width_; n += kStep) {
+      IB_EACH_COLUMN(n) {
         const Value value = Team::load(out[u] + n) * Team::load(present + n);
         Team::store(kept[u] + n, value);
         sum += value;
@@ -159,13 +168,13 @@ class Pass {
 
   // Rows: the loadings' means, then their log variances if there is a bottleneck.
   IB_SHARED IB_INLINE Tile apply_head() {
-    const Tile out = apply_layer();
+    const Tile kept = shape_.n_portfolios ? tile(at_.out) : stored(shape_.first_unit[layer_]);
+    const Tile out = Team::staging(tile(at_.out), kept);
+    apply_layer(out);
     for (int u = team_.group(); u < n_out_; u += team_.groups()) {
       const float bias = parameters_[shape_.biases[layer_] + u];
-      for (int n = first_column(); n < width_; n += kStep) {
-        Team::store(out[u] + n, Team::load(out[u] + n) + bias);
-      }
-      if (!shape_.n_portfolios) copy(out[u], stored(shape_.first_unit[layer_])[u]);
+      IB_EACH_COLUMN(n) { Team::store(out[u] + n, Team::load(out[u] + n) + bias); }
+      if (out.data != kept.data) copy(out[u], kept[u]);
     }
     team_.sync();
     return out;
@@ -181,7 +190,7 @@ class Pass {
     const float *known = data(kKnown), *returns = data(kReturn);
     for (int k = team_.group(); k < k_; k += team_.groups()) {
       Value projection{}, variances{};
-      for (int n = first_column(); n < width_; n += kStep) {
+      IB_EACH_COLUMN(n) {
         const Value mean = Team::load(head[k] + n), mask = Team::load(known + n);
         Team::store(masked[k] + n, mean * mask);
         projection += mean * Team::load(returns + n);
@@ -260,7 +269,7 @@ class Pass {
     for (int k = team_.group(); k < k_; k += team_.groups()) {
       const float factor = factors()[k], precision = factor * factor + bottleneck;
       Value loss{}, bias_slope{}, factor_slope{};
-      for (int n = first_column(); n < width_; n += kStep) {
+      IB_EACH_COLUMN(n) {
         const Value mean = Team::load(head[k] + n), error = Team::load(residuals + n);
         const Value pull = bottleneck * mean * Team::load(known + n), slope = pull - factor * error;
         Team::store(slopes[k] + n, slope);
@@ -272,7 +281,7 @@ class Pass {
       team_.add(record_ + shape_.biases[layer_] + k, bias_slope);
       if (bottleneck > 0) {
         bias_slope = Value{};
-        for (int n = first_column(); n < width_; n += kStep) {
+        IB_EACH_COLUMN(n) {
           const Value logarithm = Team::load(head[k_ + k] + n), mask = Team::load(known + n);
           const Value spread = mask * variance(logarithm);
           const Value twice = spread * precision - bottleneck * mask;
@@ -300,7 +309,7 @@ class Pass {
     for (int u = team_.group(); u < n_out_; u += team_.groups()) {
       const float scale = norms[1][u] * parameters_[shape_.biases[layer_] + n_out_ + u];
       const float mean = norms[0][u], shift = norms[2][u], tilt = norms[1][u] * norms[3][u];
-      for (int n = first_column(); n < width_; n += kStep) {
+      IB_EACH_COLUMN(n) {
         const Value slope =
             Team::load(later[u] + n) - shift - (Team::load(own[u] + n) - mean) * tilt;
         Team::store(slopes[u] + n, slope * scale * Team::load(present + n));
@@ -315,13 +324,14 @@ class Pass {
     const int stride = shape_.outputs[layer_], offset = shape_.weights[layer_];
     team_.add_outer(input_, n_in_, slopes, n_out_, {record_ + offset, stride}, width_);
     if (!layer_) return;
-    const Tile earlier = tile(at_.spare), kept = stored(shape_.slope_row()), norms = input_norms();
+    const Tile kept = stored(shape_.slope_row()), norms = input_norms();
+    const Tile earlier = Team::staging(tile(at_.spare), kept);
     team_.product({parameters_ + offset, stride, 1}, n_in_, n_out_, slopes, earlier, width_);
     team_.sync();
     for (int u = team_.group(); u < n_in_; u += team_.groups()) {
       const float mean = norms[0][u];
       Value bias_slope{}, scale_slope{};
-      for (int n = first_column(); n < width_; n += kStep) {
+      IB_EACH_COLUMN(n) {
         const Value passed = Team::load(earlier[u] + n);
         const Value slope = Team::load(input_[u] + n) > 0 ? passed : Value{};
         Team::store(kept[u] + n, slope);
@@ -366,7 +376,7 @@ class Pass {
     team_.sync();
     if (team_.group() == 0) {
       Value sum{};
-      for (int n = first_column(); n < width_; n += kStep) sum += Team::load(errors + n);
+      IB_EACH_COLUMN(n) sum += Team::load(errors + n);
       team_.add(record_ + shape_.losses, sum);
     }
     for (int k = team_.group(); job_.activations && k < k_; k += team_.groups()) {
@@ -374,7 +384,7 @@ class Pass {
     }
     for (int k = team_.group(); job_.summary && k < k_; k += team_.groups()) {
       Value squares{}, variances{};
-      for (int n = first_column(); n < width_; n += kStep) {
+      IB_EACH_COLUMN(n) {
         const Value mean = Team::load(head[k] + n), mask = Team::load(data(kKnown) + n);
         squares += mask * mean * mean;
         if (bottleneck_ > 0) variances += mask * variance(Team::load(head[k_ + k] + n));

@@ -16,10 +16,7 @@ using namespace network;
 
 constexpr int kThreads = 256;
 // Longer slices share out the fixed cost of a block; shorter ones fill the GPU with few models.
-#ifndef IB_SLICE_WAVES
-#define IB_SLICE_WAVES 4
-#endif
-constexpr Index kBlocksPerMultiprocessor = IB_SLICE_WAVES, kMaxSliceChunks = 8, kMaxSlices = 64;
+constexpr Index kBlocksPerMultiprocessor = 4, kMaxSliceChunks = 8, kMaxSlices = 64;
 
 __device__ __forceinline__ float4 load4(const float* from) {
   return *reinterpret_cast<const float4*>(from);
@@ -41,6 +38,8 @@ struct Block {
   __device__ static float load(const float* from) { return *from; }
   __device__ static void store(float* to, float value) { *to = value; }
   __device__ static float exp(float value) { return expf(value); }
+
+  __device__ static Matrix<float> staging(Matrix<float> scratch, Matrix<float>) { return scratch; }
 
   __device__ static void sync() {
     if constexpr (kShared) await_copies<0>();

@@ -71,6 +71,8 @@ class Team {
   IB_INLINE static Value load(const float* from) { return IB_ISA::load(from); }
   IB_INLINE static void store(float* to, Value value) { IB_ISA::store(to, value); }
   IB_INLINE static Value exp(Value value) { return IB_ISA::exp(value); }
+  // Stores that miss the cache cost nothing while a product runs.
+  static Matrix<float> staging(Matrix<float>, Matrix<float> destination) { return destination; }
   static Matrix<const float> fetch(Matrix<const float> from, Matrix<float>, int) { return from; }
 
   IB_INLINE static void add(float* total, Value value) {

@@ -32,7 +32,8 @@ class FactorMoments:
         Directions in which the factors never varied get no weight.
         """
         variances = self.scatter.diagonal(axis1=1, axis2=2)
-        scale = _reciprocal(np.sqrt(variances), active & (variances > 0))
+        rounding = _RANK_TOLERANCE * self.count * self.mean**2
+        scale = _reciprocal(np.sqrt(variances), active & (variances > rounding))
         values, vectors = np.linalg.eigh(self.scatter * scale[:, :, None] * scale[:, None, :])
         means = ((self.mean * scale)[:, None, :] @ vectors)[:, 0]
         rotated = means * _reciprocal(values, values > _RANK_TOLERANCE)

@@ -288,4 +288,9 @@ def _select_factors(factors: pd.DataFrame, k: int) -> pd.DataFrame:
         values = chosen.to_numpy(float, copy=True, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise ValueError(f"factors must hold numbers: {error}") from None
+    sizes = np.abs(values[np.isfinite(values)])
+    if sizes.size and np.median(sizes) > 0.5:
+        raise ValueError(
+            f"factors are in percent (their median size is {np.median(sizes):.3g}); divide by 100."
+        )
     return pd.DataFrame(values, months, [str(name) for name in chosen.columns])

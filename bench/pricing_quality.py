@@ -1,0 +1,127 @@
+"""The pricing models' quality checks, each figure beside its target.
+
+    python bench/pricing_quality.py ipca networks bottleneck
+    python bench/pricing_quality.py real --panel us_panel.parquet
+
+The published values are Table 6 of Gu, Kelly and Xiu (2021).
+examples/us_stocks.py builds the real panel.
+"""
+
+import argparse
+import sys
+
+import numpy as np
+
+from infobottle import pricing
+
+PUBLISHED_IPCA = {
+    "linear": {1: 18.6, 3: 40.7, 6: 41.7},
+    "nonlinear": {1: 11.0, 3: 11.9, 6: 13.1},
+}
+#: On the real panel, from both the ipca and the ml4t-models packages.
+PEERS_IPCA = {1: 14.05, 3: 15.12, 6: 15.59, 12: 16.05}
+
+
+def check(name, value, low=-np.inf, high=np.inf):
+    target = f"{low:.2f} to {high:.2f}".replace("-inf to", "at most").replace("to inf", "or more")
+    return name, value, target, bool(low <= value <= high)
+
+
+def draws(kind, count):
+    return (pricing.simulate(kind, seed=seed).split(60, 120) for seed in range(count))
+
+
+def true_r2(test):
+    return 100 * (1 - np.sum((test.returns - test.true_fitted) ** 2) / np.sum(test.returns**2))
+
+
+def total_r2(model, train, validation, test):
+    return 100 * model.fit(train, validation).score(test).total_r2
+
+
+def ipca(n_draws=40, **_):
+    for kind, published in PUBLISHED_IPCA.items():
+        models = [pricing.IPCA(k, constant=False) for k in published]
+        r2 = [[total_r2(model, *parts) for model in models] for parts in draws(kind, n_draws)]
+        for (k, expected), value in zip(published.items(), np.mean(r2, axis=0), strict=True):
+            yield check(f"IPCA, {kind}, K = {k}: total R²", value, expected - 1.5, expected + 1.5)
+
+
+def networks(n_draws=20, n_seeds=10, device="cpu", **_):
+    for model, kind, margin in (
+        (pricing.Autoencoder(3, n_seeds=n_seeds, device=device), "linear", 1.5),
+        (pricing.NeuralIPCA(3, n_seeds=n_seeds, device=device), "nonlinear", 4),
+    ):
+        r2 = [(total_r2(model, *parts), true_r2(parts[2])) for parts in draws(kind, n_draws)]
+        value, truth = np.mean(r2, axis=0)
+        name = f"{type(model).__name__}, {kind}, K = 3: total R² (true model {truth:.2f})"
+        yield check(name, value, truth - margin, truth + margin)
+
+
+def bottleneck(n_draws=10, n_seeds=10, device="cpu", **_):
+    models = [
+        pricing.NeuralIPCA(k, bottleneck=value, n_seeds=n_seeds, device=device)
+        for k, value in ((3, None), (24, None), (24, "auto"))
+    ]
+    for kind in "linear", "nonlinear":
+        scores = [
+            [m.fit(*parts[:2]).score(parts[2]) for m in models] for parts in draws(kind, n_draws)
+        ]
+        figures = [
+            [(100 * s.held_out_r2, s.tangency_sharpe, s.n_active) for s in row] for row in scores
+        ]
+        (few, many, r2), (few_sharpe, _, sharpe), (*_, active) = np.mean(figures, axis=0).T
+        name = f'NeuralIPCA, {kind}, K = 24, "auto":'
+        yield check(f"{name} active factors", active, high=6)
+        yield check(f"{name} held-out R² (K = 3: {few:.2f})", r2, few - 0.5)
+        yield check(f"{name} held-out R² (no bottleneck: {many:.2f})", r2, many + 2)
+        yield check(f"{name} Sharpe ratio (K = 3: {few_sharpe:.2f})", sharpe, 0.9 * few_sharpe)
+
+
+def real(panel, n_seeds=10, device="cpu", **_):
+    parts = pricing.read_panel(panel, timing="lagged").split("2015-12", "2016-12")
+    linear = {k: total_r2(pricing.IPCA(k), *parts) for k in PEERS_IPCA}
+    for k, expected in PEERS_IPCA.items():
+        yield check(f"IPCA, K = {k}: total R²", linear[k], expected - 0.05, expected + 0.05)
+    model = pricing.Autoencoder(6, bottleneck=1e-4, n_seeds=n_seeds, device=device)
+    yield check("Autoencoder, K = 6, λ = 1e-4: total R²", total_r2(model, *parts), 15.3)
+    model = pricing.NeuralIPCA(6, n_seeds=n_seeds, device=device)
+    yield check("NeuralIPCA, K = 6: total R²", total_r2(model, *parts), linear[6] + 0.5)
+    for kind in pricing.IPCA, pricing.Autoencoder, pricing.NeuralIPCA:
+        options = {} if kind is pricing.IPCA else {"n_seeds": n_seeds, "device": device}
+        for k in (k for k in (1, 3, 6, 12, 24) if options or k <= len(parts[0].names)):
+            plain, auto = (
+                100
+                * kind(k, bottleneck=value, **options).fit(*parts[:2]).score(parts[2]).held_out_r2
+                for value in (None, "auto")
+            )
+            name = f'{kind.__name__}, K = {k}, "auto": held-out R² (no bottleneck: {plain:.2f})'
+            yield check(name, auto, plain - 0.3)
+
+
+def main():
+    studies = {study.__name__: study for study in (ipca, networks, bottleneck, real)}
+    parser = argparse.ArgumentParser(
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        argument_default=argparse.SUPPRESS,
+    )
+    parser.add_argument("studies", nargs="+", choices=studies)
+    parser.add_argument("--panel", help="the real panel, for the study 'real'")
+    parser.add_argument("--n-draws", type=int)
+    parser.add_argument("--n-seeds", type=int)
+    parser.add_argument("--device")
+    options = vars(parser.parse_args())
+    if "real" in options["studies"] and "panel" not in options:
+        parser.error("the study 'real' needs --panel")
+    print("| Check | Measured | Target |\n| --- | ---: | --- |")
+    missed = False
+    for study in options.pop("studies"):
+        for name, value, target, met in studies[study](**options):
+            print(f"| {name} | {value:.2f} | {target}{'' if met else ' (missed)'} |", flush=True)
+            missed |= not met
+    return missed
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -19,20 +19,16 @@ def sample(n_groups, n, widths, dtype):
 
 
 def distances(a, b):
-    """cdist is the faster in many dimensions, and broadcasting in few."""
+    """Broadcasting is faster than cdist, and in few dimensions a running maximum is faster yet."""
     if a.shape[1] > 8:
-        return torch.cdist(a, b, p=torch.inf)
+        return torch.linalg.vector_norm(a[:, None] - b, torch.inf, 2)
     found = (a[:, :1] - b[:, 0]).abs_()
     for column in range(1, a.shape[1]):
         torch.maximum(found, (a[:, column, None] - b[:, column]).abs_(), out=found)
     return found
 
 
-def running_distances(a, b):
-    return (a[:, None] - b).abs_().amax(2)
-
-
-def torch_ksg(x, y, distances=distances, k=3):
+def torch_ksg(x, y, k=3):
     n, x, y = len(x), x / x.std(0), y / y.std(0)
     total = 0
     step = max(1, 2**30 // (n * x.shape[1]))
@@ -47,8 +43,8 @@ def torch_ksg(x, y, distances=distances, k=3):
     ("n_groups", "n", "d", "dtype", "target"),
     [
         (400, 5000, 32, "float32", 100),
-        (40, 5000, 32, "float64", 1),
-        (100, 5000, 6, "float32", 1),
+        (20, 5000, 32, "float64", 1),
+        (50, 5000, 6, "float32", 1),
         (100, 5000, 1, "float32", 1),
         (1, 100_000, 1, "float32", 1),
         (1, 2000, 128, "float32", 1),
@@ -58,17 +54,13 @@ def torch_ksg(x, y, distances=distances, k=3):
 def test_ksg(compare, n_groups, n, d, dtype, target):
     (x,), y, groups = sample(n_groups, n, [d], getattr(torch, dtype))
 
-    def loop(distances):
-        pairs = zip(x.split(n), y.split(n), strict=True)
-        return torch.stack([torch_ksg(*pair, distances) for pair in pairs])
+    def loop():
+        return torch.stack([torch_ksg(*pair) for pair in zip(x.split(n), y.split(n), strict=True)])
 
-    baselines = {"PyTorch, broadcasting": lambda: loop(running_distances)}
-    if d > 8:
-        baselines["PyTorch, cdist"] = lambda: loop(distances)
     compare(
         f"KSG, {n_groups} groups of n = {n:,}, d = {d}, {dtype}",
         lambda: ib.mutual_information(x, y, groups=groups),
-        baselines if d > 8 else {"PyTorch": lambda: loop(distances)},
+        {"PyTorch": loop},
         error=lambda ours, theirs: (ours - theirs).abs().max(),
         target=target,
     )

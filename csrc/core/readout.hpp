@@ -66,6 +66,9 @@ IB_SHARED double eliminate(const Team& team, Matrix<double> m, Index d, Index wi
     }
     for (Index i = team.rank(); !Team::kAlone && i < width; i += team.size()) {
       double sum = 0;
+#ifdef __CUDA_ARCH__
+#pragma unroll 16
+#endif
       for (j = 0; j < pivots.rank; ++j) sum += m[pivots.rows[j]][p] * m[pivots.rows[j]][i];
       row[i] -= sum;
     }

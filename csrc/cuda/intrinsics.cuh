@@ -29,6 +29,11 @@ __device__ __forceinline__ void copy_async(void* to, const void* from, bool insi
                  "n"(kBytes), "r"(read));
 }
 
+// Starts to bring the 32 bytes around a global address into the first-level cache.
+__device__ __forceinline__ void prefetch(const void* address) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+}
+
 // Closes this thread's group of copies.
 __device__ __forceinline__ void commit_copies() { asm volatile("cp.async.commit_group;"); }
 

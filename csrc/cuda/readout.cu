@@ -179,7 +179,7 @@ constexpr int kProductThreads = 128;
 
 // The two kinds of tile have a kernel each, since one would need the registers of both.
 template <bool kDiagonal>
-__global__ void __launch_bounds__(kProductThreads, kDiagonal ? 3 : 2)
+__global__ void __launch_bounds__(kProductThreads, 2)
     multiply_tiles(Batch batch, Products products) {
   const Index n_tiles = products.tiles.total;
   for (Index task = first_warp(); task < batch.rows.pieces.total * n_tiles; task += all_warps()) {
@@ -220,13 +220,15 @@ struct WholeBlock {
   static __device__ void sync() { __syncthreads(); }
 };
 
+constexpr int kMostReadThreads = 640;
+
 struct Scratch {
   Index n_doubles, n_indices;  // a block
   double* doubles;
   Index* indices;
 };
 
-__global__ void __launch_bounds__(512)
+__global__ void __launch_bounds__(kMostReadThreads, 1)
     read_cells(Batch batch, Products products, Scratch scratch, Index first_draw) {
   const Index n_cells = batch.n_layers * batch.n_groups();
   for (Index cell = blockIdx.x; cell < n_cells; cell += gridDim.x) {
@@ -288,7 +290,7 @@ Batch estimate_linear(const Call& call, const Results& results) {
   Index* partners = queue.take<Index>(at_once * call.n_rows());
 
   const unsigned blocks = blocks_for(queue.stream, call.n_cells(), 1);
-  const int threads = int(lesser(round_up(call.widest() + most, kWarp), Index(512)));
+  const int threads = int(lesser(round_up(call.widest() + most, kWarp), Index(kMostReadThreads)));
   Scratch scratch{Readout::scratch_doubles(call.widest(), 2 * raw),
                   Readout::scratch_indices(call.widest(), 2 * raw), nullptr, nullptr};
   scratch.doubles = queue.take<double>(blocks * scratch.n_doubles);

@@ -166,10 +166,21 @@ __global__ void measure_pieces(Batch batch, Measure measure, typename Measure::T
       const Index side = batch.columns.holding(column), own = column - batch.columns[side];
       const Samples samples = batch.sides[side];
       const auto term = measure.of(batch, piece.group, column);
-#pragma unroll 4
-      for (Index row = piece.first + phase; row < piece.last; row += down) {
-        total.merge(term(samples.at(row, own)));
-      }
+      // Eight loads are in flight at a time.
+      const auto add_rows = [&](auto type) {
+        for (Index top = piece.first + phase; top < piece.last; top += 8 * down) {
+          decltype(type) values[8];
+#pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            values[i] = samples.row<decltype(type)>(lesser(top + i * down, piece.last - 1))[own];
+          }
+#pragma unroll
+          for (int i = 0; i < 8; ++i) {
+            if (top + i * down < piece.last) total.merge(term(values[i]));
+          }
+        }
+      };
+      samples.single ? add_rows(float()) : add_rows(double());
     }
     totals[threadIdx.x] = total;
     for (int half = down / 2; half; half /= 2) {

@@ -40,6 +40,10 @@ __device__ __forceinline__ double farther(double most, double gap) {
   return greater(fabs(gap), most);
 }
 
+// The word that holds the sign bit.
+__device__ __forceinline__ unsigned sign_word(float value) { return __float_as_uint(value); }
+__device__ __forceinline__ unsigned sign_word(double value) { return __double2hiint(value); }
+
 // Each lane owns one point of the home tile. Every method is for the whole warp.
 template <class T>
 struct TileSearch {
@@ -62,15 +66,23 @@ struct TileSearch {
     return int(lesser(n - (tile - first_tile) * kWarp, Index(kWarp)));
   }
 
-  // The distances to a tile's points, of which those that pass `test` come back as bits. A lane
+  // The distances to a tile's points, of which those under `limit` (or at it, if
+  // kInclusive) come back as bits. A lane
   // computes four home points by eight others, which needs a third of the loads of one by 32.
-  template <class Test>
-  __device__ __forceinline__ unsigned measure(Index tile, Dimensions dims, const Test& test) const {
+  template <bool kInclusive>
+  __device__ __forceinline__ unsigned measure(Index tile, Dimensions dims, T limit) const {
     const int lane = own_lane();
     const auto quads = [&](Index number) {
       return reinterpret_cast<const Quad<T>*>(set.tile(number) + dims.first * kWarp);
     };
     const Quad<T>*mine = quads(home) + lane % 8, *theirs = quads(tile) + lane / 8 * 2;
+    // The whole tile is asked for at once, y included; the loop would wait for it piece by piece.
+    constexpr int kSector = 32 / sizeof(T), kMostAhead = 40 * kWarp;
+#pragma unroll 1
+    for (int at = lane * kSector; at < lesser<Index>(set.width * kWarp, kMostAhead);
+         at += kWarp * kSector) {
+      prefetch(set.tile(tile) + at);
+    }
     Quad<T> most[4][2] = {};
 #pragma unroll 4
     for (int left = dims.last - dims.first; left > 0; --left, mine += 8, theirs += 8) {
@@ -90,14 +102,16 @@ struct TileSearch {
     __syncwarp();
     unsigned passed = 0;
 #pragma unroll
-    for (int i = 0; i < 8; ++i) {
+    for (int i = 7; i >= 0; --i) {
       const Quad<T> found = reinterpret_cast<const Quad<T>*>(distances() + lane * kRowLength)[i];
 #pragma unroll
-      for (int j = 0; j < 4; ++j) {
-        if (test(found.at[j])) passed |= 1u << (4 * i + j);
+      for (int j = 3; j >= 0; --j) {
+        // Shifting in a difference's sign costs half of what a comparison does.
+        const T excess = kInclusive ? limit - found.at[j] : found.at[j] - limit;
+        passed = __funnelshift_l(sign_word(excess), passed, 1);
       }
     }
-    return passed & (kAllLanes >> (kWarp - size_of(tile)));
+    return (kInclusive ? ~passed : passed) & (kAllLanes >> (kWarp - size_of(tile)));
   }
 
   // Bounds on the distance from the lane's point to a tile's points, over the boxed dimensions.
@@ -173,12 +187,24 @@ __device__ __attribute__((noinline)) Index count_within(const TileSearch<T> sear
         const auto box = search.bounds(tile, dims);
         const bool inside = whole_box && box.farthest <= radius;
         if (__any_sync(kAllLanes, !inside && box.nearest <= radius)) {
-          total += __popc(search.measure(tile, dims, [&](T d) { return d <= radius; }));
+          total += __popc(search.template measure<true>(tile, dims, radius));
         } else if (inside) {
           total += search.size_of(tile);
         }
       });
   return total;
+}
+
+// The same for one dimension, from its n values in order.
+template <class T>
+__device__ Index count_sorted(const Keyed* sorted, Index n, T value, T radius) {
+  Index low = 0, high = 0;
+  for (Index span = n; span > 1; span -= span / 2) {
+    const Index half = span / 2;
+    if (value - T(sorted[low + half - 1].key) > radius) low += half;
+    if (T(sorted[high + half].key) - value <= radius) high += half;
+  }
+  return high - low + 1;
 }
 
 }  // namespace ib::cuda::samples

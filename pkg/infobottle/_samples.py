@@ -43,38 +43,56 @@ def _is_missing(label: Any) -> bool:
         return True
 
 
-def _factorize(name: str, value: Any) -> tuple[NDArray[Any], NDArray[np.int64]]:
-    """The sorted distinct labels, and each row's position among them."""
+def _code_objects(name: str, labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """Hashing first spares a sort of Python objects."""
+    first_seen: dict[Any, int] = {}
+    codes = np.array([first_seen.setdefault(label, len(first_seen)) for label in labels], np.int64)
+    for label, code in first_seen.items():
+        if _is_missing(label):
+            raise _missing(name, (codes == code).argmax())
+    distinct, position = np.unique(np.fromiter(first_seen, object), return_inverse=True)
+    return distinct, position[codes]
+
+
+def _sortable(name: str, value: Any) -> tuple[NDArray[Any] | None, NDArray[Any]]:
+    """Keys that NumPy sorts quickly; if they are codes, also the sorted labels behind them."""
+    if hasattr(value, "factorize") and not (
+        isinstance(value.dtype, np.dtype) and value.dtype.kind != "O"
+    ):
+        # pandas need not box each row's Period or string.
+        codes, distinct = value.factorize(sort=True)
+        if (codes < 0).any():
+            raise _missing(name, codes.argmin())
+        return np.asarray(distinct), codes
+    labels = to_numpy(name, value)
+    if labels.dtype.kind == "U" and not isinstance(value, np.ndarray):
+        labels = np.asarray(value, object)  # NumPy has turned any NaN into text
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(f"{name} has shape {labels.shape}; it must be one label a row.")
+    return _code_objects(name, labels) if labels.dtype.kind in "OT" else (None, labels)
+
+
+def _runs(name: str, value: Any) -> tuple[NDArray[Any], NDArray[np.int64], NDArray[np.int64]]:
+    """The sorted distinct labels; each run of equal rows' position among them; the runs' bounds.
+
+    Labels usually come in long runs, so this leaves little to sort.
+    """
     try:
-        if hasattr(value, "factorize"):
-            # pandas need not box each row's Period or string.
-            codes, distinct = value.factorize(sort=True)
-            if (codes < 0).any():
-                raise _missing(name, codes.argmin())
-            return np.asarray(distinct), codes.astype(np.int64, copy=False)
-        labels = to_numpy(name, value)
-        if labels.dtype.kind == "U" and not isinstance(value, np.ndarray):
-            labels = np.asarray(value, object)  # NumPy has turned any NaN into text
-        if labels.ndim == 2 and labels.shape[1] == 1:
-            labels = labels[:, 0]
-        if labels.ndim != 1:
-            raise ValueError(f"{name} has shape {labels.shape}; it must be one label a row.")
-        if labels.dtype.kind in "OT":
-            first_seen: dict[Any, int] = {}
-            codes = np.array([first_seen.setdefault(v, len(first_seen)) for v in labels], np.int64)
-            for label, code in first_seen.items():
-                if _is_missing(label):
-                    raise _missing(name, (codes == code).argmax())
-            distinct, position = np.unique(np.fromiter(first_seen, object), return_inverse=True)
-            return distinct, position[codes]
+        labels, keys = _sortable(name, value)
     except TypeError as error:
         raise ValueError(f"{name} must hold labels of one sortable type: {error}") from None
-    if labels.dtype.kind in "fmM" and np.isnan(labels).any():
-        raise _missing(name, np.isnan(labels).argmax())
-    # Labels usually come in runs, so only the first of each is sorted.
-    starts = np.flatnonzero(np.concatenate(([len(labels) > 0], labels[1:] != labels[:-1])))
-    distinct, position = np.unique(labels[starts], return_inverse=True)
-    return distinct, np.repeat(position, np.diff(starts, append=len(labels)))
+    changes = np.ones(len(keys) + 1, bool)
+    np.not_equal(keys[1:], keys[:-1], out=changes[1:-1])
+    bounds = np.flatnonzero(changes)
+    heads = keys[bounds[:-1]]
+    if labels is not None:
+        return labels, heads, bounds
+    if heads.dtype.kind in "fmM" and np.isnan(heads).any():
+        raise _missing(name, bounds[np.isnan(heads).argmax()])
+    labels = np.unique(heads)
+    return labels, labels.searchsorted(heads), bounds
 
 
 def on_host(value: Any) -> Any:
@@ -87,15 +105,15 @@ def read_groups(groups: Any, n: int) -> Groups:
     """Index the rows by label. Labels are not samples, so they may live on any device."""
     if groups is None:
         return Groups(None, np.array((0, n), np.int64))
-    labels, codes = _factorize("groups", on_host(groups))
-    if len(codes) != n:
-        raise ValueError(f"groups has {len(codes):,} labels but y has {n:,} rows; they must match.")
-    if (codes[1:] >= codes[:-1]).all():
-        return Groups(labels, np.searchsorted(codes, np.arange(len(labels) + 1)))
-    bounds = np.concatenate(([0], np.cumsum(np.bincount(codes))))
+    labels, codes, bounds = _runs("groups", on_host(groups))
+    if bounds[-1] != n:
+        raise ValueError(f"groups has {bounds[-1]:,} labels but y has {n:,} rows; they must match.")
+    if (codes[1:] > codes[:-1]).all():
+        return Groups(labels, bounds)
     # NumPy has a radix sort for integers of up to 16 bits.
-    order = np.argsort(codes.astype(np.min_scalar_type(len(labels))), kind="stable")
-    return Groups(labels, bounds, order)
+    codes = codes.astype(np.min_scalar_type(-len(labels))).repeat(np.diff(bounds))
+    order = codes.argsort(kind="stable")
+    return Groups(labels, np.concatenate(([0], np.bincount(codes).cumsum())), order)
 
 
 def _is_categorical(dtype: Any) -> bool:
@@ -122,13 +140,13 @@ def _read_classes(name: str, value: Any, device: Device | None) -> Side:
             f"{name} has shape {shape} and holds text or categories. Class labels must be a "
             "single column; pass only numbers otherwise."
         )
-    labels, codes = _factorize(name, on_host(value))
-    if len(labels) > max(2, len(codes) // 2):
+    labels, codes, bounds = _runs(name, on_host(value))
+    if len(labels) > max(2, bounds[-1] // 2):
         raise ValueError(
-            f"{name} has {len(labels):,} classes in {len(codes):,} rows, too many to learn from. "
+            f"{name} has {len(labels):,} classes in {bounds[-1]:,} rows, too many to learn from. "
             "If these are numbers, pass them as numbers."
         )
-    values = codes.astype(np.float64)[:, None]
+    values = codes.astype(np.float64).repeat(np.diff(bounds))[:, None]
     return Side(name, device.upload(values) if device else values, len(labels))
 
 

@@ -235,6 +235,9 @@ T __ldg(const T* address) { return *address; }
 template <class T>
 T __ldcg(const T* address) { return *address; }
 inline int __popc(unsigned word) { return __builtin_popcount(word); }
+inline unsigned __funnelshift_l(unsigned low, unsigned high, int shift) {
+  return unsigned((std::uint64_t(high) << 32 | low) << (shift & 31) >> 32);
+}
 inline int __ffs(int word) { return __builtin_ffs(word); }
 inline int __clz(int word) { return word ? __builtin_clz(word) : 32; }
 inline double rsqrt(double value) { return 1 / sqrt(value); }
@@ -261,6 +264,7 @@ template <int kBytes>
 void copy_async(void* to, const void* from, bool inside = true) {
   emulation::copy_later(to, from, kBytes, inside);
 }
+inline void prefetch(const void*) {}
 using emulation::commit_copies;
 template <int kPending>
 void await_copies() { emulation::await_copies(kPending); }

@@ -59,13 +59,17 @@ def _gaussian(x, y):
     return -0.5 * np.linalg.slogdet(np.eye(len(j)) - cross.T @ cross)[1] - 0.5 * bias
 
 
+def _ranks(values):
+    return rankdata(live_columns(values).astype(np.float64), axis=0)
+
+
 def linear(x, y):
-    ranks = (2 * rankdata(live_columns(y), axis=0) - len(y) - 1) / len(y)
+    ranks = (2 * _ranks(y) - len(y) - 1) / len(y)
     return _gaussian(x, np.hstack([eval_legendre(1, ranks), eval_legendre(2, abs(ranks))]))
 
 
 def copula(x, y):
-    return _gaussian(*(ndtri(rankdata(live_columns(v), axis=0) / (len(v) + 1)) for v in (x, y)))
+    return _gaussian(*(ndtri(_ranks(v) / (len(v) + 1)) for v in (x, y)))
 
 
 def _cells(values, bins):

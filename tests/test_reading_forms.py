@@ -188,10 +188,16 @@ FAULTS = {
     r"'date' of .*, at line 70, has '195713'": with_line("195713,1,0.1,5,1,1"),
     r"'date' of .*, at line 70, is empty": with_line(",1,0.1,5,1,1"),
     r"'permno' of .*, at line 70, is empty": with_line("1957-08-31,NA,0.1,5,1,1"),
-    r"has 3 cells at line 70, where its header has 6": with_line("1957-08-31,1,0."),
+    r"at line 70, has 3 cells, where its header has 6": with_line("1957-08-31,1,0."),
     r"repeats permno 10001 in 1957-03, at line 4 and line 70": with_line(LINES[0]),
     r"'size'.* kg', which is not a plain number": styled("size", "{} kg".format),
     r"'size'.*'1,500'.*decimal=": "date;permno;ret;size\n195703;1;0;1,500\n",
+    r"at line 42, opens a quote": saved(FRAME.assign(x=[*"a" * 40, *"Qaa", *"a" * 53])).replace(
+        "Q", '"Q'
+    ),
+    r"at line 12, opens a quote": saved(FRAME.assign(x=[*"a" * 10, *"QaQ", *"a" * 83])).replace(
+        "Q", '"Q'
+    ),
     r"two-digit year": saved(date_format="%m/%d/%y"),
     r"Excel, SAS and Stata": styled("date", lambda day: day.toordinal() - 693594),
     r"day_first=True or": saved(date_format="01/%m/%Y"),

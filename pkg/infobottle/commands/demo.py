@@ -33,12 +33,11 @@ def demo(
     with counting("Fits") as progress:
         result = pricing.study(
             panel,
-            models=["FF", "PCA", "IPCA", "CA1", "NeuralIPCA", "IPCA+IB", "CA1+IB", "NeuralIPCA+IB"],
             n_factors=[1, 3, 12],
             factors=panel.true_factors,
-            n_seeds=2,
-            max_epochs=40,
-            figure_factors=3,
+            n_seeds=1,
+            max_epochs=30,
+            figure_factors=12,
             out=out,
             progress=progress,
         )

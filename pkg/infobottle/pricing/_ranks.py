@@ -131,7 +131,7 @@ def _rank_column(
             magnitude = np.int64(bits[i] & 0x7FFFFFFF)
             sign = -np.int64(bits[i] >> 31)
             items[_u(n)] = _u((magnitude ^ sign) - sign + 0x80000000) << _u(32) | _u(i)
-            n += magnitude <= 0x7F800000
+            n += int(magnitude <= 0x7F800000)
         for i in range(size):
             ranks[i] = 0
         if n > 1:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from numbers import Integral
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from infobottle.pricing._names import find_name
 from infobottle.pricing.report import Report
 
 #: A month such as "1974-12" or a Period, or a count of months from the panel's start.
-Cut = str | pd.Period | int
+Cut: TypeAlias = str | pd.Period | int
 
 
 @dataclass(frozen=True, eq=False, repr=False)

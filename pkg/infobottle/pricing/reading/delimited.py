@@ -8,6 +8,7 @@ as text from then on, and kept as text only in the blocks where it is more than 
 
 import codecs
 import csv
+import io
 import itertools
 import re
 from collections.abc import Iterator
@@ -44,8 +45,8 @@ class _Header:
     decimal: str | None
 
 
-class _RaggedRow(Exception):
-    """Carries Arrow's account of a row with the wrong number of cells."""
+class _BadLine(Exception):
+    """A line's number within its block, and what is wrong with it."""
 
 
 def delimited_table(path: Path, request: Request) -> Table:
@@ -54,10 +55,10 @@ def delimited_table(path: Path, request: Request) -> Table:
         if codecs.lookup(request.encoding).name not in ("utf-8", "utf-8-sig"):
             stream = pa.transcoding_input_stream(pa.input_stream(stream), request.encoding, "utf-8")
         blocks = _blocks(label, stream)
-        head = bytes(next(blocks, b"")).removeprefix(codecs.BOM_UTF8)
+        head = next(blocks).removeprefix(codecs.BOM_UTF8)
         header = _find_header(label, head, request)
         parser = _Parser(label, header, request)
-        blocks = itertools.chain([memoryview(head)[header.end :]], blocks)
+        blocks = itertools.chain([head[header.end :]], blocks)
         chunks: dict[int, list[Any]] = {j: [] for j in parser.wanted}
         line = header.line + 1
         try:
@@ -65,13 +66,9 @@ def delimited_table(path: Path, request: Request) -> Table:
                 for j, column in zip(parser.wanted, block, strict=True):
                     chunks[j].append(column)
                 line += len(block[0])
-        except _RaggedRow as error:
-            row = error.args[0]
-            raise ValueError(
-                f"{label} has {row.actual_columns} cells at line {line + row.number - 1}, where "
-                f"its header has {row.expected_columns}: {row.text[:80]!r}. Mend or delete that "
-                "line; a file cut short ends in such a line."
-            ) from None
+        except _BadLine as error:
+            number, fault = error.args
+            raise ValueError(f"{label}, at line {line + number - 1}, {fault}") from None
     if line == header.line + 1:
         raise ValueError(f"{label} has no rows below its header.")
 
@@ -85,23 +82,21 @@ def delimited_table(path: Path, request: Request) -> Table:
     return Table(label, header.names, parts, typed, header.line + 1, header.decimal)
 
 
-def _blocks(label: str, stream: Any) -> Iterator[memoryview]:
+def _blocks(label: str, stream: Any) -> Iterator[bytes]:
     """The stream in pieces that end where a row ends."""
     rest = b""
-    while more := stream.read(BLOCK_BYTES):
-        data = rest + more
-        if len(more) < BLOCK_BYTES:
-            rest = data
-            continue
-        end = _line_end(data, len(data) - 1)
+    while len(more := stream.read(BLOCK_BYTES)) == BLOCK_BYTES:
+        end = _line_end(more, len(more) - 1)
         if end == 0:
             raise ValueError(f"{label} has a line of over {BLOCK_BYTES:,} bytes; it is no table.")
-        if b'"' in data and data.count(b'"', 0, end) % 2:
+        block, rest = b"".join((rest, memoryview(more)[:end])), more[end:]
+        if b'"' in block and block.count(b'"') % 2:
             # That line end lies within a quoted cell, or else some cell has a stray quote.
-            end = _end_before_open_quote(data, end) or end
-        yield memoryview(data)[:end]
-        rest = data[end:]
-    yield memoryview(rest if rest[-1:] in b"\r\n" else rest + b"\n")
+            end = _end_before_open_quote(block, len(block)) or len(block)
+            block, rest = block[:end], block[end:] + rest
+        yield block
+    rest += more
+    yield rest if rest[-1:] in b"\r\n" else rest + b"\n"
 
 
 def _line_end(data: bytes, before: int) -> int:
@@ -170,36 +165,53 @@ class _Parser:
             + rb"]+(?![^\r\n])"
         )
 
-    def parse(self, block: memoryview) -> list[Any]:
+    def parse(self, block: bytes) -> list[Any]:
         try:
             columns = self._read(block, self.as_text)
         except pa.ArrowInvalid:
             columns = self._read_as_text(block)
+        if b'"' in block and (len(columns[0]) < (block.count(b"\n") or block.count(b"\r"))):
+            self._check_quotes(block)
         return [
             column if j in self.keys or column.type == pa.float64() else self._numbers(column)
             for j, column in zip(self.wanted, columns, strict=True)
         ]
 
-    def _read_as_text(self, block: memoryview) -> list[Any]:
+    def _check_quotes(self, block: bytes) -> None:
+        """Some cell spans lines. If that is for want of a closing quote, it has swallowed rows."""
+        text = io.StringIO(block.decode(errors="replace"), newline="")
+        reader, start = csv.reader(text, delimiter=self.header.separator, strict=True), 1
+        try:
+            for _ in reader:
+                start = reader.line_num + 1
+        except csv.Error:
+            raise _BadLine(start, "opens a quote that is not closed; mend that line.") from None
+
+    def _read_as_text(self, block: bytes) -> list[Any]:
         ragged = []
 
         def refuse(row: Any) -> str:
             ragged.append(row)
             return "error"
 
-        str(block, "utf-8")
+        block.decode()  # Raises if the fault lies in the encoding.
         try:
             columns = self._read(self.blank.sub(b"", block), frozenset(self.wanted), refuse)
         except pa.ArrowInvalid as error:
             if ragged:
-                raise _RaggedRow(ragged[0]) from None
+                row = ragged[0]
+                raise _BadLine(
+                    row.number,
+                    f"has {row.actual_columns} cells, where its header has {row.expected_columns}: "
+                    f"{row.text[:80]!r}. Mend or delete that line; a file cut short ends in one.",
+                ) from None
             raise ValueError(f"{self.label} cannot be read as a table: {error}") from None
         self.as_text |= {
             j for j, text in zip(self.wanted, columns, strict=True) if self._cast(text) is None
         }
         return columns
 
-    def _read(self, block: Any, as_text: frozenset[int], on_ragged: Any = None) -> list[Any]:
+    def _read(self, block: bytes, as_text: frozenset[int], on_ragged: Any = None) -> list[Any]:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(block),
             pyarrow.csv.ReadOptions(
@@ -211,6 +223,7 @@ class _Parser:
             # ends within quotes need no option: it guides only Arrow's own cutting into blocks.
             pyarrow.csv.ParseOptions(
                 delimiter=self.header.separator,
+                quote_char='"' if b'"' in block else False,  # Without, it parses faster.
                 ignore_empty_lines=False,
                 invalid_row_handler=on_ragged,
             ),
@@ -219,7 +232,7 @@ class _Parser:
                     str(j): pa.string() if j in as_text else pa.float64() for j in self.wanted
                 },
                 include_columns=[str(j) for j in self.wanted],
-                null_values=["", "NA"],
+                null_values=["", "NA"] if b"N" in block else [""],
                 decimal_point=self.header.decimal or ".",
             ),
         )

@@ -21,7 +21,7 @@ def refuse_leaks(names: Sequence[str], correlations: NDArray[np.float64], timing
     squares = (np.where(known, correlations - mean[:, None], 0) ** 2).sum(axis=1)
     spread = np.sqrt(squares / np.maximum(n - 1, 1))
     bound = np.select([n >= 24, n >= 6], [np.maximum(0.2, 2 * spread), 0.7], np.inf)
-    leaks = sorted(np.flatnonzero(np.abs(mean) > bound), key=lambda j: -abs(mean[j]))
+    leaks = sorted(np.flatnonzero(np.abs(mean) > bound).tolist(), key=lambda j: -abs(mean[j]))
     if not leaks:
         return
     worst, rest = leaks[0], [names[j] for j in leaks[1:]]

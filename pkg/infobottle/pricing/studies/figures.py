@@ -1,7 +1,7 @@
 """Figures 1 and 2, at the width of a journal's page. A panel without data shows the reason."""
 
 import textwrap
-from typing import IO
+from typing import IO, Any
 
 import matplotlib
 import numpy as np
@@ -15,10 +15,12 @@ from infobottle.layerwise import LayerwiseInformation
 from infobottle.pricing.scores import Scores
 
 _WIDTH = 7.2
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "font.size": 8.5,
     "axes.titlesize": 9,
     "axes.titlelocation": "left",
+    "xtick.labelsize": 7.5,
+    "ytick.labelsize": 7.5,
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -26,8 +28,8 @@ _STYLE = {
     "ytick.major.width": 0.6,
 }
 _CAVEAT = (
-    "True information cannot rise with depth in one network. This estimate is what a linear "
-    "read-out recovers, which can."
+    "True information cannot rise with depth in one network. What a linear read-out recovers, "
+    "as here, can."
 )
 
 
@@ -40,15 +42,16 @@ def save(figure: Figure, file: IO[bytes], kind: str) -> None:
 
 def _explain(ax: Axes, reason: str) -> None:
     text = textwrap.fill(printable(reason), 34)
-    literal = {"parse_math": False, "usetex": False, "transform": ax.transAxes}
+    literal: dict[str, Any] = {"parse_math": False, "usetex": False, "transform": ax.transAxes}
     ax.text(0.5, 0.5, text, ha="center", va="center", color="0.35", size="small", **literal)
 
 
 @matplotlib.rc_context(_STYLE)
-def information_figure(parts: dict[str, LayerwiseInformation | str]) -> Figure:
+def information_figure(parts: dict[str, LayerwiseInformation | str], setting: str) -> Figure:
     figure = Figure((_WIDTH, 3.5), layout="constrained")
     axes = figure.subplots(1, 2, sharey=True)
-    heights, legend = [], None
+    heights: list[float] = []
+    legend: Any = None
     for letter, ax, (part, result) in zip("ab", axes, parts.items(), strict=False):
         title = f"({letter}) {part.capitalize()} months"
         if isinstance(result, str):
@@ -58,22 +61,22 @@ def information_figure(parts: dict[str, LayerwiseInformation | str]) -> Figure:
         legend = result.plot(ax, note=False).get_legend()
         legend.remove()
         ax.set(title=f"{title}, {result.groups[0]} to {result.groups[-1]}", ylabel=None)
-        ax.set_xlabel("Characteristics, hidden layers and loadings")
+        ax.set_xlabel("Characteristics z, hidden layers, loadings β")
         heights += [ax.dataLim.ymin, ax.dataLim.ymax]
     if legend is not None:
         margin = 0.04 * np.ptp(heights) or 0.01
         axes[0].set_ylim(min(heights) - margin, max(heights) + margin)
         labels = ["Mean ± 2 s.e.", "One month", "Shuffled returns: a month", "Shuffled: the mean"]
         handles = [*axes[1].containers[:1], *legend.legend_handles[1:]]
-        place = {"loc": "outside upper center", "ncols": 4, "frameon": False}
+        place: dict[str, Any] = {"loc": "outside upper center", "ncols": 4, "frameon": False}
         figure.legend(handles, labels[: len(handles)], **place)
     axes[0].set_ylabel("Information about returns (nats)")
-    figure.supxlabel(_CAVEAT, size="small", color="0.35")
+    figure.supxlabel(f"Autoencoder with {setting}.\n{_CAVEAT}", size="small", color="0.35")
     return figure
 
 
 @matplotlib.rc_context(_STYLE)
-def returns_figure(cells: dict[tuple[bool, int], pd.DataFrame | str]) -> Figure:
+def returns_figure(cells: dict[tuple[bool, int], pd.DataFrame | str], setting: str) -> Figure:
     """``cells`` has each network's monthly results, by whether it has the bottleneck and depth."""
     depths = sorted({depth for _, depth in cells})
     figure = Figure((_WIDTH, 2.9), layout="constrained")
@@ -104,7 +107,8 @@ def returns_figure(cells: dict[tuple[bool, int], pd.DataFrame | str]) -> Figure:
     low, high = axes[0].get_ylim()
     axes[0].set(ylabel="Cumulative excess return (%)", ylim=(low, high + 0.2 * (high - low)))
     figure.supxlabel(
-        "Tangency portfolios scaled to 1% monthly volatility; annual Sharpe ratios in brackets.",
+        f"Tangency portfolios of autoencoders with {setting}, scaled to 1% monthly volatility. "
+        "Annual Sharpe ratios in brackets.",
         size="small",
         color="0.35",
     )

@@ -105,7 +105,7 @@ class Study:
         return LayerwiseInformation(
             **{name: np.array(stored[name]) for name in ("values", "null", "live_units")},
             groups=pd.PeriodIndex(stored["dates"], freq="M").to_numpy(),
-            names=("input", *map(str, range(1, depth + 1)), "β"),
+            names=("z", *map(str, range(1, depth + 1)), "β"),
             method="linear",
         )
 
@@ -114,7 +114,11 @@ class Study:
         cell = self._figures["information"]
         reason = self._reason(cell)
         parts = {part: reason or self.information(part) for part in ("validation", "test")}
-        return _drawing().information_figure(parts)
+        penalty = self.fits[cell["fits"][0]].get("bottleneck")
+        chosen = f"λ = {penalty:.2g}" if penalty else "no bottleneck chosen"
+        return _drawing().information_figure(
+            parts, f"K = {cell['n_factors']}" + f", {chosen}" * (not reason)
+        )
 
     def figure2(self) -> "Figure":
         """Cumulative tangency returns at three depths, without and with the bottleneck."""
@@ -124,7 +128,8 @@ class Study:
             {
                 (cell["bottleneck"], cell["depth"]): self._reason(cell) or self._months(cell)[shown]
                 for cell in self._figures["returns"]
-            }
+            },
+            f"K = {self._figures['returns'][0]['n_factors']}",
         )
 
     @property

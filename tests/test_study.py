@@ -190,6 +190,7 @@ def test_latex_compiles(named, whole, tmp_path):
         ({"models": ["CA9"]}, "models has 'CA9'.*'CA3'"),
         ({"models": []}, "models is empty"),
         ({"models": {"x": lambda k: k}}, "must return a model"),
+        ({"models": ["FF"], "factors": PANEL.true_factors[:-1]}, "no value of 'f1' for 2004-12"),
         ({"n_factors": [0]}, "n_factors is 0"),
         ({"bottleneck": None}, "bottleneck is None"),
         ({"refit": "monthly"}, "refit is 'monthly'"),

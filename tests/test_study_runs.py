@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import joblib
 import numpy as np
@@ -104,6 +105,16 @@ def test_other_peoples_files_are_not_overwritten(tmp_path, name, text, message):
     with pytest.raises(ValueError, match=message):
         pricing.study(PANEL, out=tmp_path, **OPTIONS)
     assert results(tmp_path) == {name: text.encode()}
+
+
+def test_a_study_that_could_not_start_does_not_block_its_folder(finished, tmp_path):
+    with (
+        mock.patch.object(pricing.Autoencoder, "fit", side_effect=ValueError("no such GPU")),
+        pytest.raises(ValueError, match="no such GPU"),
+    ):
+        pricing.study(PANEL, out=tmp_path, device="cuda:9", **OPTIONS)
+    pricing.study(PANEL, out=tmp_path, **OPTIONS)
+    assert results(tmp_path) == results(finished)
 
 
 def test_a_version_1_folder_opens():

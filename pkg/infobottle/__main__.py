@@ -1,5 +1,6 @@
 """The ``infobottle`` command."""
 
+import io
 import sys
 
 from infobottle._checks import require
@@ -8,6 +9,8 @@ from infobottle._text import printable
 
 def main() -> None:
     """Run a command. A user's mistake ends in one message, without a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every encoding has β or R².
     try:
         require("infobottle.commands", "pricing").app(prog_name="infobottle")
     except (ValueError, OSError, ModuleNotFoundError) as error:

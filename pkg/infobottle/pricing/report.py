@@ -39,5 +39,5 @@ class Report:
         worst = max(self.missing, key=self.missing.__getitem__)
         share = sum(self.missing.values()) / len(self.missing)
         most = f", most in {worst!r} ({self.missing[worst]:.1%})" if share else ""
-        lines.append(f"Kept {len(self.missing)} characteristics: {share:.1%} missing{most}.")
+        lines.append(f"Characteristics: {len(self.missing)}, {share:.1%} missing{most}.")
         return "\n".join(lines)

@@ -100,7 +100,7 @@ def read_panel(
     >>> read_panel(frame, timing="lagged").report
     Kept 3 of 3 rows.
     Kept 1 without a return: CRSP's code for a missing one.
-    Kept 1 characteristics: 33.3% missing, most in 'size' (33.3%).
+    Characteristics: 1, 33.3% missing, most in 'size' (33.3%).
     """
     if not isinstance(timing, str) or timing not in TIMINGS:
         raise ValueError(f'timing is {timing!r}; it must be "lagged", "lead" or "same-month".')

@@ -140,6 +140,23 @@ class Plan:
             cell["fits"].append(self.jobs.setdefault(job.key, job).key)
         return cell | {"settings": describe(model)}
 
+    def check_factors(self, panel: Panel) -> None:
+        """Observed factors that miss a month are refused now, not after hours of other fits."""
+        months = panel.months[known_counts(panel) > 0]
+        for model in {job.model for job in self.jobs.values()}:
+            if isinstance(model, FamaFrench):
+                model._observed(months)
+
+    def longest_first(self) -> list[Job]:
+        """So no worker starts a long fit last, and a wrong device shows in the first fit."""
+
+        def effort(job: Job) -> tuple[Any, ...]:
+            settings = job.model.settings
+            tuned, depth = settings.get("bottleneck") == "auto", len(settings.get("hidden", ()))
+            return "device" in settings, tuned, depth, job.window, job.model.n_factors
+
+        return sorted(self.jobs.values(), key=effort, reverse=True)
+
     def figures(
         self,
         windows: list[Window],

@@ -44,7 +44,7 @@ class Study:
 
     def __repr__(self) -> str:
         models, counts = (self.settings["arguments"][name] for name in ("models", "n_factors"))
-        return f"Study({len(models)} models, n_factors={counts}, {len(self.fits)} fits)"
+        return f"Study(models={models}, n_factors={counts})"
 
     def __str__(self) -> str:
         return "\n".join(map(self.to_text, TABLES.values()))
@@ -204,7 +204,7 @@ def load_study(folder: str | os.PathLike) -> Study:
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     _ = study(simulate(), models=["IPCA"], n_factors=3, figures=False, out=folder)
     ...     load_study(folder)
-    Study(1 models, n_factors=[3], 1 fits)
+    Study(models=['IPCA'], n_factors=[3])
     """
     store = Store.open(folder)
     cells, records = list(store.manifest["cells"]), store.records()

@@ -115,6 +115,7 @@ def study(
         whole_number("figure_factors", figure_factors),
         whole_number("figure_months", figure_months, 1, 10_000),
     )
+    needed.check_factors(panel)
     manifest = {
         "infobottle_study": FORMAT_VERSION,
         "data": plan.fingerprint(panel),
@@ -138,7 +139,7 @@ def study(
 
     report = progress or (lambda finished, total: None)
     report(len(records), len(needed.jobs))
-    pending = [job for key, job in needed.jobs.items() if key not in records]
+    pending = [job for job in needed.longest_first() if job.key not in records]
     with closing(run_jobs(pending, panel, n_jobs)) as finished:
         for record in map(as_stored, finished):
             if store:

@@ -11,9 +11,8 @@ from infobottle.pricing.studies.jobs import Record, digest
 FORMAT_VERSION = 1
 MANIFEST = "study.json"
 TABLES = {"table1": "total_r2", "table2": "tangency_sharpe", "held_out": "held_out_r2"}
-#: Every name that a study writes beside its manifest.
+#: Every name that a study writes beside its manifest and its fits.
 OUTPUTS = (
-    "fits",
     "scores.csv",
     "months.csv",
     "versions.json",
@@ -55,22 +54,21 @@ class Store:
         """Start a study in ``folder``, or take up the same study there."""
         folder = Path(folder).expanduser()
         if (folder / MANIFEST).exists():
-            store = cls.open(folder)
-            if store.manifest != manifest:
+            stored = cls.open(folder).manifest
+            # A study that failed before its first fit leaves nothing to protect.
+            if stored != manifest and (any(folder.glob("fits/*.json")) or _outputs(folder)):
                 raise ValueError(
-                    f"{folder} holds a study of {_difference(store.manifest, manifest)}. Nothing "
-                    "was changed. Choose another folder, or repeat that study to continue it."
+                    f"{folder} holds a study of {_difference(stored, manifest)}. Nothing was "
+                    "changed. Choose another folder, or repeat that study to continue it."
                 )
-        else:
-            if taken := [name for name in OUTPUTS if (folder / name).exists()]:
-                raise ValueError(
-                    f"{folder} already has {taken[0]}, but no {MANIFEST} to say what made it. "
-                    "Choose another folder."
-                )
-            folder.mkdir(parents=True, exist_ok=True)
-            store = cls(folder, manifest)
-            write_json(folder / MANIFEST, manifest | {"checksum": store.identity}, indent=1)
-        (folder / "fits").mkdir(exist_ok=True)
+        elif taken := _outputs(folder) + [f"fits/{p.name}" for p in folder.glob("fits/*")]:
+            raise ValueError(
+                f"{folder} already has {taken[0]}, but no {MANIFEST} to say what made it. "
+                "Choose another folder."
+            )
+        (folder / "fits").mkdir(parents=True, exist_ok=True)
+        store = cls(folder, manifest)
+        write_json(folder / MANIFEST, manifest | {"checksum": store.identity}, indent=1)
         return store
 
     def add(self, record: Record) -> None:
@@ -96,6 +94,10 @@ class Store:
 
 def write_json(path: Path, document: Any, indent: int | None = None) -> None:
     write_atomically(path, (json.dumps(document, indent=indent, allow_nan=False) + "\n").encode())
+
+
+def _outputs(folder: Path) -> list[str]:
+    return [name for name in OUTPUTS if (folder / name).exists()]
 
 
 def _difference(old: dict[str, Any], new: dict[str, Any]) -> str:

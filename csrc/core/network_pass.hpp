@@ -17,8 +17,10 @@
 #include "core/network.hpp"
 
 // A group's loop over the chunk's stocks.
-#ifdef __CUDACC__
+#if defined(__CUDA_ARCH__)
 #define IB_UNROLL _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define IB_UNROLL
 #else
 #define IB_UNROLL _Pragma("GCC unroll 4")
 #endif

@@ -141,15 +141,10 @@ struct Onset {
   // An optimum can lie too close to p for any vertex to find it, along the eigenfunction.
   IB_SHARED void start_near_marginal() {
     const Span<double> f = spectrum.direction();
-    const double reach = team.max(
-        table.wide_x, [&](auto x) { return table.px[x] > 0.0 ? f[x] * f[x] : table.px[x]; });
+    const double reach = spectrum.reach();
     probes.n = 6;
     team.rows(probes.n, table.wide_x, [&](Index i, auto& lanes) {
-      const double step = (i % 2 ? 1 : -1) *
-                          (i < 2   ? 0.7
-                           : i < 4 ? 0.04
-                                   : 0.002) /
-                          Team::sqrt(reach);
+      const double step = (i % 2 ? 1 : -1) * (i < 2 ? 0.7 : i < 4 ? 0.04 : 0.002) / reach;
       lanes.each(table.wide_x, [&](auto x) { probes.ratio[i][x] = 1.0 + step * f[x]; });
     });
     team.backward(table, probes.n, probes.ratio, probes.joint);

@@ -9,6 +9,10 @@
 
 namespace ib {
 
+#ifndef KNOB
+#define KNOB(i, v) (v)
+#endif
+
 template <class Team>
 struct Relaxation : Clusters<Team, double, true> {
   using Base = Clusters<Team, double, true>;
@@ -19,10 +23,11 @@ struct Relaxation : Clusters<Team, double, true> {
   Grid<double> anchor;    // the plain successor of the best state so far
   Grid<double> velocity;  // the anchor's last move
   Grid<double> drift;     // its moves since the solution at the previous β
-  Span<double> noise, merit, remainder;
+  Span<double> noise, merit, pressure, remainder;
   Span<Index> partner, keep;
   double beta = 0, alpha = 1, base_tolerance = 0;
   Index max_iter = 0;
+  bool priced = false;  // `partner` and `merit` describe the present clusters
 
   IB_SHARED Relaxation(Team& team_, const typename Base::Table& table_, Arena& arena,
                        Index capacity_, Neighbours<Team>& neighbours_)
@@ -33,6 +38,7 @@ struct Relaxation : Clusters<Team, double, true> {
         drift(arena.grid<double>(capacity_, width)),
         noise(arena.span<double>(capacity_)),
         merit(arena.span<double>(capacity_)),
+        pressure(arena.span<double>(capacity_)),
         remainder(arena.span<double>(table.wide_x)),
         partner(arena.span<Index>(capacity_)),
         keep(arena.span<Index>(capacity_ + 1)) {}
@@ -47,7 +53,7 @@ struct Relaxation : Clusters<Team, double, true> {
   IB_SHARED bool exhausted() const { return figures.n_iter >= max_iter; }
 
   // Forgets the past of clusters from `first` on, whose `state` is new.
-  IB_SHARED void reset(Index first = 0) {
+  IB_STEP void reset(Index first = 0) {
     team.rows(n - first, width / 4, [&](Index i, auto& lanes) {
       const Index z = first + i;
       lanes.each(width, [&](auto y) {
@@ -58,7 +64,7 @@ struct Relaxation : Clusters<Team, double, true> {
   }
 
   // state = anchor + step · direction, normalised.
-  IB_SHARED void extrapolate(Grid<double> direction, double step) {
+  IB_STEP void extrapolate(Grid<double> direction, double step) {
     if (step == 0) return copy_rows(team, state, anchor, n, width);
     team.rows(n, width, [&](Index z, auto& lanes) {
       const Span<double> out = state[z], from = anchor[z], along = direction[z];
@@ -72,46 +78,58 @@ struct Relaxation : Clusters<Team, double, true> {
     });
   }
 
-  // Iterates from `state` to convergence, or to changes below `slack` times the tolerance. The
-  // first sweep is undone if its objective exceeds `bound`. Ends on a sweep whose results stand.
-  IB_SHARED void relax(double bound = kInfinity, double slack = 1) {
-    double best = bound;
+  // A cluster or probe with c > 1 can lower the objective by about (c − 1) times the mass that it
+  // could hold, however small its weight is now. Less than this is not worth pursuing.
+  IB_SHARED double least_pressure() const { return KNOB(18, 1000) * tolerance(); }
+
+  // Iterates from `state` to convergence, or to changes below `slack` times the tolerance, and
+  // prunes from sweep `grace` on. The first sweep is undone if its objective exceeds `bound`.
+  // Ends on a sweep whose results stand.
+  IB_STEP void relax(double bound = kInfinity, double slack = 1, Index grace = 3) {
+    double best = bound, last_fall = kInfinity;
     bool speculative = bound < kInfinity, comparable = false;
-    Index run = 0, until_pruning = 3, interval = 2;
+    Index run = 0, until_pruning = grace, interval = 2;
+    priced = false;
     for (;;) {
       this->sweep(beta, alpha);
-      const double fall = best - figures.objective;
+      double fall = best - figures.objective;
       if (speculative && fall < -tolerance() && !exhausted()) {
         run = 0;
         speculative = false;
-        comparable = comparable && best < bound;
         extrapolate(velocity, 0);
         continue;
       }
+      if (!comparable)
+        fall = alpha == 1 ? KNOB(19, 4) * (state_objective() - figures.objective) : kInfinity;
       best = figures.objective;
       accept();
       // With momentum, the distance left is about the last fall times the length of the run.
-      const bool calm = n == 1 || (comparable && fall * double(1 + run) <= slack * tolerance());
+      bool calm = n == 1 || fall * double(1 + run * KNOB(20, 1)) <= slack * tolerance();
+      const bool pruning = n > 1 && (calm || --until_pruning <= 0);
+      if (pruning && weigh() > slack * least_pressure()) calm = false;
       figures.converged = calm;
       if (exhausted()) return;
+      // Momentum only disturbs an iteration that converges fast by itself.
+      run = alpha > 0 && (run > 1 || fall > KNOB(21, 0.05) * last_fall) ? run + 1 : 1;
+      last_fall = fall;
       comparable = true;
-      run = alpha > 0 ? run + 1 : 1;
-      if (calm || --until_pruning <= 0) {
-        const bool pruned = prune();
+      if (calm || until_pruning <= 0) {
+        const bool pruned = n > 1 && prune();
+        priced = calm && !pruned && n > 1;
         if (calm && !pruned) return;
-        until_pruning = interval = pruned ? 2 : lesser(2 * interval, Index(16));
+        until_pruning = interval = pruned ? KNOB(22, 2) : lesser(2 * interval, Index(KNOB(23, 16)));
         if (pruned) {
           best = kInfinity;
           comparable = false;
         }
       }
       speculative = run > 1;
-      extrapolate(velocity, double(run - 1) / double(run + 2));
+      extrapolate(velocity, double(run - 1) / double(run + KNOB(24, 2)));
     }
   }
 
   // Merges the cheapest pairs, up to half of the excess over `limit` at a time.
-  IB_SHARED void shrink_to(Index limit) {
+  IB_STEP void shrink_to(Index limit) {
     while (n > limit) {
       price_merges(true);
       merge(-kInfinity, lesser(ceil_div(n - limit, 2), ceil_div(n, 4)));
@@ -121,7 +139,7 @@ struct Relaxation : Clusters<Team, double, true> {
   }
 
   // ln Σ q(z) in `state`, which momentum and pruning leave unnormalised.
-  IB_SHARED double log_weight_total() const {
+  IB_STEP double log_weight_total() const {
     double top = -kInfinity, total = 0;
     for (Index z = 0; z < n; ++z) top = greater(top, state[z][table.wide_y]);
     for (Index z = 0; z < n; ++z) total += Team::exp(state[z][table.wide_y] - top);
@@ -133,14 +151,14 @@ struct Relaxation : Clusters<Team, double, true> {
     team.rows(n, width / 4, [&](Index z, auto& lanes) {
       const Span<double> fresh = next[z], old = anchor[z], move = velocity[z], total = drift[z];
       lanes.each(width, [&](auto y) {
-        total[y] += move[y] = fresh[y] - old[y];
+        total[y] += fresh[y] - old[y];
+        move[y] = (fresh[y] - old[y]) + KNOB(36, 0.7) * (fresh[y] - state[z][y]);
         old[y] = fresh[y];
       });
     });
   }
 
   IB_SHARED bool prune() {
-    if (n == 1) return false;
     const Index before = n;
     if (!drop()) {
       price_merges(alpha < 1);
@@ -149,18 +167,37 @@ struct Relaxation : Clusters<Team, double, true> {
     return n < before;
   }
 
-  // Removes empty clusters and, at α = 1, each whose share the others can take over at no loss:
-  // with weights that sum to one, the objective is −Σ p(x) ln Z(x), and Z(x) shrinks by q(z|x).
-  IB_SHARED bool drop() {
+  // −Σ p(x) ln Z(x): at α = 1, the objective of `state` before the sweep improved its decoders.
+  IB_SHARED double state_objective() {
+    return log_weight_total() -
+           team.sum(table.wide_x, [&](auto x) { return table.px[x] * this->log_partition[x]; });
+  }
+
+  // Finds the clusters that `drop` should try, and returns the sum of the pressures to grow.
+  IB_SHARED double weigh() {
     const Span<double> px = table.px;
     const double top = log_weight_total();
     team.rows(n, table.wide_x / 8, [&](Index z, auto& lanes) {
       const Span<double> q = encoder[z];
       const double square = lanes.sum(table.wide_x, [&](auto x) { return px[x] * q[x] * q[x]; });
-      const double own = Team::exp(state[z][table.wide_y] - top);
-      const bool spare = alpha == 1 && weight[z] - own + (square - own * own) / 2 < 0;
-      lanes.once([&] { keep[z] = weight[z] > 1e-100, merit[z] = spare ? own : -1.0; });
+      const double own = Team::exp(state[z][table.wide_y] - top), total = weight[z];
+      const bool spare = alpha == 1 && total - own + (square - own * own) / 2 < 0;
+      const bool grows = alpha == 1 && total > own && total > 1e-100;
+      lanes.once([&] {
+        keep[z] = total > 1e-100;
+        merit[z] = spare ? own : -1.0;
+        pressure[z] = grows ? (1 - own / total) * total * total / square : 0.0;
+      });
     });
+    double sum = 0;
+    for (Index z = 0; z < n; ++z) sum += pressure[z];
+    return sum;
+  }
+
+  // Removes empty clusters and, at α = 1, each whose share the others can take over at no loss:
+  // dropping z multiplies Z(x) by [1 − q(z|x)] / [1 − q(z)].
+  IB_SHARED bool drop() {
+    const Span<double> px = table.px;
     bool started = false;
     double left = 1;
     for (Index z = 0; z < n; ++z) {
@@ -202,7 +239,7 @@ struct Relaxation : Clusters<Team, double, true> {
 
   // Gives each cluster a partner and the merit of merging with it: its nearest neighbour or, if
   // `widely`, the best of a few that are nearest once weights are counted.
-  IB_SHARED void price_merges(bool widely) {
+  IB_STEP void price_merges(bool widely) {
     const Index wide = Team::template pad<double>(n);
     team.once([&] {
       for (Index z = n; z < wide; ++z) weight[z] = 1;
@@ -235,7 +272,7 @@ struct Relaxation : Clusters<Team, double, true> {
 
   // Makes up to `most` merges of disjoint pairs with at least that merit. Their effects add
   // exactly.
-  IB_SHARED void merge(double least, Index most) {
+  IB_STEP void merge(double least, Index most) {
     bool any = false;
     for (Index z = 0; z < n; ++z) any = any || merit[z] >= least;
     if (!any) return;
@@ -247,6 +284,8 @@ struct Relaxation : Clusters<Team, double, true> {
       const Index reach = lesser(n, 2 * most);
       for (Index rank = 0, made = 0; rank < reach && made < most; ++rank) {
         const Index z = order[rank];
+        const bool growing = greater(pressure[z], pressure[partner[z]]) > least_pressure();
+        if (least > -kInfinity && merit[z] < 0 && growing) continue;
         if (merit[z] < least || keep[z] != 1 || keep[partner[z]] != 1) continue;
         keep[z] = kAbsorbs;
         keep[partner[z]] = 0;
@@ -268,7 +307,7 @@ struct Relaxation : Clusters<Team, double, true> {
     compact();
   }
 
-  IB_SHARED bool compact() {
+  IB_STEP bool compact() {
     const Index before = n;
     n = compact_rows(team, keep, n, width, [&](Index to, Index from, auto& lanes) {
       lanes.each(width, [&](auto y) {

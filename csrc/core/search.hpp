@@ -5,14 +5,9 @@
 // One Search follows a path of β, best taken downward, each solution predicting the next.
 #pragma once
 
-#include "core/onset.hpp"
-#include "core/relaxation.hpp"
+#include "core/scout.hpp"
 
 namespace ib {
-
-#ifndef KNOB
-#define KNOB(i, v) (v)
-#endif
 
 // Clusters that a search may hold at once, of which it returns at most `max_clusters`.
 IB_SHARED inline Index search_capacity(Index n_x, Index max_clusters) {
@@ -20,13 +15,15 @@ IB_SHARED inline Index search_capacity(Index n_x, Index max_clusters) {
 }
 
 IB_SHARED inline Index search_probe_count(Index n_x, Index n_y, Index max_clusters) {
-  const Index wanted = lesser(onset_probe_count(n_x, n_y), 64 + 4 * max_clusters);
-  return greater(wanted, Index(64));
+  return KNOB(33, 96) + lesser(onset_probe_count(n_x, n_y), 4 * max_clusters);
 }
 
 template <class Team>
 struct Search {
   using Table = typename Team::template Table<double>;
+
+  // Challengers are compared at this multiple of the tolerance.
+  static constexpr double kRough = 1e3;
 
   Team& team;
   const Table& table;
@@ -36,12 +33,11 @@ struct Search {
   Neighbours<Team> neighbours;
   Onset<Team> onset;
   Relaxation<Team> clusters;
+  Scout<Team> scout;
   Grid<double> saved;  // the best state at this β, while others are tried
-  Span<double> score, promise, cover, newborn;
-  Span<Index> ranking;
   Index n_saved = 0;
   double saved_objective = kInfinity;
-  double previous_beta = -1, previous_step = 0, probed_beta = -1;
+  double previous_beta = -1, previous_step = 0, tested_beta = -1, tested_relevance = 0;
   bool warm = false, onset_known = false;
   std::uint64_t draws = 0;
 
@@ -56,12 +52,8 @@ struct Search {
         neighbours(team, table, arena, greater(capacity, probes.capacity)),
         onset(team, table, arena, probes, neighbours),
         clusters(team, table, arena, capacity, neighbours),
-        saved(arena.grid<double>(capacity, clusters.width)),
-        score(arena.span<double>(probes.capacity)),
-        promise(arena.span<double>(probes.capacity)),
-        cover(arena.span<double>(table.wide_x)),
-        newborn(arena.span<double>(capacity)),
-        ranking(arena.span<Index>(probes.capacity)) {
+        scout(clusters, probes, arena),
+        saved(arena.grid<double>(capacity, clusters.width)) {
     clusters.base_tolerance = options.tolerance;
     clusters.max_iter = options.max_iter;
   }
@@ -72,8 +64,9 @@ struct Search {
     warm = true;
   }
 
-  // Leaves the solution in `clusters`, listed from the heaviest to the lightest.
-  IB_SHARED void solve(double beta) {
+  // Leaves the solution in `clusters`, listed from the heaviest to the lightest. Pass
+  // `more` if another β follows.
+  IB_SHARED void solve(double beta, bool more = false) {
     const Figures before = clusters.figures;
     clusters.figures = {};
     clusters.beta = beta;
@@ -89,7 +82,7 @@ struct Search {
         if (!warm || previous_beta >= 0) start_at_rows();
         clusters.relax();
       }
-      improve();
+      if (!more || !just_tested()) improve();
       if (clusters.figures.objective >= 0 && clusters.n > 1) make_trivial();
     }
     previous_beta = beta;
@@ -97,9 +90,18 @@ struct Search {
   }
 
  private:
+  // On a very fine grid only every few points are tested. What a later test finds is carried back
+  // to those between when the curve is reconciled.
+  IB_SHARED bool just_tested() const {
+    const double step = clusters.beta - tested_beta;
+    return tested_beta > 0 && step * step < 4e-4 * tested_beta * tested_beta && clusters.n > 1 &&
+           clusters.figures.objective < 0 &&
+           step * (clusters.figures.relevance - tested_relevance) < KNOB(37, 1e-4);
+  }
+
   IB_SHARED std::uint64_t fresh_seed() { return random_bits(options.seed, draws++); }
 
-  IB_SHARED void make_trivial() {
+  IB_STEP void make_trivial() {
     const bool in_time = !clusters.exhausted();
     clusters.n = 1;
     team.each(clusters.width, [&](auto y) { clusters.state[0][y] = team.zero(); });
@@ -109,7 +111,7 @@ struct Search {
   }
 
   // A cluster for every row, or for an even sample of them.
-  IB_SHARED void start_at_rows() {
+  IB_STEP void start_at_rows() {
     const std::uint64_t seed = fresh_seed();
     const Index most = lesser(lesser(capacity, probes.capacity), Index(KNOB(0, 2048)));
     probes.choose_rows(lesser(table.n_x, most), [&](Index, Index x) {
@@ -142,23 +144,26 @@ struct Search {
 
   IB_SHARED void improve() {
     if (options.alpha == 1) grow();
-    if (clusters.n <= options.max_clusters && options.alpha == 1) return;
-    compete();
+    if (clusters.n > options.max_clusters || options.alpha < 1) compete();
+    tested_beta = clusters.beta;
+    tested_relevance = clusters.figures.relevance;
   }
 
   // Adds clusters until no probe finds a place for one, or there are more than can be kept.
   IB_SHARED void grow() {
     for (Index misses = 0; misses < KNOB(2, 1) && !clusters.exhausted();) {
       if (clusters.n > options.max_clusters && options.max_clusters < table.n_x) return;
-      if (clusters.figures.objective > 0) make_trivial();
+      if (clusters.figures.objective >= 0) make_trivial();
       const double before = clusters.figures.objective;
       const bool trivial = clusters.n == 1;
-      if (!(probe() || (trivial && leave_trivial()))) {
+      if (!(trivial ? leave_trivial() : scout.explore(fresh_seed(), capacity))) {
+        if (trivial) break;
         ++misses;
         continue;
       }
-      clusters.relax();
-      misses = before - clusters.figures.objective > KNOB(3, 1000) * clusters.tolerance()
+      clusters.relax(kInfinity, 1, KNOB(17, 8));
+      misses = (trivial && clusters.n > 1) ||
+                       before - clusters.figures.objective > KNOB(3, 1000) * clusters.tolerance()
                    ? 0
                    : misses + 1;
     }
@@ -166,52 +171,59 @@ struct Search {
   }
 
   // Saves the present solution if it is the best so far, and says whether it is clearly so.
-  IB_SHARED bool offer() {
+  IB_STEP bool offer() {
     const double fall = saved_objective - clusters.figures.objective;
     if (fall > 0) {
       n_saved = clusters.n;
       saved_objective = clusters.figures.objective;
       copy_rows(team, saved, clusters.state, n_saved, clusters.width);
     }
-    return fall > 1e4 * clusters.tolerance();
+    return fall > greater(kRough * clusters.tolerance(), -KNOB(40, 1e-3) * saved_objective);
   }
 
-  IB_SHARED void restore() {
+  IB_STEP void restore() {
     clusters.n = n_saved;
     copy_rows(team, clusters.state, saved, n_saved, clusters.width);
     clusters.reset();
   }
 
-  // Where the problem is not convex: other starts, then swaps of a new cluster for an old one.
-  // The challengers share a budget of their own, so `converged` speaks of the winner alone.
-  IB_SHARED void compete() {
+  // Where the problem is not convex, other starts compete, and then changes to the best so far.
+  IB_STEP void compete() {
     const Index limit = options.max_clusters;
-    const bool limited = clusters.n > limit;
-    const auto settle = [&] {
-      clusters.alpha = options.alpha;
-      clusters.relax(kInfinity, 1e4);
-      clusters.shrink_to(limit);
-      return offer();
-    };
+    const bool limited = clusters.n > limit, warm_start = previous_beta > 0;
     clusters.shrink_to(limit);
     offer();
     if (options.alpha < 1 && !clusters.exhausted()) {
       clusters.alpha = 1;
       start_at_rows();
-      clusters.relax(kInfinity, 1e4);
+      clusters.relax(kInfinity, kRough);
       clusters.extrapolate(clusters.velocity, 0);
       settle();
     }
-    const Index restarts = limited ? KNOB(4, 4) : 0;
-    for (Index turn = 0; turn < restarts && !clusters.exhausted(); ++turn) {
-      anneal_upward(turn % 2 ? lesser(capacity, limit + limit / 2 + 1) : limit);
+    // Half of the sweeps are kept for the winner.
+    const auto in_time = [&] { return 2 * clusters.figures.n_iter < options.max_iter; };
+    // Small problems can afford more tries.
+    const Index n = greater(clusters.n, n_saved);
+    const Index affordable = Index(KNOB(4, 1e5)) / (n * (table.n_x + table.n_y));
+    const Index tries =
+        greater(lesser(affordable, Index(KNOB(5, 16))), Index(3)) / (warm_start ? 2 : 1);
+    for (Index turn = 0; turn < tries && in_time(); ++turn) {
+      const Index size = limited ? limit : n_saved + 1;
+      start_at_random(turn % 3 == 2 ? lesser(capacity, size + size / 2 + 1) : size, turn % 3 == 1);
       settle();
     }
-    for (Index misses = 0; limited && misses < KNOB(5, 4) && !clusters.exhausted(); ++misses) {
+    for (Index turn = 0, misses = 0; misses < tries + 1 && in_time(); ++turn) {
       restore();
-      clusters.alpha = 1;
-      clusters.relax(kInfinity, 1e4);
-      if (probe(1 + Index(random_bits(fresh_seed(), 0) % (1 + limit / 2))) && settle()) misses = -1;
+      const std::uint64_t seed = fresh_seed();
+      clusters.alpha = turn % 2 ? 1 : options.alpha;
+      clusters.relax(kInfinity, kRough);
+      bool changed = true;
+      if (turn % 2) {
+        changed = scout.explore(seed, 1 + Index(seed % (1 + n / 2)));
+      } else {
+        shake(seed);
+      }
+      misses = changed && settle() ? 0 : misses + 1;
     }
     restore();
     clusters.alpha = options.alpha;
@@ -219,155 +231,61 @@ struct Search {
     previous_step = 0;
   }
 
-  // From a random encoder at the β where the trivial one turns unstable, up to this β. The clusters
-  // then form along the table's main directions before they freeze.
-  IB_SHARED void anneal_upward(Index n_clusters) {
-    constexpr int kSteps = 30;
-    if (onset.spectral == kInfinity) onset.spectral = 1 / onset.spectrum.squared_correlation();
-    const double span = Team::log(greater(clusters.beta / (1.2 * onset.spectral), 1.0));
+  // Takes a challenger from `state` to a rough solution within the limit, and offers it.
+  IB_STEP bool settle() {
+    clusters.alpha = options.alpha;
+    clusters.relax(kInfinity, kRough);
+    clusters.shrink_to(options.max_clusters);
+    return offer();
+  }
+
+  // A random encoder, after some sweeps. If `annealed`, β rises through them from where the trivial
+  // encoder turns unstable, so that clusters form along the table's main directions first.
+  IB_STEP void start_at_random(Index n_clusters, bool annealed) {
+    if (annealed && onset.spectral == kInfinity) {
+      onset.spectral = 1 / onset.spectrum.squared_correlation();
+    }
+    const double span =
+        annealed ? Team::log(greater(clusters.beta / (1.2 * onset.spectral), 1.0)) : 0;
+    const int steps = annealed ? 30 : 6;
     clusters.start_at_random(n_clusters, fresh_seed());
-    for (int step = 0; step < kSteps && !clusters.exhausted(); ++step) {
-      const double time = double(step) / kSteps;
+    for (int step = 0; step < steps && !clusters.exhausted(); ++step) {
+      const double time = double(step) / steps;
       clusters.sweep(clusters.beta * Team::exp(span * (time * time - 1)), 1);
       clusters.advance();
     }
     clusters.reset();
   }
 
+  // A row holds on to its cluster through its own part in the decoder. Spreading a random share of
+  // the rows over all clusters, again and again, lets them choose as if they had been left out.
+  IB_STEP void shake(std::uint64_t seed) {
+    const int steps = KNOB(38, 12);
+    const Span<double> forget = clusters.remainder;
+    for (int step = 0; step < steps && !clusters.exhausted(); ++step) {
+      const double share = KNOB(39, 0.5) * (1 - double(step) / steps);
+      team.rows(1, table.wide_x / 4, [&](Index, auto& lanes) {
+        lanes.each_scalar(table.wide_x,
+                          [&](Index x) { forget[x] = random_unit(seed + step, x) < share; });
+      });
+      team.rows(clusters.n, table.wide_x / 8, [&](Index z, auto& lanes) {
+        const Span<double> q = clusters.encoder[z];
+        const double weight = clusters.weight[z];
+        lanes.each(table.wide_x, [&](auto x) { q[x] += forget[x] * (weight - q[x]); });
+      });
+      team.backward(table, clusters.n, clusters.encoder, clusters.joint);
+      clusters.decode(clusters.state);
+      clusters.sweep(clusters.beta, clusters.alpha);
+    }
+    clusters.advance();
+    clusters.reset();
+  }
+
   // Just above the onset the gain is too faint for a few probe steps, so the onset itself decides.
-  IB_SHARED bool leave_trivial() {
+  IB_STEP bool leave_trivial() {
     if (!onset_known) onset.find({});
     onset_known = true;
-    if (clusters.beta <= onset.figures.beta) return false;
-    const bool spectral = onset.figures.kind == OnsetKind::spectral;
-    const Span<double> f = onset.spectrum.direction();
-    const double reach = Team::sqrt(team.max(
-        table.wide_x, [&](auto x) { return table.px[x] > 0.0 ? f[x] * f[x] : table.px[x]; }));
-    // At a spectral onset the clusters part by the square root of the distance from it.
-    const double size = lesser(Team::sqrt(clusters.beta / onset.figures.beta - 1), 0.9) / reach;
-    probes.n = spectral ? 8 : 1;
-    team.rows(probes.n, table.wide_x, [&](Index i, auto& lanes) {
-      const double step = (i % 2 ? size : -size) / double(1 << (i / 2));
-      lanes.each(table.wide_x, [&](auto x) {
-        probes.ratio[i][x] = spectral ? 1.0 + step * f[x] : onset.optimum()[x];
-      });
-    });
-    move_probes();
-    draw_probes(true);
-    return adopt(capacity, 0);
-  }
-
-  IB_SHARED void move_probes() {
-    team.backward(table, probes.n, probes.ratio, probes.joint);
-    team.rows(probes.n, table.wide_y, [&](Index i, auto& lanes) {
-      log_decoder<Team, true>(lanes, table, probes.joint[i], 1.0, probes.state[i]);
-    });
-  }
-
-  // score = ln c, and promise = where a few more steps like the last would take it.
-  IB_SHARED void draw_probes(bool first) {
-    team.check();
-    const double normaliser = clusters.log_weight_total();
-    team.forward(table, probes.n, probes.state, probes.ratio);
-    team.rows(probes.n, table.wide_x, [&](Index i, auto& lanes) {
-      const double fresh =
-          probes.draw(lanes, i, clusters.beta, clusters.log_partition).log_total + normaliser;
-      lanes.once([&] {
-        promise[i] = first ? fresh : fresh + KNOB(6, 4) * (fresh - score[i]);
-        score[i] = fresh;
-      });
-    });
-  }
-
-  // Climbs c from many rows, halving the field at each step, and adopts up to `most` of the best.
-  IB_SHARED bool probe(Index most = Index(1) << 40) {
-    const std::uint64_t seed = fresh_seed();
-    const double beta = clusters.beta;
-    const Index count = lesser(probes.capacity, Index(KNOB(7, 64) + KNOB(8, 4) * clusters.n));
-    if (count < table.n_x) probes.measure_rows();
-    probes.choose_rows(count, [&](Index i, Index x) {
-      if (i % 2) return random_unit(seed, x);
-      // ln of the row's own term in c: how badly the solution serves it.
-      return Team::log(table.px[x]) + beta * probes.spread[x] - clusters.log_partition[x];
-    });
-    team.rows(probes.n, table.wide_y, [&](Index i, auto& lanes) {
-      const double chance = random_unit(seed + 1, i);
-      const bool exact = i < table.n_x && i % 2 == 0 && chance < KNOB(9, 0.5);
-      probes.seed(lanes, probes.source[i], i == 1 ? 1.0 : exact ? 0.0 : chance, probes.state[i]);
-    });
-    draw_probes(true);
-    for (int step = 0; step < KNOB(10, 12) && probes.n > 0; ++step) {
-      move_probes();
-      draw_probes(false);
-      sort_descending(team, promise, probes.n, ranking);
-      const Index quota = greater(Index(probes.n * KNOB(11, 0.5)), Index(KNOB(12, 8)));
-      Index rising = 0;
-      for (Index i = 0; i < probes.n; ++i)
-        rising += promise[i] - score[i] > KNOB(13, 1e-4) + KNOB(14, 0.5) * greater(score[i], 0.0) &&
-                  promise[i] > 0;
-      if (rising == 0) break;
-      team.once([&] {
-        for (Index rank = 0; rank < probes.n; ++rank) {
-          const Index i = ranking[rank];
-          probes.keep[i] = score[i] > KNOB(15, 1e-2) || (rank < quota && promise[i] > 0);
-        }
-      });
-      probes.n = compact_rows(
-          team, probes.keep, probes.n, table.wide_x, [&](Index to, Index from, auto& lanes) {
-            lanes.each(table.wide_x, [&](auto x) { probes.ratio[to][x] = probes.ratio[from][x]; });
-            lanes.each(table.wide_y, [&](auto y) { probes.state[to][y] = probes.state[from][y]; });
-            lanes.once([&] { score[to] = score[from]; });
-          });
-    }
-    return adopt(most, KNOB(16, 10) * clusters.tolerance());
-  }
-
-  // Turns probes into clusters, best first, each at the weight ε that maximises the gain
-  // Σ p(x) ln(1 − ε + ε u(x)) given those before it; `cover` is what they multiplied Z(x) by.
-  IB_SHARED bool adopt(Index most, double least_gain) {
-    const Span<double> px = table.px;
-    const Index first = clusters.n;
-    sort_descending(team, score, probes.n, ranking);
-    team.each(table.wide_x, [&](auto x) { cover[x] = 1.0 + team.zero(); });
-    double log_left = 0;  // ln of the share that the old clusters keep
-    for (Index rank = 0; rank < probes.n && clusters.n < lesser(capacity, first + most); ++rank) {
-      const Index i = ranking[rank];
-      if (score[i] <= 0) break;
-      const Span<double> u = probes.ratio[i];
-      const double c = Team::exp(lesser(score[i], 200.0));
-      const auto excess = [&](auto x) { return at_most(c * u[x] / cover[x], 1e120) - 1.0; };
-      const double slope = team.sum(table.wide_x, [&](auto x) { return px[x] * excess(x); });
-      if (!(slope > 0)) continue;
-      const double curvature =
-          team.sum(table.wide_x, [&](auto x) { return px[x] * excess(x) * excess(x); });
-      // Newton's step from zero, then EM steps, which mend it where u is huge.
-      double share = lesser(slope / curvature, 0.5);
-      for (int step = 0; step < (slope > 0.1 ? 3 : 0); ++step) {
-        share = lesser(0.9, share * team.sum(table.wide_x, [&](auto x) {
-          const auto e = excess(x);
-          return px[x] * (e + 1.0) / (1.0 + share * e);
-        }));
-      }
-      const double gain =
-          slope < 1e-3 ? slope * share / 2
-                       : team.sum(
-                             table.wide_x,
-                             [&](auto x) { return px[x] * Team::log(1.0 + share * excess(x)); });
-      if (gain <= least_gain) continue;
-      team.each(table.wide_x,
-                [&](auto x) { cover[x] = (1 - share) * cover[x] + share * c * u[x]; });
-      log_left += Team::log(1 - share);
-      const Index z = clusters.n++;
-      copy_rows(team, clusters.state.below(z), probes.state.below(i), 1, table.wide_y);
-      team.once([&] { newborn[z] = Team::log(share) - log_left; });
-    }
-    if (clusters.n == first) return false;
-    copy_rows(team, clusters.state, clusters.anchor, first, clusters.width);
-    team.rows(clusters.n - first, 1, [&](Index i, auto& lanes) {
-      clusters.set_log_weight(lanes, clusters.state[first + i], newborn[first + i]);
-    });
-    clusters.reset(first);
-    return true;
+    return clusters.beta > onset.figures.beta && scout.adopt_onset(onset);
   }
 };
 

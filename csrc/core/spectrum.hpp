@@ -35,6 +35,13 @@ struct Spectrum {
   // The eigenfunction, with mean 0 and variance 1, once `squared_correlation` has run.
   IB_SHARED Span<double> direction() const { return basis[0]; }
 
+  // Its largest magnitude.
+  IB_SHARED double reach() {
+    const Span<double> f = direction();
+    return Team::sqrt(team.max(
+        table.wide_x, [&](auto x) { return table.px[x] > 0.0 ? f[x] * f[x] : table.px[x]; }));
+  }
+
   IB_SHARED double squared_correlation() {
     const Span<double> start = basis[0];
     team.rows(1, table.wide_x, [&](Index, auto& lanes) {

@@ -35,7 +35,7 @@ void search(runtime::Context& context, const SolverJob<T>& job, const Path& path
   auto solver = shop.make<Search<SimdTeam<double>>>(job.options, path.n_start);
   if (start(solver.clusters, path)) solver.keep_start();
   for (Index i = path.first; i < path.first + path.count; ++i) {
-    solver.solve(job.betas[i]);
+    solver.solve(job.betas[i], i + 1 < path.first + path.count);
     record(context, solver.clusters, job.states_only, job.points[i]);
   }
 }

@@ -27,6 +27,23 @@ struct FloatFormat {
   static constexpr Scalar kLn2Low = kDouble ? 0x1.a39ef35793c76p-33 : 0x1.0bfbe8p-15;
 };
 
+// a / b for a b far from zero and infinity. The GPU's own division branches for those cases.
+template <class V>
+IB_SHARED IB_INLINE V quotient(V a, V b) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(V) == 4) {
+    return __fdividef(a, b);
+  } else {
+    V inverse;  // good to 20 bits, then to 60
+    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(b));
+    const V error = 1 - b * inverse;
+    return a * (inverse + inverse * (error + error * error));
+  }
+#else
+  return a / b;
+#endif
+}
+
 // e^x for x below 709 (88 in float32). Results too small to be normal numbers are zero.
 template <class V>
 IB_SHARED IB_INLINE V exp(V x) {
@@ -70,7 +87,7 @@ IB_SHARED IB_INLINE V log(V x) {
   const auto bits = bit_cast<typename F::Bits>(x) + (kOne - kRootHalf);
   const V n = bit_cast<V>((bits >> F::kMantissa) | kWhole) - kOffset;
   const V f = bit_cast<V>((bits & ((Word(1) << F::kMantissa) - 1)) + kRootHalf) - T(1);
-  const V s = f / (f + T(2)), s2 = s * s, s4 = s2 * s2;
+  const V s = quotient(f, f + T(2)), s2 = s * s, s4 = s2 * s2;
   V tail;  // (2 atanh(s) - 2 s) / s^3
   if constexpr (F::kDouble) {
     const V c0 = 0.666666666666667 + s2 * 0.3999999999989945;

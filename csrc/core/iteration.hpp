@@ -77,7 +77,7 @@ IB_SHARED IB_INLINE double log_decoder(Lanes& lanes, const Margins<T>& table, Sp
       return joint[y] * (out[y] = Team::log(ratio + T(kDecoderFloor)));
     } else {
       const auto logarithm = Team::log(ratio);
-      out[y] = ratio > T(0) ? logarithm : kLogZeroDecoder<T> + logarithm;
+      out[y] = pick(ratio > T(0), logarithm, kLogZeroDecoder<T> + logarithm);
       return joint[y] * logarithm;
     }
   });
@@ -134,13 +134,10 @@ struct Clusters {
       set_log_weight(lanes, out[z], log_weight_of<Team, T, Floored>(total));
       lanes.once([&] { weight[z] = total, relevance[z] = share; });
     });
-    double entropy = 0;
-    figures.relevance = 0;
-    for (Index z = 0; z < n; ++z) {
-      entropy -= weight[z] > kNegligible<T> ? weight[z] * out[z][table.wide_y] : 0.0;
-      figures.relevance += relevance[z];
-    }
-    return entropy;
+    figures.relevance = team.short_sum(n, [&](Index z) { return relevance[z]; });
+    return -team.short_sum(n, [&](Index z) {
+      return weight[z] > kNegligible<T> ? weight[z] * out[z][table.wide_y] : 0.0;
+    });
   }
 
   IB_SHARED void sweep(double beta, double alpha) {
@@ -233,9 +230,11 @@ struct Clusters {
       if (figures.ends_textbook(before, options)) break;
       before = figures.objective;
     }
-    team.once([&] {
-      for (Index z = 0; z < n; ++z) order[z] = z;
-    });
+    keep_order();
+  }
+
+  IB_SHARED void keep_order() {
+    team.each_scalar(n, [&](Index z) { order[z] = z; });
   }
 };
 

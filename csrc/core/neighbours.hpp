@@ -35,10 +35,10 @@ struct Neighbours {
   template <class Visit>
   IB_SHARED void compare(Grid<double> joint, Span<double> weight, Index n, const Visit& visit) {
     const Index wide = Team::template pad<double>(n);
-    team.once([&] {
-      for (Index z = n; z < wide; ++z) norm[z] = kInfinity;
-      for (Index y = 0; y < table.wide_y && !signed_; ++y) sign[y] = random_bits(0, y) & 1 ? 1 : -1;
-    });
+    team.each_scalar(wide - n, [&](Index i) { norm[n + i] = kInfinity; });
+    if (!signed_) {
+      team.each_scalar(table.wide_y, [&](Index y) { sign[y] = random_bits(0, y) & 1 ? 1 : -1; });
+    }
     signed_ = true;
     team.rows(n, table.wide_y, [&](Index z, auto& lanes) {
       const double scale = !weight.data ? 1.0 : weight[z] > 0 ? 1 / weight[z] : 0.0;
@@ -76,7 +76,7 @@ IB_SHARED IB_INLINE Index least_index(Lanes& lanes, Index n, const Value& value)
   const double least = -lanes.max(n, [&](auto i) { return -value(i); });
   return Index(-lanes.max(n, [&](auto i) {
     const auto position = lanes.position(i);
-    return value(i) <= least ? -position : -position - 1e15;
+    return pick(value(i) <= least, -position, -position - 1e15);
   }));
 }
 

@@ -49,8 +49,8 @@ IB_SHARED inline Index onset_probe_count(Index n_x, Index n_y) {
 template <class Team>
 struct Onset {
   using Table = typename Team::template Table<double>;
-  static constexpr double kTie = 1e-9;      // quotients this close, relatively, are equal
-  static constexpr double kHopeless = 100;  // steps at its present pace that a probe may lag by
+  static constexpr double kTie = 1e-9;       // quotients this close, relatively, are equal
+  static constexpr double kHopeless = 1000;  // steps at its present pace that a probe may lag by
 
   Team& team;
   const Table& table;
@@ -180,7 +180,9 @@ struct Onset {
         lanes.once([&] { run[i] = 0, pace[i] = -1; });
         return;
       }
-      const double momentum = steps / (steps + 3);
+      // Near p(x) the quotient is nearly flat along the amplitude. Momentum that grows past one
+      // crosses that in steps logarithmic in the distance, and an overshoot restarts it.
+      const double momentum = lesser(steps / (steps + 3) + steps / 50, 1.3);
       lanes.each(table.wide_y, [&](auto y) {
         const auto plain = state[y];
         state[y] = plain + momentum * (plain - old[y]);
@@ -211,23 +213,22 @@ struct Onset {
     for (Index turn = 0; probes.n > 0; ++turn) {
       step(turn == 0);
       const bool last = turn + 1 >= options.max_iter;
-      for (Index i = 0; i < probes.n; ++i) best = lesser(best, quotient[i]);
+      best = lesser(best, -team.short_max(probes.n, [&](Index i) { return -quotient[i]; }));
       const auto at_rest = [&](Index i) {
         return pace[i] >= 0 && pace[i] * (1 + run[i]) <= options.tolerance * quotient[i];
       };
-      for (Index i = 0; i < probes.n; ++i) {
+      const bool any = last || team.short_sum(probes.n, at_rest) > 0;
+      for (Index i = 0; any && i < probes.n; ++i) {
         if (pace[i] < 0 || !(last || at_rest(i))) continue;
         figures.converged = figures.converged && at_rest(i);
         if (quotient[i] <= best * (1 + kTie) && peak[i] > 1 + 1e-6) settle(i);
       }
       if (last) return;
-      team.once([&] {
-        for (Index i = 0; i < probes.n; ++i) {
-          const double lag = quotient[i] - best * (1 + kTie);
-          const bool collapsing = peak[i] < 1.02 && quotient[i] > spectral * (1 + kTie);
-          const bool hopeless = run[i] > 1 && lag > kHopeless * pace[i];
-          keep[i] = pace[i] < 0 || !(at_rest(i) || collapsing || hopeless);
-        }
+      team.each_scalar(probes.n, [&](Index i) {
+        const double lag = quotient[i] - best * (1 + kTie);
+        const bool collapsing = peak[i] < 1.02 && quotient[i] > spectral * (1 + kTie);
+        const bool hopeless = run[i] > 1 && lag > kHopeless * pace[i];
+        keep[i] = pace[i] < 0 || !(at_rest(i) || collapsing || hopeless);
       });
       if (probes.n > 12 && turn % 4 == 2) drop_followers();
       probes.n =

@@ -89,7 +89,7 @@ struct Probes {
     const Span<double> u = ratio[i], px = table.px;
     const double top = lanes.max(table.wide_x, [&](auto x) {
       const auto logit = offset.data ? beta * u[x] - offset[x] : beta * u[x];
-      return u[x] = px[x] > 0.0 ? logit : logit - 1e300;
+      return u[x] = pick(px[x] > 0.0, logit, logit - 1e300);
     });
     decltype(lanes.zero()) moment{};
     const double total = lanes.sum(table.wide_x, [&](auto x) {

@@ -140,10 +140,9 @@ struct Relaxation : Clusters<Team, double, true> {
 
   // ln Σ q(z) in `state`, which momentum and pruning leave unnormalised.
   IB_STEP double log_weight_total() const {
-    double top = -kInfinity, total = 0;
-    for (Index z = 0; z < n; ++z) top = greater(top, state[z][table.wide_y]);
-    for (Index z = 0; z < n; ++z) total += Team::exp(state[z][table.wide_y] - top);
-    return top + Team::log(total);
+    const auto own = [&](Index z) { return state[z][table.wide_y]; };
+    const double top = team.short_max(n, own);
+    return top + Team::log(team.short_sum(n, [&](Index z) { return Team::exp(own(z) - top); }));
   }
 
  private:
@@ -189,18 +188,17 @@ struct Relaxation : Clusters<Team, double, true> {
         pressure[z] = grows ? (1 - own / total) * total * total / square : 0.0;
       });
     });
-    double sum = 0;
-    for (Index z = 0; z < n; ++z) sum += pressure[z];
-    return sum;
+    return team.short_sum(n, [&](Index z) { return pressure[z]; });
   }
 
   // Removes empty clusters and, at α = 1, each whose share the others can take over at no loss:
   // dropping z multiplies Z(x) by [1 − q(z|x)] / [1 − q(z)].
   IB_SHARED bool drop() {
     const Span<double> px = table.px;
+    const bool any = team.short_max(n, [&](Index z) { return merit[z]; }) >= 0;
     bool started = false;
     double left = 1;
-    for (Index z = 0; z < n; ++z) {
+    for (Index z = 0; any && z < n; ++z) {
       const double own = merit[z];
       if (!keep[z] || own < 0 || own > 0.5 * left) continue;
       if (!started) team.each(table.wide_x, [&](auto x) { remainder[x] = 1.0 + 0.0 * px[x]; });
@@ -273,13 +271,11 @@ struct Relaxation : Clusters<Team, double, true> {
   // Makes up to `most` merges of disjoint pairs with at least that merit. Their effects add
   // exactly.
   IB_STEP void merge(double least, Index most) {
-    bool any = false;
-    for (Index z = 0; z < n; ++z) any = any || merit[z] >= least;
-    if (!any) return;
+    if (team.short_max(n, [&](Index z) { return merit[z]; }) < least) return;
     sort_descending(team, merit, n, order);
     constexpr Index kAbsorbs = 2;
+    team.each_scalar(n, [&](Index z) { keep[z] = 1; });
     team.once([&] {
-      for (Index z = 0; z < n; ++z) keep[z] = 1;
       // A forced merge must be among the cheapest, not merely the cheapest still available.
       const Index reach = lesser(n, 2 * most);
       for (Index rank = 0, made = 0; rank < reach && made < most; ++rank) {

@@ -72,8 +72,8 @@ struct Scout {
       const auto own =
           Team::log(table.px[x]) + beta * probes.spread[x] + offset - clusters.log_partition[x];
       const auto none = team.zero();
-      need[x] = own > -KNOB(25, 0.001) ? (own > 1e-6 ? own : none - 1e300) : own;
-      return need[x] < -1e299 ? none + 1.0 : none;
+      need[x] = pick(own > -KNOB(25, 0.001), pick(own > 1e-6, own, none - 1e300), own);
+      return pick(need[x] < -1e299, none + 1.0, none);
     }));
     const Index shared = greater(clusters.n - taken, Index(0));
     const Index wanted = lesser(room, Index(KNOB(7, 32) + KNOB(8, 4) * shared));
@@ -105,8 +105,7 @@ struct Scout {
       const double least = lesser(clusters.weight[z], clusters.weight[other]);
       return !repeated && clusters.merit[z] > -KNOB(26, 0.7) * lesser(total, 4 * least);
     };
-    Index count = 0;
-    for (Index z = 0; z < clusters.n && count < room; ++z) count += close(z);
+    const Index count = lesser(Index(team.short_sum(clusters.n, close)), greater(room, Index(0)));
     team.once([&] {
       for (Index z = 0, i = 0; i < count; ++z) {
         if (close(z)) probes.source[first + i++] = z;
@@ -169,16 +168,14 @@ struct Scout {
   // Keeps the probes that have passed c = 1 or may yet, and of two that are alike the better one.
   // False if none is still climbing.
   IB_SHARED bool thin(int step) {
-    Index climbing = 0, winning = 0;
-    for (Index i = 0; i < probes.n; ++i) {
+    const double climbing = team.short_sum(probes.n, [&](Index i) {
       const double left = promise[i] - score[i];
-      climbing += promise[i] > 0 && left > KNOB(13, 1e-4) + KNOB(14, 0.5) * greater(score[i], 0.0);
-      winning += score[i] > KNOB(15, 1e-2);
-    }
-    if (climbing == 0 || (winning > 0 && step >= KNOB(32, 100))) return false;
-    team.once([&] {
-      for (Index i = 0; i < probes.n; ++i) probes.keep[i] = promise[i] > 0;
+      return promise[i] > 0 && left > KNOB(13, 1e-4) + KNOB(14, 0.5) * greater(score[i], 0.0);
     });
+    const double winning =
+        team.short_sum(probes.n, [&](Index i) { return score[i] > KNOB(15, 1e-2); });
+    if (climbing == 0 || (winning > 0 && step >= KNOB(32, 100))) return false;
+    team.each_scalar(probes.n, [&](Index i) { probes.keep[i] = promise[i] > 0; });
     if (climbing > KNOB(12, 8) && step % int(KNOB(29, 2)) == 0) {
       // β · KL between two decoders is about 2β times their squared Hellinger distance.
       const double radius = KNOB(11, 0.02) / (2 * clusters.beta);
@@ -187,8 +184,8 @@ struct Scout {
             if (promise[i] <= 0) return;
             const double rival = lanes.max(Team::template pad<double>(probes.n), [&](auto j) {
               const auto standing = score[j] - 1e-14 * lanes.position(j);
-              return distance[j] < radius ? (promise[j] > 0.0 ? standing : lanes.zero() - kInfinity)
-                                          : lanes.zero() - kInfinity;
+              const auto never = lanes.zero() - kInfinity;
+              return pick(distance[j] < radius, pick(promise[j] > 0.0, standing, never), never);
             });
             lanes.once([&] { probes.keep[i] = !(rival > score[i] - 1e-14 * double(i)); });
           });

@@ -39,7 +39,7 @@ struct Spectrum {
   IB_SHARED double reach() {
     const Span<double> f = direction();
     return Team::sqrt(team.max(
-        table.wide_x, [&](auto x) { return table.px[x] > 0.0 ? f[x] * f[x] : table.px[x]; }));
+        table.wide_x, [&](auto x) { return pick(table.px[x] > 0.0, f[x] * f[x], table.px[x]); }));
   }
 
   IB_SHARED double squared_correlation() {

@@ -7,6 +7,8 @@
 //   Team::exp, log, sqrt    of a scalar or a vector; log(0) is finite, exp underflows to zero
 //   team.each(n, f)         f(i) over the whole team; i is an index or a vector of them
 //   team.sum(n, f), max     the same, reducing what f returns, which every thread receives
+//   team.short_sum(n, f)    a sum over plain indices, for any n; f only reads, and it is no barrier
+//   team.short_max(n, f)    likewise. Use these for loops over clusters.
 //   team.once(f)            f() on one thread
 //   team.rows(n, cost, f)   f(row, lanes) in parallel, a row costing about `cost` logs; `lanes`
 //                           has each, sum, max, once (a barrier among the lanes), and
@@ -101,14 +103,20 @@ struct Sweep {
   Span<T> log_partition;  // out: the logarithm of each x's normaliser, at α = 1
 };
 
+// `test ? yes : no` for scalars or vectors. The GPU's vectors cannot overload the operator.
+template <class Test, class V>
+IB_SHARED IB_INLINE V pick(Test test, V yes, V no) {
+  return test ? yes : no;
+}
+
 // max(value, bound) and min(value, bound) for a scalar or a vector.
 template <class V, class T>
 IB_SHARED IB_INLINE V at_least(V value, T bound) {
-  return value > bound ? value : bound + V{};
+  return pick(value > bound, value, bound + V{});
 }
 template <class V, class T>
 IB_SHARED IB_INLINE V at_most(V value, T bound) {
-  return value < bound ? value : bound + V{};
+  return pick(value < bound, value, bound + V{});
 }
 
 // order[0..n) lists the indices from the largest key to the smallest.
@@ -148,6 +156,7 @@ IB_SHARED void copy_rows(Team& team, Grid<T> to, Grid<T> from, Index n, Index wi
 // move(to, from, lanes). Returns the number kept. `keep` is overwritten, and has n + 1 entries.
 template <class Team, class Move>
 IB_SHARED Index compact_rows(Team& team, Span<Index> keep, Index n, Index width, const Move& move) {
+  if (team.short_sum(n, [&](Index z) { return !keep[z]; }) == 0) return n;
   team.once([&] {
     Index end = n;
     for (Index z = 0; z < end; ++z) {
@@ -162,11 +171,9 @@ IB_SHARED Index compact_rows(Team& team, Span<Index> keep, Index n, Index width,
     keep[n] = end;
   });
   const Index kept = keep[n];
-  if (kept < n) {
-    team.rows(kept, width / 8, [&](Index z, auto& lanes) {
-      if (keep[z] != z) move(z, keep[z], lanes);
-    });
-  }
+  team.rows(kept, width / 8, [&](Index z, auto& lanes) {
+    if (keep[z] != z) move(z, keep[z], lanes);
+  });
   return kept;
 }
 

@@ -84,6 +84,19 @@ class SimdTeam : public SimdLanes<T> {
   }
 
   template <class F>
+  static IB_INLINE double short_sum(Index n, const F& f) {
+    double total = 0;
+    for (Index i = 0; i < n; ++i) total += f(i);
+    return total;
+  }
+  template <class F>
+  static IB_INLINE double short_max(Index n, const F& f) {
+    double top = -kInfinity;
+    for (Index i = 0; i < n; ++i) top = greater<double>(f(i), top);
+    return top;
+  }
+
+  template <class F>
   IB_INLINE void rows(Index n, Index cost, const F& f) {
     const Index parts = task_count(n * cost / tuning::kTaskLogs, lesser(n, Index(256)));
     const auto run = [&](Range range) __attribute__((noinline, flatten)) {

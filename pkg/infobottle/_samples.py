@@ -1,5 +1,6 @@
 """Samples and group labels, in the form that the estimators of mutual information take."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,7 +61,7 @@ def _sortable(name: str, value: Any) -> tuple[NDArray[Any] | None, NDArray[Any]]
         isinstance(value.dtype, np.dtype) and value.dtype.kind != "O"
     ):
         # pandas need not box each row's Period or string.
-        codes, distinct = value.factorize(sort=True)
+        codes, distinct = sys.modules["pandas"].factorize(value, sort=True)
         if (codes < 0).any():
             raise _missing(name, codes.argmin())
         return np.asarray(distinct), codes
@@ -166,12 +167,16 @@ def read_side(name: str, value: Any, device: Device | None = None, classes: bool
     return Side(name, array[:, None] if array.ndim == 1 else array)
 
 
+def not_finite_at(name: str, value: Any, *index: int) -> ValueError:
+    return ValueError(
+        f"{name}[{', '.join(map(str, index))}] is {float(value)}; samples must be finite. "
+        f"Drop row {index[0]} or fill it in."
+    )
+
+
 def not_finite(side: Side) -> ValueError:
     """The error for the first NaN or infinity in a side."""
     xp = device.xp if (device := find_device(values=side.values)) else np
     row, column = map(int, xp.argwhere(~xp.isfinite(side.values))[0])
-    where = f"{row}, {column}" if side.values.shape[1] > 1 else row
-    return ValueError(
-        f"{side.name}[{where}] is {float(side.values[row, column])}; samples must be finite. "
-        f"Drop row {row} or fill it in."
-    )
+    index = (row, column) if side.values.shape[1] > 1 else (row,)
+    return not_finite_at(side.name, side.values[row, column], *index)

@@ -7,7 +7,12 @@ import numpy as np
 
 from infobottle._arrays import Array
 from infobottle._estimate import Options, estimate
+from infobottle._gpu import find_device
+from infobottle._samples import not_finite_at
 from infobottle.layerwise import LayerwiseInformation
+
+#: A sparse matrix is filled in this many entries at a time.
+_DENSE_ENTRIES = 2**24
 
 
 def mutual_information(
@@ -156,7 +161,16 @@ def mutual_info_scores(
     >>> int(mutual_info_scores(X, np.cos(X[:, 3]) + 0.1 * X[:, 0]).argmax())
     3
     """
-    found = estimate(
-        {"X": X}, y, None, Options(method, k), threads, by_column=True, classes=classes
-    )
-    return found.arrays()[0][0, :, 0]
+    options = Options(method, k)
+
+    def score(block: Array) -> Array:
+        found = estimate({"X": block}, y, None, options, threads, by_column=True, classes=classes)
+        return found.arrays()[0][0, :, 0]
+
+    if not hasattr(X, "tocsc") or find_device(X=X) or X.ndim != 2 or 0 in X.shape:
+        return score(X)
+    entries = X.tocoo()
+    for at in np.flatnonzero(~np.isfinite(entries.data))[:1]:
+        raise not_finite_at("X", entries.data[at], entries.row[at], entries.col[at])
+    columns, step = X.tocsc(), max(1, _DENSE_ENTRIES // X.shape[0])
+    return np.concatenate([score(columns[:, i : i + step]) for i in range(0, X.shape[1], step)])

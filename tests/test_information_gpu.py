@@ -72,6 +72,19 @@ def test_ragged_groups_layers_and_permutations(gpu, dtype, method):
     assert "groups=3" in repr(found)
 
 
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("rank", [1, 50, 101])
+def test_wide_layers_with_outliers_and_few_directions(torch_gpu, rank, method):
+    """Half precision cannot tell a tight cluster's rows apart, and elimination needs panels."""
+    x, y = sample(450, rank, 1)
+    x = x @ np.random.default_rng(0).normal(size=(rank, 101 if rank > 1 else 11))
+    x[:50] += 30
+    x[50:100] *= 1e-3
+    y[50:100] *= 1e-3
+    y[-1] = 40
+    agree(torch_gpu, [x], y, method)
+
+
 def test_more_permutations_than_one_pass_holds(torch_gpu):
     x, y = sample(40, 2, 1)
     agree(torch_gpu, [x], y, "linear", n_permutations=130)

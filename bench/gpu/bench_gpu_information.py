@@ -15,7 +15,7 @@ def sample(n_groups, n, widths, dtype):
         return torch.randn(n_groups * n, width, generator=generator, device="cuda", dtype=dtype)
 
     layers = [normal(width) for width in widths]
-    return layers, layers[0][:, :1] + normal(1), torch.arange(n_groups).repeat_interleave(n).numpy()
+    return layers, layers[0][:, :1] + normal(1), torch.arange(n_groups * n, device="cuda") // n
 
 
 def distances(a, b):
@@ -58,7 +58,7 @@ def test_ksg(compare, n_groups, n, d, dtype, target):
         return torch.stack([torch_ksg(*pair) for pair in zip(x.split(n), y.split(n), strict=True)])
 
     compare(
-        f"KSG, {n_groups} groups of n = {n:,}, d = {d}, {dtype}",
+        f"KSG, {n_groups} × n = {n:,}, d = {d}, {dtype}",
         lambda: ib.mutual_information(x, y, groups=groups),
         {"PyTorch": loop},
         error=lambda ours, theirs: (ours - theirs).abs().max(),
@@ -105,7 +105,7 @@ def test_linear(compare, n_groups, n, widths, dtype):
     layers, y, groups = sample(n_groups, n, widths, getattr(torch, dtype))
     groups = groups if n_groups > 1 else None
     compare(
-        f"linear, {n_groups} groups of {n:,} by {len(widths)} layers ≤ {max(widths)}, {dtype}",
+        f"linear, {n_groups} × n = {n:,}, d = {max(widths)}, layers = {len(widths)}, {dtype}",
         lambda: ib.layerwise_information(layers, y, groups=groups).values,
         {"PyTorch, batched": lambda: torch_linear(layers, y, n_groups)},
         error=lambda ours, theirs: (ours - theirs).abs().max(),

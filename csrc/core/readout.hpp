@@ -2,7 +2,13 @@
 // for the cross-covariance C of the whitened sides, less its mean under independence.
 //
 // Whitening is a pivoted Cholesky elimination, which drops collinear directions as it goes. A Team
-// of threads (rank, size, sync, kAlone) shares the columns of each step.
+// of threads shares the columns of each step:
+//
+//   rank(), size(), sync()
+//   largest(values, n)                     the first index of the maximum, on every thread
+//   deflate(m, width, rows, n, r)          m[r] -= m[j][r] m[j], for each j of the n rows
+//   deflate_rest(m, width, rows, share, d) the same, with kPanel rows, for each r < d whose share
+//                                          is above kCollinear
 #pragma once
 
 #include "core/samples.hpp"
@@ -11,6 +17,8 @@ namespace ib::mi {
 
 // A direction with less than this share of its variance left is collinear with those before it.
 constexpr double kCollinear = 1e-10;
+
+constexpr int kPanel = 32;
 
 // Live columns past this are refused before their covariance is formed.
 IB_SHARED IB_INLINE bool too_wide(Index live, Index n) { return live > greater(n, Index(1024)); }
@@ -43,35 +51,18 @@ IB_SHARED double eliminate(const Team& team, Matrix<double> m, Index d, Index wi
   team.sync();
   double log_det = 0;
   for (pivots.rank = 0; pivots.rank < d; ++pivots.rank) {
-    Index p = 0;
-    double share = 0;
-    for (Index i = 0; i < d; ++i) {
-      if (pivots.share[i] > share) share = pivots.share[i], p = i;
-    }
+    const Index p = team.largest(pivots.share, d);
+    const double share = pivots.share[p];
     if (!(share > kCollinear)) break;
     if (normalised) log_det += ::log(share);
+    // The rows that are left catch up with the pivots a panel at a time; the next pivot, at once.
+    const Index pending = pivots.rank % kPanel, *panel = pivots.rows + pivots.rank - pending;
+    if (pending == 0 && pivots.rank > 0) {
+      team.deflate_rest(m, width, panel - kPanel, pivots.share, d);
+      team.sync();
+    }
+    team.deflate(m, width, panel, pending, p);
     double* __restrict__ row = m[p];
-    Index j = 0;
-    // A lone thread streams through the rows. One of many keeps its sum in a register.
-    for (; Team::kAlone && j + 4 <= pivots.rank; j += 4) {
-      const double *a = m[pivots.rows[j]], *b = m[pivots.rows[j + 1]];
-      const double *c = m[pivots.rows[j + 2]], *e = m[pivots.rows[j + 3]];
-      const double ap = a[p], bp = b[p], cp = c[p], ep = e[p];
-      for (Index i = 0; i < width; ++i) row[i] -= (ap * a[i] + bp * b[i]) + (cp * c[i] + ep * e[i]);
-    }
-    for (; Team::kAlone && j < pivots.rank; ++j) {
-      const double* a = m[pivots.rows[j]];
-      const double ap = a[p];
-      for (Index i = 0; i < width; ++i) row[i] -= ap * a[i];
-    }
-    for (Index i = team.rank(); !Team::kAlone && i < width; i += team.size()) {
-      double sum = 0;
-#ifdef __CUDA_ARCH__
-#pragma unroll 16
-#endif
-      for (j = 0; j < pivots.rank; ++j) sum += m[pivots.rows[j]][p] * m[pivots.rows[j]][i];
-      row[i] -= sum;
-    }
     const double scale = ::sqrt(pivots.inverse[p] / share);
     team.sync();
     for (Index i = team.rank(); i < width; i += team.size()) row[i] *= scale;

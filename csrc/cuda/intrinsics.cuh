@@ -3,6 +3,7 @@
 
 #ifdef __CUDACC__
 #include <cooperative_groups.h>
+#include <cuda_fp16.h>
 
 namespace ib::cuda {
 
@@ -29,9 +30,19 @@ __device__ __forceinline__ void copy_async(void* to, const void* from, bool insi
                  "n"(kBytes), "r"(read));
 }
 
-// Starts to bring the 32 bytes around a global address into the first-level cache.
-__device__ __forceinline__ void prefetch(const void* address) {
-  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+// Two half-precision numbers in one word.
+struct Halves {
+  __half2 pair;
+
+  static __device__ __forceinline__ Halves of(float a, float b) { return {__floats2half2_rn(a, b)}; }
+  __device__ __forceinline__ float larger() const {
+    return __half2float(__hmax(__low2half(pair), __high2half(pair)));
+  }
+};
+
+// max(most, |a - b|) in each half.
+__device__ __forceinline__ Halves farther(Halves most, Halves a, Halves b) {
+  return {__hmax2(most.pair, __habs2(__hsub2(a.pair, b.pair)))};
 }
 
 // Closes this thread's group of copies.

@@ -10,22 +10,28 @@ namespace {
 constexpr int kSearchWarps = 4;
 // Up to this many nearest distances a lane are kept in shared memory.
 constexpr int kSharedNearest = 6;
-// With a wide x and a narrow y, the search lists the x distances that came under its bound, which
-// usually spares it a second pass to count in x.
-constexpr int kListedWidth = 10, kMostListed = 512;
+constexpr int kMostListed = 384;
 
 struct Terms {
   double sum;
   Index pinned;
 };
 
+// A point that may be near in x. It is counted from the group's first.
+template <class T>
+struct alignas(2 * sizeof(T)) Listed {
+  T distance;
+  unsigned point;
+};
+
 template <class T>
 struct Search {
   Index k;
   bool second;
-  int n_nearest, most_listed;
-  T* lists;          // (warps, n_nearest + most_listed, 32)
-  Index* positions;  // (warps, n_nearest, 32), for algorithm 2
+  int n_nearest;
+  T* nearest;        // (warps, n_nearest, 32)
+  Index* positions;  // the same, for algorithm 2
+  Listed<T>* lists;  // (warps, kMostListed, 32), if any layer is sifted
   unsigned long long* next_task;
   Terms* terms;  // (layers, tiles)
 };
@@ -43,26 +49,29 @@ struct Neighbours {
   const TileSearch<T> search;
   Dimensions x, y;
   const Keyed *x_sorted, *y_sorted;
-  int size, most_listed;
-  LaneArray<T> nearest, listed;
+  int size;
+  LaneArray<T> nearest;
   LaneArray<Index> positions;  // null unless they are wanted
-  T bound = T(kInfinity);
-  Index n_listed = 0;
+  LaneArray<Listed<T>> listed;
+  T bound = 0;        // the last of `nearest`
+  int n_listed = -1;  // unless negative, every point nearer in x than `bound` is listed
 
-  __device__ T distance_in(Dimensions dims, Index position) const {
-    const T* other = search.set.tile(position / kWarp) + position % kWarp;
+  template <int kAhead = 1>
+  __device__ __forceinline__ T distance_in(Dimensions dims, Index position) const {
+    const T* other = search.set.tile(position >> 5) + (position & 31);
     T most = 0;
-#pragma unroll 1
+#pragma unroll kAhead
     for (int c = dims.first; c < dims.last; ++c)
-      most = farther(most, search.own(c) - other[c * kWarp]);
+      most = farther(most, search.own(c), other[c * kWarp]);
     return most;
   }
 
-  __device__ void offer(T distance, Index position) {
-    if (most_listed) {
-      if (n_listed++ < most_listed) listed[n_listed - 1] = distance;
-      distance = greater(distance, distance_in(y, position));
-    }
+  __device__ __forceinline__ void forget() {
+    bound = T(kInfinity);
+    for (int i = 0; i < size; ++i) nearest[i] = bound;
+  }
+
+  __device__ __forceinline__ void offer(T distance, Index position) {
     if (!(distance < bound)) return;
     int i = size - 1;
     for (; i > 0 && distance < nearest[i - 1]; --i) {
@@ -74,19 +83,65 @@ struct Neighbours {
     bound = nearest[size - 1];
   }
 
+  // Boxes in a few of many dimensions are not worth each lane's look.
+  __device__ __forceinline__ bool worth_measuring(Index tile, Dimensions dims, T reach) const {
+    const Dimensions boxed{0, dims.last > 3 * kBoxDimensions ? 0 : dims.last};
+    return __any_sync(kAllLanes, search.bounds(tile, boxed).nearest < reach);
+  }
+
+  // One pass in half precision that lists every point that may be nearer in x than the k-th
+  // neighbour. The short lists then give both the exact neighbours and the count in x. Gives up
+  // if a list overflows.
+  __device__ __forceinline__ bool sift() {
+    // A rough distance d is within (d + the point's largest coordinate) / 1024 of the true one.
+    // Both a point's distance and the bound are rough, and there is as much again to spare.
+    T largest = T(0.001);
+#pragma unroll 4
+    for (int c = 0; c < x.last; ++c) largest = farther(largest, search.own(c), T(0));
+    const Index origin = search.first_tile * kWarp;
+    float limit = float(kInfinity);
+    int count = 0;
+    forget();
+    const auto reach = [&] { return T(limit); };
+    search.scan(x, reach, [&](Index tile) {
+      if (!worth_measuring(tile, x, reach())) return;
+      for (unsigned close = search.measure_roughly(tile, limit); close; close &= close - 1) {
+        const int other = __ffs(close) - 1;
+        const float distance = search.template distances<float>()[other];
+        if (!(distance < limit)) continue;
+        const Index position = tile * kWarp + other;
+        if (count++ < kMostListed) listed[count - 1] = {distance, unsigned(position - origin)};
+        offer(greater<T>(distance, distance_in(y, position)), position);
+        limit = float(bound + (bound + largest) / 256);
+      }
+      if (__any_sync(kAllLanes, count > kMostListed)) limit = -1;
+    });
+    if (limit < 0) return false;
+    n_listed = 0;
+    for (int i = 0; i < count; ++i) {
+      if (const Listed<T> item = listed[i]; item.distance < limit) listed[n_listed++] = item;
+    }
+    forget();
+    for (int i = 0; i < n_listed; ++i) {
+      const Index position = origin + listed[i].point;
+      const T distance = listed[i].distance = distance_in<8>(x, position);
+      offer(greater(distance, distance_in(y, position)), position);
+    }
+    return true;
+  }
+
   __device__ __forceinline__ void find() {
-    for (int i = 0; i < size; ++i) nearest[i] = T(kInfinity);
-    const Dimensions dims{0, most_listed ? x.last : y.last};
-    // Boxes in a few of many dimensions are not worth a look.
-    const Dimensions pruned{0, dims.last > 3 * kBoxDimensions ? 0 : dims.last};
+    if (search.set.rough && sift()) return;
+    forget();
+    const Dimensions dims{0, y.last};
     // A lane whose bound is zero can find nothing nearer, and reaches nowhere.
     const auto reach = [&] { return bound > 0 ? bound : T(-1); };
     search.scan(dims, reach, [&](Index tile) {
-      if (!__any_sync(kAllLanes, search.bounds(tile, pruned).nearest < bound)) return;
-      unsigned close = search.template measure<false>(tile, dims, bound);
-      for (; close; close &= close - 1) {
+      if (!worth_measuring(tile, dims, bound)) return;
+      for (unsigned close = search.template measure<false>(tile, dims, bound); close;
+           close &= close - 1) {
         const int other = __ffs(close) - 1;
-        if (search.distance(other) < bound) offer(search.distance(other), tile * kWarp + other);
+        offer(search.template distances<T>()[other], tile * kWarp + other);
       }
     });
   }
@@ -98,9 +153,9 @@ struct Neighbours {
 
   __device__ Index count_in_x(T radius) const {
     if (x_sorted) return count_sorted(x_sorted, search.n, search.own(0), radius);
-    const bool known = most_listed && n_listed <= most_listed && radius < bound;
+    const bool known = n_listed >= 0 && radius < bound;
     Index count = count_within(search, x, known ? T(-1) : radius);
-    for (Index i = 0; known && i < n_listed; ++i) count += listed[i] <= radius;
+    for (int i = 0; known && i < n_listed; ++i) count += listed[i].distance <= radius;
     return count;
   }
 
@@ -138,9 +193,9 @@ __global__ void __launch_bounds__(kSearchWarps* kWarp, sizeof(T) == 4 ? 3 : 2)
     search_tiles(Points<T> data, Search<T> job) {
   const Batch& batch = data.batch;
   const int lane = own_lane();
-  T* shared = shared_memory<T>() + blockDim.x * TileSearch<T>::kRowLength +
+  T* shared = shared_memory<T>() + blockDim.x * TileSearch<T>::template kRowLength<T> +
               threadIdx.x / kWarp * kSharedNearest * kWarp;
-  T* lists = job.lists + first_warp() * (job.n_nearest + job.most_listed) * kWarp + lane;
+  const Index own = first_warp() * job.n_nearest * kWarp + lane;
   for (;;) {
     const Index task = Index(__shfl_sync(kAllLanes, lane ? 0 : atomicAdd(job.next_task, 1ULL), 0));
     if (task >= batch.n_layers * data.tiles.total) return;
@@ -156,17 +211,15 @@ __global__ void __launch_bounds__(kSearchWarps* kWarp, sizeof(T) == 4 ? 3 : 2)
       margin = greater(
           margin, data.scale(in_x ? layer : batch.n_layers, group, in_x ? c : c - x_width).margin);
     }
-    Neighbours<T> found{
-        search,
-        {0, x_width},
-        {x_width, width},
-        data.sorted_column(layer, group),
-        data.sorted_column(batch.n_layers, group),
-        job.n_nearest,
-        x_width >= kListedWidth ? job.most_listed : 0,
-        {job.n_nearest <= kSharedNearest ? shared + lane : lists},
-        {lists + job.n_nearest * kWarp},
-        {job.second ? job.positions + first_warp() * job.n_nearest * kWarp + lane : nullptr}};
+    Neighbours<T> found{search,
+                        {0, x_width},
+                        {x_width, width},
+                        data.sorted_column(layer, group),
+                        data.sorted_column(batch.n_layers, group),
+                        job.n_nearest,
+                        {job.n_nearest <= kSharedNearest ? shared + lane : job.nearest + own},
+                        {job.second ? job.positions + own : nullptr},
+                        {job.lists + first_warp() * kMostListed * kWarp + lane}};
     Terms terms = term_of(found, job.k, job.second, T(warp_reduce(margin, Max())));
     if (search.slot() >= search.size_of(tile)) terms = {};
     terms = {warp_reduce(terms.sum, Sum()), warp_reduce(terms.pinned, Sum())};
@@ -202,20 +255,20 @@ void estimate_as(const Call& call, const Batch& batch) {
 
   constexpr int kSearchThreads = kSearchWarps * kWarp;
   constexpr Index kShared =
-      kSearchThreads * (TileSearch<T>::kRowLength + kSharedNearest) * sizeof(T);
+      kSearchThreads * (TileSearch<T>::template kRowLength<T> + kSharedNearest) * sizeof(T);
   const Index blocks =
       lesser<Index>(ceil_div(n_tasks, kSearchWarps),
                     resident_blocks(queue.stream, search_tiles<T>, kSearchThreads, kShared));
   const bool second = call.options.method == Method::ksg2;
   const int n_nearest = int(call.options.k) + 1 + second;
-  const int most_listed =
-      call.widest() >= kListedWidth && call.problem.y.width <= 4 ? kMostListed : 0;
+  const Index n_lanes = blocks * kSearchThreads;
+  const bool lists = sifted(call.widest(), call.problem.y.width);
   const Search<T> job{call.options.k,
                       second,
                       n_nearest,
-                      most_listed,
-                      queue.take<T>(blocks * kSearchThreads * (n_nearest + most_listed)),
-                      queue.take<Index>(second * blocks * kSearchThreads * n_nearest),
+                      queue.take<T>(n_lanes * n_nearest),
+                      queue.take<Index>(second * n_lanes * n_nearest),
+                      queue.take<Listed<T>>(lists * n_lanes * kMostListed),
                       queue.take<unsigned long long>(1),
                       queue.take<Terms>(n_tasks)};
 

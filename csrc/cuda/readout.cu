@@ -2,7 +2,7 @@
 // from the samples, and a block for each layer and group then runs core/readout.hpp on the sums.
 #include "core/readout.hpp"
 
-#include "cuda/samples.cuh"
+#include "cuda/elimination.cuh"
 
 namespace ib::cuda::samples {
 namespace {
@@ -203,7 +203,7 @@ __global__ void add_pieces(Batch batch, Products products) {
     const Index i = entry / total.stride, j = entry % total.stride;
     if (j < i || j >= d + products.layout.width()) continue;
     double sum = 0;
-#pragma unroll 8
+#pragma unroll 32
     for (Index piece = 0; piece < batch.rows.pieces.size(group); ++piece) {
       sum += total.data[piece * size + entry];
     }
@@ -212,15 +212,7 @@ __global__ void add_pieces(Batch batch, Products products) {
   }
 }
 
-struct WholeBlock {
-  static constexpr bool kAlone = false;
-
-  static __device__ Index rank() { return threadIdx.x; }
-  static __device__ Index size() { return blockDim.x; }
-  static __device__ void sync() { __syncthreads(); }
-};
-
-constexpr int kMostReadThreads = 640;
+constexpr int kMostReadThreads = 512;
 
 struct Scratch {
   Index n_doubles, n_indices;  // a block

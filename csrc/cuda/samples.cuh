@@ -199,7 +199,7 @@ __global__ void merge_pieces(Batch batch, const Total* partials, Total* totals) 
   for (Index at = first_thread(); at < batch.n_groups() * width; at += all_threads()) {
     const Index group = at / width;
     Total total{};
-#pragma unroll 8
+#pragma unroll 16
     for (Index piece = batch.rows.pieces[group]; piece < batch.rows.pieces[group + 1]; ++piece) {
       total.merge(partials[piece * width + at % width]);
     }

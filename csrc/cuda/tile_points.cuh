@@ -46,6 +46,9 @@ __global__ void standardise_columns(Batch batch, const Moments* moments, Standar
   }
 }
 
+// A wide x with a narrow y is first sifted in half precision: see ksg.cu.
+IB_SHARED inline bool sifted(Index x_width, Index y_width) { return x_width >= 10 && y_width <= 4; }
+
 template <class T>
 struct Points {
   Batch batch;
@@ -53,16 +56,22 @@ struct Points {
   const Index* partners;
   Ranges tiles;  // of each group
   T *points, *boxes, *spans;
+  Halves* rough;
   // (sides, rows): the first column of each side from `first_sorted` on, in order within groups.
   const Keyed* sorted;
   Index first_sorted;
 
   __device__ Index y_width() const { return batch.columns.size(batch.n_layers); }
   __device__ TileSet<T> of(Index layer) const {
+    const Index x_width = batch.columns.size(layer), pairs = (batch.columns[layer] + layer + 1) / 2;
     const Index before = batch.columns[layer] + layer * y_width();
-    return {batch.columns.size(layer) + y_width(), tiles.total,
-            points + before * tiles.total * kWarp, boxes + before * 2 * tiles.total,
-            spans + before * 2 * ceil_div(tiles.total, kWarp)};
+    return {x_width + y_width(),
+            tiles.total,
+            points + before * tiles.total * kWarp,
+            boxes + before * 2 * tiles.total,
+            spans + before * 2 * ceil_div(tiles.total, kWarp),
+            ceil_div(x_width, 2),
+            sifted(x_width, y_width()) ? rough + pairs * tiles.total * kWarp : nullptr};
   }
   __device__ const Standardiser& scale(Index side, Index group, Index column) const {
     return scales[batch.column(group, side, column)];
@@ -98,10 +107,13 @@ __global__ void key_points(Points<T> data, Keyed* items) {
     const Index layer = at / n_rows, row = at % n_rows, group = batch.rows.group_of[row];
     unsigned cells[kMostColumns];
     int count = 0;
+    std::uint64_t key = 0;
     const auto add = [&](Index side, int most) {
       for (Index c = 0; c < batch.columns.size(side) && count < most; ++c) {
         if (data.scale(side, group, c).scale == 0) continue;
         const double v = data.at(side, group, row, c);
+        // Outliers in y reach far in x, which slows their whole tile, so they are kept together.
+        key |= side == batch.n_layers && !batch.sides[side].classes && fabs(v) > 2.5;
         // Class codes keep their low bits apart; anything else is squashed into (0, 1).
         const double unit =
             batch.sides[side].classes ? v / kClassGap * 0.618034 : 0.5 + v / (2 + 2 * fabs(v));
@@ -110,7 +122,6 @@ __global__ void key_points(Points<T> data, Keyed* items) {
     };
     if (batch.open[batch.cell(layer, group)])
       add(batch.n_layers, kMostColumns / 2), add(layer, kMostColumns);
-    std::uint64_t key = 0;
     for (int bit = 30, used = count; count && used <= kKeyBits; --bit, used += count) {
       for (int c = 0; c < count; ++c) key = 2 * key + (cells[c] >> bit & 1);
     }
@@ -130,11 +141,17 @@ __global__ void fill_tiles(Points<T> data, const Keyed* sorted) {
         sorted[layer * batch.rows.groups.total + batch.rows.groups[group] + offset].row;
     const bool open = batch.open[batch.cell(layer, group)];
     const TileSet<T> set = data.of(layer);
+    T previous = 0;
     for (Index c = 0; c < set.width; ++c) {
       const T value = !open         ? 0
                       : c < x_width ? T(data.at(layer, group, row, c))
                                     : T(data.at(batch.n_layers, group, row, c - x_width));
       set.tile(tile)[c * kWarp + own_lane()] = value;
+      if (set.rough && c < x_width && (c % 2 || c + 1 == x_width)) {
+        set.rough[(tile * set.n_pairs + c / 2) * kWarp + own_lane()] =
+            Halves::of(float(c % 2 ? previous : value), float(value));
+      }
+      previous = value;
       const T low = warp_reduce(value, Min()), high = warp_reduce(value, Max());
       if (own_lane() < 2)
         set.boxes[(2 * c + own_lane()) * set.n_tiles + tile] = own_lane() ? high : low;
@@ -175,6 +192,8 @@ Points<T> make_points(const Call& call, const Batch& batch) {
       queue.ranges(call.problem.n_groups, [&](Index g) { return ceil_div(call.size(g), kWarp); });
   const Index dims = joint_dimensions(call, batch);
   const Index n_spans = ceil_div(tiles.total, kWarp);
+  const Index n_pairs =
+      sifted(call.widest(), call.problem.y.width) ? (batch.columns.total + batch.n_layers) / 2 : 0;
   Points<T> data{batch,
                  scales,
                  nullptr,
@@ -182,6 +201,7 @@ Points<T> make_points(const Call& call, const Batch& batch) {
                  queue.take<T>(dims * tiles.total * kWarp),
                  queue.take<T>(2 * dims * tiles.total),
                  queue.take<T>(2 * dims * n_spans),
+                 queue.take<Halves>(n_pairs * tiles.total * kWarp),
                  nullptr,
                  0};
   while (data.first_sorted < batch.n_layers && call.problem.layers[data.first_sorted].width > 1) {

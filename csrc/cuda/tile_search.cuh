@@ -2,7 +2,8 @@
 //
 // Points lie along a Z-order curve, in tiles of 32 with a bounding box each, and 32 tiles make a
 // span with a box too. In few dimensions the boxes rule out nearly everything. In many they rule
-// out nothing, and the search is brute force at two instructions a coordinate.
+// out nothing, and the search is brute force, at two instructions a coordinate, or one in half
+// precision.
 #pragma once
 
 #include "cuda/samples.cuh"
@@ -19,6 +20,8 @@ struct TileSet {
   T* points;  // (tiles, width, 32); a group's last tile is filled up with copies of its last point
   T* boxes;   // (width, 2, tiles): low and high
   T* spans;   // (width, 2, spans), which may cross from one group into the next
+  Index n_pairs;
+  Halves* rough;  // (tiles, n_pairs, 32): x alone, in half precision; null if it is not sifted
 
   __device__ Index n_spans() const { return ceil_div(n_tiles, kWarp); }
   __device__ T* tile(Index number) const { return points + number * width * kWarp; }
@@ -35,10 +38,20 @@ struct alignas(16) Quad {
   T at[4];
 };
 
-__device__ __forceinline__ float farther(float most, float gap) { return fmaxf(most, fabsf(gap)); }
-__device__ __forceinline__ double farther(double most, double gap) {
-  return greater(fabs(gap), most);
+// max(most, |a - b|).
+using cuda::farther;
+__device__ __forceinline__ float farther(float most, float a, float b) {
+  return fmaxf(most, fabsf(a - b));
 }
+__device__ __forceinline__ double farther(double most, double a, double b) {
+  return greater(fabs(a - b), most);
+}
+
+template <class T>
+__device__ __forceinline__ T as_distance(T most) {
+  return most;
+}
+__device__ __forceinline__ float as_distance(Halves most) { return most.larger(); }
 
 // The word that holds the sign bit.
 __device__ __forceinline__ unsigned sign_word(float value) { return __float_as_uint(value); }
@@ -48,66 +61,72 @@ __device__ __forceinline__ unsigned sign_word(double value) { return __double2hi
 template <class T>
 struct TileSearch {
   // A lane's row of distances. The padding keeps 16-byte accesses clear of each other's banks.
-  static constexpr int kRowLength = kWarp + 16 / sizeof(T);
+  template <class D>
+  static constexpr int kRowLength = kWarp + 16 / sizeof(D);
 
   TileSet<T> set;
   Index first_tile, home, n;  // n points in the group
 
-  // The warp's (32, kRowLength) part of the start of shared memory.
-  static __device__ T* distances() {
-    return shared_memory<T>() + threadIdx.x / kWarp * kWarp * kRowLength;
+  // Row `lane` of the warp's part of the start of shared memory.
+  template <class D>
+  static __device__ D* distances(int lane = own_lane()) {
+    T* start = shared_memory<T>() + threadIdx.x / kWarp * kWarp * kRowLength<T>;
+    return reinterpret_cast<D*>(start) + lane * kRowLength<D>;
   }
 
   // The lane's point within the tile: the order in which `measure` stores without conflicts.
   static __device__ int slot() { return own_lane() % 8 * 4 + own_lane() / 8; }
   __device__ T own(int dimension) const { return set.tile(home)[dimension * kWarp + slot()]; }
-  __device__ T distance(int other) const { return distances()[own_lane() * kRowLength + other]; }
   __device__ int size_of(Index tile) const {
     return int(lesser(n - (tile - first_tile) * kWarp, Index(kWarp)));
   }
 
-  // The distances to a tile's points, of which those under `limit` (or at it, if
-  // kInclusive) come back as bits. A lane
-  // computes four home points by eight others, which needs a third of the loads of one by 32.
+  // Fills distances<D>() for a tile's points. Those under `limit`, or at it if kInclusive, come
+  // back as bits.
   template <bool kInclusive>
   __device__ __forceinline__ unsigned measure(Index tile, Dimensions dims, T limit) const {
+    const int skipped = dims.first * kWarp;
+    return compare<kInclusive>(tile, set.tile(home) + skipped, set.tile(tile) + skipped,
+                               dims.last - dims.first, limit);
+  }
+  __device__ __forceinline__ unsigned measure_roughly(Index tile, float limit) const {
+    const Index size = set.n_pairs * kWarp;
+    return compare<false>(tile, set.rough + home * size, set.rough + tile * size, int(set.n_pairs),
+                          limit);
+  }
+
+  // A lane computes four home points by eight others, which needs a third of the loads of one
+  // by 32.
+  template <bool kInclusive, class E, class D>
+  __device__ __forceinline__ unsigned compare(Index tile, const E* own, const E* other, int count,
+                                              D limit) const {
     const int lane = own_lane();
-    const auto quads = [&](Index number) {
-      return reinterpret_cast<const Quad<T>*>(set.tile(number) + dims.first * kWarp);
-    };
-    const Quad<T>*mine = quads(home) + lane % 8, *theirs = quads(tile) + lane / 8 * 2;
-    // The whole tile is asked for at once, y included; the loop would wait for it piece by piece.
-    constexpr int kSector = 32 / sizeof(T), kMostAhead = 40 * kWarp;
-#pragma unroll 1
-    for (int at = lane * kSector; at < lesser<Index>(set.width * kWarp, kMostAhead);
-         at += kWarp * kSector) {
-      prefetch(set.tile(tile) + at);
-    }
-    Quad<T> most[4][2] = {};
+    const Quad<E>* mine = reinterpret_cast<const Quad<E>*>(own) + lane % 8;
+    const Quad<E>* theirs = reinterpret_cast<const Quad<E>*>(other) + lane / 8 * 2;
+    E most[32] = {};
 #pragma unroll 4
-    for (int left = dims.last - dims.first; left > 0; --left, mine += 8, theirs += 8) {
-      const Quad<T> a = *mine, b[2] = {theirs[0], theirs[1]};
+    for (; count > 0; --count, mine += 8, theirs += 8) {
+      const Quad<E> a = *mine, b[2] = {theirs[0], theirs[1]};
 #pragma unroll
-      for (int i = 0; i < 32; ++i) {
-        T& entry = most[i / 8][i / 4 % 2].at[i % 4];
-        entry = farther(entry, a.at[i / 8] - b[i / 4 % 2].at[i % 4]);
-      }
+      for (int i = 0; i < 32; ++i) most[i] = farther(most[i], a.at[i / 8], b[i / 4 % 2].at[i % 4]);
     }
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      T* row = distances() + (i / 2 * 8 + lane % 8) * kRowLength;
-      reinterpret_cast<Quad<T>*>(row)[lane / 8 * 2 + i % 2] = most[i / 2][i % 2];
+      Quad<D> found;
+#pragma unroll
+      for (int j = 0; j < 4; ++j) found.at[j] = as_distance(most[4 * i + j]);
+      reinterpret_cast<Quad<D>*>(distances<D>(i / 2 * 8 + lane % 8))[lane / 8 * 2 + i % 2] = found;
     }
     __syncwarp();
     unsigned passed = 0;
 #pragma unroll
     for (int i = 7; i >= 0; --i) {
-      const Quad<T> found = reinterpret_cast<const Quad<T>*>(distances() + lane * kRowLength)[i];
+      const Quad<D> found = reinterpret_cast<const Quad<D>*>(distances<D>())[i];
 #pragma unroll
       for (int j = 3; j >= 0; --j) {
         // Shifting in a difference's sign costs half of what a comparison does.
-        const T excess = kInclusive ? limit - found.at[j] : found.at[j] - limit;
+        const D excess = kInclusive ? limit - found.at[j] : found.at[j] - limit;
         passed = __funnelshift_l(sign_word(excess), passed, 1);
       }
     }

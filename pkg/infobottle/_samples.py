@@ -78,16 +78,23 @@ def _sortable(name: str, value: Any) -> tuple[NDArray[Any] | None, NDArray[Any]]
 def _runs(name: str, value: Any) -> tuple[NDArray[Any], NDArray[np.int64], NDArray[np.int64]]:
     """The sorted distinct labels; each run of equal rows' position among them; the runs' bounds.
 
-    Labels usually come in long runs, so this leaves little to sort.
+    Labels usually come in long runs, so this leaves little to sort, or to copy from a GPU.
     """
-    try:
-        labels, keys = _sortable(name, value)
-    except TypeError as error:
-        raise ValueError(f"{name} must hold labels of one sortable type: {error}") from None
-    changes = np.ones(len(keys) + 1, bool)
-    np.not_equal(keys[1:], keys[:-1], out=changes[1:-1])
-    bounds = np.flatnonzero(changes)
-    heads = keys[bounds[:-1]]
+    if (device := find_device(value=value)) and value.ndim == 1 and len(value) > 0:
+        with device:
+            keys = device.contiguous(value)
+            starts = device.xp.argwhere(keys[1:] != keys[:-1])[:, 0] + 1
+            bounds = np.concatenate(([0], device.download(starts), [len(keys)]))
+            labels, heads = None, device.download(keys[device.upload(bounds[:-1])])
+    else:
+        try:
+            labels, keys = _sortable(name, on_host(value))
+        except TypeError as error:
+            raise ValueError(f"{name} must hold labels of one sortable type: {error}") from None
+        changes = np.ones(len(keys) + 1, bool)
+        np.not_equal(keys[1:], keys[:-1], out=changes[1:-1])
+        bounds = np.flatnonzero(changes)
+        heads = keys[bounds[:-1]]
     if labels is not None:
         return labels, heads, bounds
     if heads.dtype.kind in "fmM" and np.isnan(heads).any():
@@ -106,7 +113,7 @@ def read_groups(groups: Any, n: int) -> Groups:
     """Index the rows by label. Labels are not samples, so they may live on any device."""
     if groups is None:
         return Groups(None, np.array((0, n), np.int64))
-    labels, codes, bounds = _runs("groups", on_host(groups))
+    labels, codes, bounds = _runs("groups", groups)
     if bounds[-1] != n:
         raise ValueError(f"groups has {bounds[-1]:,} labels but y has {n:,} rows; they must match.")
     if (codes[1:] > codes[:-1]).all():
@@ -141,7 +148,7 @@ def _read_classes(name: str, value: Any, device: Device | None) -> Side:
             f"{name} has shape {shape} and holds text or categories. Class labels must be a "
             "single column; pass only numbers otherwise."
         )
-    labels, codes, bounds = _runs(name, on_host(value))
+    labels, codes, bounds = _runs(name, value)
     if len(labels) > max(2, bounds[-1] // 2):
         raise ValueError(
             f"{name} has {len(labels):,} classes in {bounds[-1]:,} rows, too many to learn from. "

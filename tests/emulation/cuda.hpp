@@ -264,7 +264,15 @@ template <int kBytes>
 void copy_async(void* to, const void* from, bool inside = true) {
   emulation::copy_later(to, from, kBytes, inside);
 }
-inline void prefetch(const void*) {}
+struct Halves {
+  _Float16 low, high;
+  static Halves of(float a, float b) { return {_Float16(a), _Float16(b)}; }
+  float larger() const { return std::max<float>(low, high); }
+};
+inline Halves farther(Halves most, Halves a, Halves b) {
+  const auto one = [](float m, float x, float y) { return std::max(m, fabsf(x - y)); };
+  return Halves::of(one(most.low, a.low, b.low), one(most.high, a.high, b.high));
+}
 using emulation::commit_copies;
 template <int kPending>
 void await_copies() { emulation::await_copies(kPending); }

@@ -118,13 +118,44 @@ void add_strip(Matrix<const double> a, Matrix<const double> b, Index columns, In
 
 // Its barriers are where a long elimination can be stopped.
 struct LoneThread {
-  static constexpr bool kAlone = true;
   runtime::Context* context;
 
   static constexpr Index rank() { return 0; }
   static constexpr Index size() { return 1; }
   void sync() const {
     if (context) context->check();
+  }
+
+  static Index largest(const double* values, Index n) {
+    Index best = 0;
+    double most = values[0];
+    for (Index i = 1; i < n; ++i) {
+      if (values[i] > most) most = values[i], best = i;
+    }
+    return best;
+  }
+
+  static void deflate(Matrix<double> m, Index width, const Index* rows, Index n, Index r) {
+    double* __restrict__ row = m[r];
+    for (; n >= 4; n -= 4, rows += 4) {
+      const double *a = m[rows[0]], *b = m[rows[1]], *c = m[rows[2]], *e = m[rows[3]];
+      const double ar = a[r], br = b[r], cr = c[r], er = e[r];
+#pragma omp simd
+      for (Index i = 0; i < width; ++i)
+        row[i] = row[i] - ar * a[i] - br * b[i] - cr * c[i] - er * e[i];
+    }
+    for (; n > 0; --n, ++rows) {
+      const double *a = m[*rows], ar = a[r];
+#pragma omp simd
+      for (Index i = 0; i < width; ++i) row[i] -= ar * a[i];
+    }
+  }
+
+  static void deflate_rest(Matrix<double> m, Index width, const Index* rows, const double* share,
+                           Index d) {
+    for (Index r = 0; r < d; ++r) {
+      if (share[r] > mi::kCollinear) deflate(m, width, rows, mi::kPanel, r);
+    }
   }
 };
 

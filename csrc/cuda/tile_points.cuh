@@ -108,12 +108,13 @@ __global__ void key_points(Points<T> data, Keyed* items) {
     unsigned cells[kMostColumns];
     int count = 0;
     std::uint64_t key = 0;
+    const bool sifting = sifted(batch.columns.size(layer), data.y_width());
     const auto add = [&](Index side, int most) {
       for (Index c = 0; c < batch.columns.size(side) && count < most; ++c) {
         if (data.scale(side, group, c).scale == 0) continue;
         const double v = data.at(side, group, row, c);
-        // Outliers in y reach far in x, which slows their whole tile, so they are kept together.
-        key |= side == batch.n_layers && !batch.sides[side].classes && fabs(v) > 2.5;
+        // An outlier in y overflows its list, which slows its whole tile, so they go together.
+        key |= sifting && side == batch.n_layers && !batch.sides[side].classes && fabs(v) > 2.5;
         // Class codes keep their low bits apart; anything else is squashed into (0, 1).
         const double unit =
             batch.sides[side].classes ? v / kClassGap * 0.618034 : 0.5 + v / (2 + 2 * fabs(v));

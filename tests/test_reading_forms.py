@@ -29,6 +29,7 @@ def clean():
 @pytest.fixture(params=[1 << 21, 400], ids=["one block", "many blocks"])
 def read(request, tmp_path, monkeypatch):
     monkeypatch.setattr("infobottle.pricing.reading.delimited.BLOCK_BYTES", request.param)
+    monkeypatch.setattr("infobottle.pricing.reading.delimited._PACKED_BLOCKS", 3)
 
     def run(content, name="panel.csv", **options):
         path = tmp_path / name

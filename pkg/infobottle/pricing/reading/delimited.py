@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,6 +34,8 @@ BLOCK_BYTES = 1 << 21
 #: The header must be among this many first lines.
 HEAD_LINES = 100
 
+_NUMBERS = pa.float64()
+_PACKED_BLOCKS = 32
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n|\Z)")
 
 
@@ -60,12 +63,17 @@ def delimited_table(path: Path, request: Request) -> Table:
         parser = _Parser(label, header, request)
         blocks = itertools.chain([head[header.end :]], blocks)
         chunks: dict[int, list[Any]] = {j: [] for j in parser.wanted}
-        line = header.line + 1
+        line, parsed = (
+            header.line + 1,
+            thread_map(parser.parse, filter(len, blocks), request.threads),
+        )
         try:
-            for block in thread_map(parser.parse, filter(len, blocks), request.threads):
-                for j, column in zip(parser.wanted, block, strict=True):
-                    chunks[j].append(column)
+            for count, block in enumerate(parsed, 1):
+                for column, chunk in zip(chunks.values(), block, strict=True):
+                    column.append(chunk)
                 line += len(block[0])
+                if count % _PACKED_BLOCKS == 0:
+                    _pack(list(chunks.values()))
         except _BadLine as error:
             number, fault = error.args
             raise ValueError(f"{label}, at line {line + number - 1}, {fault}") from None
@@ -77,9 +85,22 @@ def delimited_table(path: Path, request: Request) -> Table:
         return [arrow_series(pa.chunked_array(list(run))) for _, run in runs]
 
     def typed(j: int) -> bool:
-        return all(chunk.type == pa.float64() for chunk in chunks[j])
+        return all(chunk.type == _NUMBERS for chunk in chunks[j])
 
     return Table(label, header.names, parts, typed, header.line + 1, header.decimal)
+
+
+def _pack(columns: list[list[Any]]) -> None:
+    """Move the latest chunks of numbers into one large array, with NaN for null.
+
+    Arrow's many small buffers take a third more memory than their values.
+    """
+    latest = slice(-_PACKED_BLOCKS, None)
+    numeric = [c for c in columns if all(chunk.type == _NUMBERS for chunk in c[latest])]
+    packed = np.empty((len(numeric), sum(map(len, columns[0][latest]))))
+    for column, values in zip(numeric, packed, strict=True):
+        values[:] = arrow_series(pa.chunked_array(column[latest]))
+        column[latest] = [pa.array(values)]
 
 
 def _blocks(label: str, stream: Any) -> Iterator[bytes]:
@@ -173,7 +194,7 @@ class _Parser:
         if b'"' in block and (len(columns[0]) < (block.count(b"\n") or block.count(b"\r"))):
             self._check_quotes(block)
         return [
-            column if j in self.keys or column.type == pa.float64() else self._numbers(column)
+            column if j in self.keys or column.type == _NUMBERS else self._numbers(column)
             for j, column in zip(self.wanted, columns, strict=True)
         ]
 
@@ -229,7 +250,7 @@ class _Parser:
             ),
             pyarrow.csv.ConvertOptions(
                 column_types={
-                    str(j): pa.string() if j in as_text else pa.float64() for j in self.wanted
+                    str(j): pa.string() if j in as_text else _NUMBERS for j in self.wanted
                 },
                 include_columns=[str(j) for j in self.wanted],
                 null_values=["", "NA"] if b"N" in block else [""],
@@ -248,8 +269,8 @@ class _Parser:
             text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
         try:
             # A failing cast writes a message for every cell, so try a few cells first.
-            pc.cast(text[:8], pa.float64())
-            return pc.cast(text, pa.float64())
+            pc.cast(text[:8], _NUMBERS)
+            return pc.cast(text, _NUMBERS)
         except pa.ArrowInvalid:
             return None
 

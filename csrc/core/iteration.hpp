@@ -140,10 +140,10 @@ struct Clusters {
     });
   }
 
-  IB_SHARED void sweep(double beta, double alpha) {
+  IB_SHARED void sweep(double beta, double alpha, bool continues = false) {
     team.check();
-    const double noise =
-        team.sweep(table, Sweep<T>{n, beta, alpha, state, encoder, joint, log_partition});
+    const double noise = team.sweep(
+        table, Sweep<T>{n, beta, alpha, state, encoder, joint, log_partition, continues});
     const double entropy = decode(next);
     figures.count_sweep(n, entropy, noise, beta, alpha);
   }

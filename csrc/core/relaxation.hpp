@@ -1,6 +1,7 @@
 // The accelerated iteration at one β: momentum, and the removal of clusters that are not needed.
 //
-// Momentum acts on the log-decoder and the log-weights, and restarts whenever the objective rises.
+// Momentum (Nesterov's, with the extra step of the optimised gradient method) acts on the
+// log-decoder and the log-weights, and restarts whenever the objective rises.
 // The rule for stopping looks at the objective alone, since encoders drift along flat directions.
 #pragma once
 
@@ -8,10 +9,6 @@
 #include "core/neighbours.hpp"
 
 namespace ib {
-
-#ifndef KNOB
-#define KNOB(i, v) (v)
-#endif
 
 template <class Team>
 struct Relaxation : Clusters<Team, double, true> {
@@ -21,12 +18,12 @@ struct Relaxation : Clusters<Team, double, true> {
 
   Neighbours<Team>& neighbours;
   Grid<double> anchor;    // the plain successor of the best state so far
-  Grid<double> velocity;  // the anchor's last move
+  Grid<double> velocity;  // the anchor's last move, and a share of the plain step in it
   Grid<double> drift;     // its moves since the solution at the previous β
   Span<double> noise, merit, pressure, remainder;
   Span<Index> partner, keep;
   double beta = 0, alpha = 1, base_tolerance = 0;
-  Index max_iter = 0;
+  Index max_iter = 0, limit = 0;
   bool priced = false;  // `partner` and `merit` describe the present clusters
 
   IB_SHARED Relaxation(Team& team_, const typename Base::Table& table_, Arena& arena,
@@ -80,7 +77,9 @@ struct Relaxation : Clusters<Team, double, true> {
 
   // A cluster or probe with c > 1 can lower the objective by about (c − 1) times the mass that it
   // could hold, however small its weight is now. Less than this is not worth pursuing.
-  IB_SHARED double least_pressure() const { return KNOB(18, 1000) * tolerance(); }
+  IB_SHARED double least_pressure() const {
+    return lesser(1000 * tolerance(), greater(2e-6, 200 * tolerance()));
+  }
 
   // Iterates from `state` to convergence, or to changes below `slack` times the tolerance, and
   // prunes from sweep `grace` on. The first sweep is undone if its objective exceeds `bound`.
@@ -91,45 +90,47 @@ struct Relaxation : Clusters<Team, double, true> {
     Index run = 0, until_pruning = grace, interval = 2;
     priced = false;
     for (;;) {
-      this->sweep(beta, alpha);
+      this->sweep(beta, alpha, comparable && last_fall < 1e-3);
       double fall = best - figures.objective;
       if (speculative && fall < -tolerance() && !exhausted()) {
         run = 0;
+        last_fall = kInfinity;
         speculative = false;
         extrapolate(velocity, 0);
         continue;
       }
-      if (!comparable)
-        fall = alpha == 1 ? KNOB(19, 4) * (state_objective() - figures.objective) : kInfinity;
+      if (!comparable) fall = alpha == 1 ? 4 * (state_objective() - figures.objective) : kInfinity;
       best = figures.objective;
       accept();
       // With momentum, the distance left is about the last fall times the length of the run.
-      bool calm = n == 1 || fall * double(1 + run * KNOB(20, 1)) <= slack * tolerance();
+      // More clusters than can be kept are only a stage on the way.
+      const double ease = n > limit ? greater(slack, 1e3) : slack;
+      bool calm = n == 1 || fall * double(1 + run) <= ease * tolerance();
       const bool pruning = n > 1 && (calm || --until_pruning <= 0);
-      if (pruning && weigh() > slack * least_pressure()) calm = false;
+      if (pruning && weigh() > ease * least_pressure()) calm = false;
       figures.converged = calm;
       if (exhausted()) return;
       // Momentum only disturbs an iteration that converges fast by itself.
-      run = alpha > 0 && (run > 1 || fall > KNOB(21, 0.05) * last_fall) ? run + 1 : 1;
+      run = alpha > 0 && (run > 1 || fall > 0.05 * last_fall) ? run + 1 : 1;
       last_fall = fall;
       comparable = true;
       if (calm || until_pruning <= 0) {
         const bool pruned = n > 1 && prune();
         priced = calm && !pruned && n > 1;
         if (calm && !pruned) return;
-        until_pruning = interval = pruned ? KNOB(22, 2) : lesser(2 * interval, Index(KNOB(23, 16)));
+        until_pruning = interval = pruned ? 2 : lesser(2 * interval, Index(16));
         if (pruned) {
           best = kInfinity;
           comparable = false;
         }
       }
       speculative = run > 1;
-      extrapolate(velocity, double(run - 1) / double(run + KNOB(24, 2)));
+      extrapolate(velocity, double(run - 1) / double(run + 2));
     }
   }
 
   // Merges the cheapest pairs, up to half of the excess over `limit` at a time.
-  IB_STEP void shrink_to(Index limit) {
+  IB_STEP void shrink() {
     while (n > limit) {
       price_merges(true);
       merge(-kInfinity, lesser(ceil_div(n - limit, 2), ceil_div(n, 4)));
@@ -151,7 +152,7 @@ struct Relaxation : Clusters<Team, double, true> {
       const Span<double> fresh = next[z], old = anchor[z], move = velocity[z], total = drift[z];
       lanes.each(width, [&](auto y) {
         total[y] += fresh[y] - old[y];
-        move[y] = (fresh[y] - old[y]) + KNOB(36, 0.7) * (fresh[y] - state[z][y]);
+        move[y] = (fresh[y] - old[y]) + 0.7 * (fresh[y] - state[z][y]);
         old[y] = fresh[y];
       });
     });

@@ -12,11 +12,14 @@ namespace ib {
 
 template <class Team>
 struct Scout {
+  static constexpr int kMaxSteps = 60;
+  static constexpr double kAlike = 0.02;  // β · KL below which two probes are one
+
   Team& team;
   const typename Team::template Table<double>& table;
   Relaxation<Team>& clusters;
   Probes<Team>& probes;
-  Span<double> score, promise, cover, newborn, need;
+  Span<double> score, pace, promise, cover, newborn, need;
   Span<Index> ranking;
 
   IB_SHARED Scout(Relaxation<Team>& clusters_, Probes<Team>& probes_, Arena& arena)
@@ -25,26 +28,27 @@ struct Scout {
         clusters(clusters_),
         probes(probes_),
         score(arena.span<double>(probes.capacity)),
+        pace(arena.span<double>(probes.capacity)),
         promise(arena.span<double>(probes.capacity)),
         cover(arena.span<double>(table.wide_x)),
         newborn(arena.span<double>(clusters.capacity)),
         need(arena.span<double>(table.wide_x)),
-        ranking(arena.span<Index>(greater(probes.capacity, table.n_x))) {}
+        ranking(arena.span<Index>(probes.capacity)) {}
 
   // Climbs c, thinning the field at each step, and adopts up to `most` probes. False if none helps.
   IB_STEP bool explore(std::uint64_t seed, Index most) {
     place(seed);
-    draw(true);
-    for (int step = 0; step < KNOB(10, 30); ++step) {
+    draw(0);
+    for (int step = 0; step < kMaxSteps; ++step) {
       move();
-      draw(false);
+      draw(step + 1);
       if (!thin(step)) break;
     }
-    return adopt(most, clusters.least_pressure() * KNOB(16, 1));
+    return adopt(most, clusters.least_pressure());
   }
 
   // From the trivial solution, above the onset: adopts the onset's own r.
-  IB_SHARED bool adopt_onset(Onset<Team>& onset) {
+  IB_SHARED bool adopt_onset(Onset<Team>& onset, Index most) {
     const bool spectral = onset.figures.kind == OnsetKind::spectral;
     const Span<double> f = onset.spectrum.direction();
     // At a spectral onset the clusters part by the square root of the distance from it.
@@ -58,8 +62,8 @@ struct Scout {
       });
     });
     move();
-    draw(true);
-    return adopt(clusters.capacity, 0);
+    draw(0);
+    return adopt(most, 0);
   }
 
  private:
@@ -72,11 +76,11 @@ struct Scout {
       const auto own =
           Team::log(table.px[x]) + beta * probes.spread[x] + offset - clusters.log_partition[x];
       const auto none = team.zero();
-      need[x] = pick(own > -KNOB(25, 0.001), pick(own > 1e-6, own, none - 1e300), own);
+      need[x] = pick(own > -0.001, pick(own > 1e-6, own, none - 1e300), own);
       return pick(need[x] < -1e299, none + 1.0, none);
     }));
     const Index shared = greater(clusters.n - taken, Index(0));
-    const Index wanted = lesser(room, Index(KNOB(7, 32) + KNOB(8, 4) * shared));
+    const Index wanted = lesser(room, 32 + 4 * shared);
     if (table.n_x - taken > wanted) {
       // A quarter are the worst served; the rest are drawn in proportion to p(x).
       probes.choose_rows(wanted, [&](Index i, Index x) {
@@ -103,7 +107,7 @@ struct Scout {
       const double total = clusters.weight[z] + clusters.weight[other];
       const bool repeated = other < z && clusters.partner[other] == z;
       const double least = lesser(clusters.weight[z], clusters.weight[other]);
-      return !repeated && clusters.merit[z] > -KNOB(26, 0.7) * lesser(total, 4 * least);
+      return !repeated && clusters.merit[z] > -0.7 * lesser(total, 4 * least);
     };
     const Index count = lesser(Index(team.short_sum(clusters.n, close)), greater(room, Index(0)));
     team.once([&] {
@@ -116,8 +120,8 @@ struct Scout {
 
   IB_SHARED void place(std::uint64_t seed) {
     // One broad cluster matters more in a small table, where probes also cost less.
-    const Index broad = greater(
-        lesser(lesser(6 * table.n_x, Index(KNOB(9, 3072)) / table.n_x), Index(64)), Index(8));
+    const Index broad =
+        greater(lesser(lesser(6 * table.n_x, 3072 / table.n_x), Index(64)), Index(8));
     const Index rows = choose_rows(
         seed, probes.capacity - broad - lesser(clusters.n, (probes.capacity - broad) / 3));
     const Index pairs = choose_pairs(rows, probes.capacity - broad - rows);
@@ -129,8 +133,8 @@ struct Scout {
       if (i < rows + pairs) {
         const Index a = probes.source[i], b = clusters.partner[a];
         const double blur = 0.1 * chance;
-        const double scale_a = (1 - blur) / 2 / clusters.weight[a],
-                     scale_b = (1 - blur) / 2 / clusters.weight[b];
+        const double scale_a = (1 - blur) / 2 / clusters.weight[a];
+        const double scale_b = (1 - blur) / 2 / clusters.weight[b];
         return lanes.each(table.wide_y, [&](auto y) {
           const auto mixed = scale_a * clusters.joint[a][y] + scale_b * clusters.joint[b][y];
           out[y] = Team::log(mixed * table.inverse_py[y] + (blur + kDecoderFloor));
@@ -150,17 +154,20 @@ struct Scout {
     });
   }
 
-  // score = ln c, and promise = where a few more steps like the last would take it.
-  IB_STEP void draw(bool first) {
+  // score = ln c, and promise = a generous guess at where it will end, times the mass in reach.
+  IB_STEP void draw(int step) {
     team.check();
     const double normaliser = clusters.log_weight_total();
     team.forward(table, probes.n, probes.state, probes.ratio);
     team.rows(probes.n, table.wide_x, [&](Index i, auto& lanes) {
-      const double fresh =
-          probes.draw(lanes, i, clusters.beta, clusters.log_partition).log_total + normaliser;
+      const auto drawn = probes.draw(lanes, i, clusters.beta, clusters.log_partition);
       lanes.once([&] {
-        promise[i] = first ? fresh : fresh + KNOB(6, 30) * (fresh - score[i]);
-        score[i] = fresh;
+        const double fresh = drawn.log_total + normaliser, rise = step ? fresh - score[i] : 0;
+        // Rises that shrink geometrically have this many more like the last to come.
+        const double ahead = step > 1 && rise < pace[i] ? rise / (pace[i] - rise) : kInfinity;
+        const double left = rise * lesser(10 + 4 * ahead, 30.0);
+        promise[i] = (fresh + left) * Team::exp(-drawn.divergence);
+        score[i] = fresh, pace[i] = rise;
       });
     });
   }
@@ -168,33 +175,30 @@ struct Scout {
   // Keeps the probes that have passed c = 1 or may yet, and of two that are alike the better one.
   // False if none is still climbing.
   IB_SHARED bool thin(int step) {
-    const double climbing = team.short_sum(probes.n, [&](Index i) {
-      const double left = promise[i] - score[i];
-      return promise[i] > 0 && left > KNOB(13, 1e-4) + KNOB(14, 0.5) * greater(score[i], 0.0);
-    });
-    const double winning =
-        team.short_sum(probes.n, [&](Index i) { return score[i] > KNOB(15, 1e-2); });
-    if (climbing == 0 || (winning > 0 && step >= KNOB(32, 100))) return false;
-    team.each_scalar(probes.n, [&](Index i) { probes.keep[i] = promise[i] > 0; });
-    if (climbing > KNOB(12, 8) && step % int(KNOB(29, 2)) == 0) {
+    const double bar = clusters.least_pressure();
+    const double climbing = team.short_sum(
+        probes.n, [&](Index i) { return promise[i] > bar && kMaxSteps * pace[i] > score[i]; });
+    if (climbing == 0) return false;
+    team.each_scalar(probes.n, [&](Index i) { probes.keep[i] = promise[i] > bar; });
+    if (climbing > 8 && step % 2 == 0) {
       // β · KL between two decoders is about 2β times their squared Hellinger distance.
-      const double radius = KNOB(11, 0.02) / (2 * clusters.beta);
-      clusters.neighbours.compare(
-          probes.joint, {}, probes.n, [&](Index i, Span<double> distance, auto& lanes) {
-            if (promise[i] <= 0) return;
-            const double rival = lanes.max(Team::template pad<double>(probes.n), [&](auto j) {
-              const auto standing = score[j] - 1e-14 * lanes.position(j);
-              const auto never = lanes.zero() - kInfinity;
-              return pick(distance[j] < radius, pick(promise[j] > 0.0, standing, never), never);
-            });
-            lanes.once([&] { probes.keep[i] = !(rival > score[i] - 1e-14 * double(i)); });
-          });
+      const double radius = kAlike / (2 * clusters.beta);
+      const auto drop_if_rivalled = [&](Index i, Span<double> distance, auto& lanes) {
+        if (promise[i] <= bar) return;
+        const double rival = lanes.max(Team::template pad<double>(probes.n), [&](auto j) {
+          const auto standing = score[j] - 1e-14 * lanes.position(j);
+          const auto never = lanes.zero() - kInfinity;
+          return pick(distance[j] < radius, pick(promise[j] > bar, standing, never), never);
+        });
+        lanes.once([&] { probes.keep[i] = !(rival > score[i] - 1e-14 * double(i)); });
+      };
+      clusters.neighbours.compare(probes.joint, {}, probes.n, drop_if_rivalled);
     }
     probes.n = compact_rows(
         team, probes.keep, probes.n, table.wide_x, [&](Index to, Index from, auto& lanes) {
           lanes.each(table.wide_x, [&](auto x) { probes.ratio[to][x] = probes.ratio[from][x]; });
           lanes.each(table.wide_y, [&](auto y) { probes.state[to][y] = probes.state[from][y]; });
-          lanes.once([&] { score[to] = score[from]; });
+          lanes.once([&] { score[to] = score[from], pace[to] = pace[from]; });
         });
     return true;
   }

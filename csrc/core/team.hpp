@@ -101,6 +101,9 @@ struct Sweep {
   Grid<T> encoder;        // out: q(z|x), Z by X
   Grid<T> joint;          // out: J(z,y) = Σ_x q(z|x) p(x,y)
   Span<T> log_partition;  // out: the logarithm of each x's normaliser, at α = 1
+  // The last sweep had the same clusters and nearly this state, and `encoder` is as it left it.
+  // A team may then skip the entries that were negligible.
+  bool continues = false;
 };
 
 // `test ? yes : no` for scalars or vectors. The GPU's vectors cannot overload the operator.

@@ -14,5 +14,10 @@ constexpr Index kBlockRows = 128;
 constexpr Index kTaskProducts = 1 << 17, kTaskLogs = 1 << 12;
 // Partial sums of J that one sweep may keep.
 constexpr Index kMaxSlabs = 32;
+// A sweep over the encoder's support pays below this share of entries, from this size on.
+constexpr double kSupportDensity = 0.22;
+constexpr Index kSupportClusters = 24, kSupportColumns = 24;
+// Every so many sweeps, a full one finds the support anew.
+constexpr Index kSupportLife = 32;
 
 }  // namespace ib::tuning

@@ -70,6 +70,8 @@ class Joint:
 
     def segments(self, n_betas: int) -> int:
         """Runs into which a curve is cut. Each starts cold, so threads can share them out."""
+        if self.shape[0] * self.shape[1] >= 2**15:
+            return 1  # threads share each sweep instead
         return min(16, max(1, n_betas // 24 * 2))
 
     def encoder(self, init: Any) -> Array:

@@ -110,7 +110,9 @@ class Trace:
             offers = np.full((2, len(objective)), np.inf)
             offers[0, 1:] = objective[:-1] - step * relevance[:-1]
             offers[1, :-1] = objective[1:] + step * relevance[1:]
-            margin = 100 * self.options.tol + 1e-13 * (1 + self.betas * relevance)
+            margin = min(100 * self.options.tol, 1e-6 + self.options.tol) + 1e-13 * (
+                1 + self.betas * relevance
+            )
             beaten = np.flatnonzero(offers.min(axis=0) < objective - margin)
             if not len(beaten):
                 return

@@ -18,7 +18,6 @@ from infobottle._joint import CONVERGED, Floats, Joint, Method, Options, open_jo
 
 #: Past this, β times the rounding error of the relevance is more than 1e-3.
 MAX_BETA = 1e12
-TOLERANCE = 1e-9
 MAX_ITER = 20_000
 _SEARCH, _TEXTBOOK = int(Method.SEARCH), int(Method.TEXTBOOK)
 
@@ -68,7 +67,7 @@ def solve(
     alpha: float = 1.0,
     init: Array | None = None,
     accelerate: bool = True,
-    tol: float = TOLERANCE,
+    tol: float | None = None,
     max_iter: int = MAX_ITER,
     seed: int = 0,
     threads: int | None = None,
@@ -90,9 +89,9 @@ def solve(
     accelerate : bool
         False runs the textbook iteration alone, from ``init`` or a random encoder. It keeps every
         cluster and often ends in a poor local optimum.
-    tol : float
-        Stop when a sweep changes the objective by less. With ``accelerate=False``, 0 runs exactly
-        ``max_iter`` sweeps.
+    tol : float, optional
+        Stop when a sweep changes the objective by less. The default is 1.5e-12 · X · Y, and at most
+        1e-7. With ``accelerate=False``, 0 runs exactly ``max_iter`` sweeps.
     max_iter : int
         The most sweeps to take; reaching it gives a `ConvergenceWarning`.
     seed : int
@@ -153,7 +152,7 @@ def settings(
     alpha: float,
     init: Array | None,
     accelerate: bool,
-    tol: float,
+    tol: float | None,
     max_iter: int,
     seed: int,
     threads: int | None,
@@ -178,12 +177,17 @@ def settings(
     return init, Options(
         _SEARCH if accelerate else _TEXTBOOK,
         real_number("alpha", alpha, maximum=1.0),
-        real_number("tol", tol),
+        default_tolerance(table) if tol is None else real_number("tol", tol),
         whole_number("max_iter", max_iter),
         limit,
         whole_number("seed", seed, 0, 2**64 - 1),
         thread_count(threads),
     )
+
+
+def default_tolerance(table: Joint) -> float:
+    """Small tables are polished further, since their sweeps cost next to nothing."""
+    return min(1e-7, 1.5e-12 * table.shape[-2] * table.shape[-1])
 
 
 def check_memory(table: Joint, options: Options, solutions: int = 0, states: int = 0) -> None:

@@ -17,7 +17,6 @@ from infobottle.learning_onset import onset_beta
 from infobottle.solver import (
     MAX_BETA,
     MAX_ITER,
-    TOLERANCE,
     Solution,
     check_memory,
     figure_columns,
@@ -84,7 +83,7 @@ def curve(
     alpha: float = 1.0,
     init: Array | None = None,
     accelerate: bool = True,
-    tol: float = TOLERANCE,
+    tol: float | None = None,
     max_iter: int = MAX_ITER,
     seed: int = 0,
     progress: bool | Callable[[int, int], None] = False,

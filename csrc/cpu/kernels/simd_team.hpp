@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/kernels/softmax.hpp"
-#include "cpu/kernels/table.hpp"
+#include "cpu/kernels/support.hpp"
 
 namespace ib::IB_ISA {
 
@@ -126,6 +126,13 @@ class SimdTeam : public SimdLanes<T> {
     const Index n = sweep.n;
     T* const log_weight = log_weights_.reserve(n);
     for (Index z = 0; z < n; ++z) log_weight[z] = sweep.state[z][table.wide_y];
+    const bool eligible = sweep.continues && sweep.alpha == 1 && !table.sparse &&
+                          n >= tuning::kSupportClusters && table.n_y >= tuning::kSupportColumns;
+    since_support_ = eligible ? (since_support_ + 1) % tuning::kSupportLife : 0;
+    if (since_support_ == 1) has_support_ = support_.find(table, sweep, log_weight);
+    if (since_support_ > 0 && has_support_)
+      return support_.sweep(context_, table, sweep, log_weight);
+
     const auto encode = [&](Range rows) {
       if (!table.sparse) {
         multiply<T>(sweep.state, n, table.conditional, {0, table.n_y}, rows, sweep.encoder, false);
@@ -224,6 +231,9 @@ class SimdTeam : public SimdLanes<T> {
   runtime::Buffer<T> scratch_, log_weights_;
   runtime::Buffer<double> noise_;
   Panels<T> transposed_;
+  Support<T> support_;
+  Index since_support_ = 0;  // sweeps since the last full one that a support may come from
+  bool has_support_ = false;
   unsigned checks_ = 0;
 };
 

@@ -13,6 +13,21 @@ struct Compressed {
   runtime::Buffer<T> value;
 };
 
+// Transposes a compressed pattern: fills `out_start` (room for n_out + 2), and calls
+// place(group, from, to) as each entry moves from its position in `index` to its new one.
+template <class Place>
+void count_sort(const Index* start, const Index* index, Index n, Index* out_start, Index n_out,
+                const Place& place) {
+  for (Index i = 0; i < n_out + 2; ++i) out_start[i] = 0;
+  for (Index at = 0; at < start[n]; ++at) ++out_start[index[at] + 2];
+  for (Index i = 2; i < n_out + 2; ++i) out_start[i] += out_start[i - 1];
+  // out_start[i + 1] advances from the start of group i to its end.
+  for (Index group = 0; group < n; ++group) {
+    for (Index at = start[group]; at < start[group + 1]; ++at)
+      place(group, at, out_start[index[at] + 1]++);
+  }
+}
+
 // Rows of `a` are transposed into a strip, so that each non-zero meets whole vectors.
 template <class T, int Vectors>
 void multiply_strip(const T* strip, Index rows, const Compressed<T>& b, Range columns,

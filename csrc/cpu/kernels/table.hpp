@@ -23,6 +23,7 @@ class PackedTable : public Margins<T> {
     n_x = tables.n_x, n_y = tables.n_y;
     wide_x = round_up(n_x, kLanes<T>), wide_y = round_up(n_y, kLanes<T>);
     sparse = tables.row_start != nullptr;
+    has_row_major_ = false;
     const In* values = tables.values + (sparse ? 0 : index * n_x * n_y);
     const Index parts = sparse ? 1
                                : task_count(n_x * n_y / (8 * tuning::kTaskLogs),
@@ -74,6 +75,10 @@ class PackedTable : public Margins<T> {
 
   template <class Lanes>
   void row(Lanes&, Index x, Span<T> out) const {
+    copy_row(x, out);
+  }
+
+  void copy_row(Index x, Span<T> out) const {
     if (sparse) {
       const Compressed<T>& rows = sparse_conditional;
       for (Index y = 0; y < wide_y; ++y) out[y] = 0;
@@ -83,6 +88,14 @@ class PackedTable : public Margins<T> {
     }
     const T scale = this->px[x] > 0 ? 1 / this->px[x] : 0;
     for (Index y = 0; y < wide_y; y += kLanes<T>) store(&out[y], joint.vector(x, y) * scale);
+  }
+
+  // p(y|x) in plain rows, made on first use.
+  Matrix<T> row_major() const {
+    const Matrix<T> rows{row_major_.reserve(n_x * wide_y), wide_y};
+    for (Index x = 0; x < n_x && !has_row_major_; ++x) copy_row(x, {rows[x]});
+    has_row_major_ = true;
+    return rows;
   }
 
  private:
@@ -124,20 +137,17 @@ class PackedTable : public Margins<T> {
     rows.start.reserve(wide_x + 1), rows.position.reserve(size), rows.value.reserve(size);
     columns.start.reserve(wide_y + 2), columns.position.reserve(size), columns.value.reserve(size);
     for (Index x = 0; x <= wide_x; ++x) rows.start[x] = in.row_start[lesser(x, n_x)];
-    // A counting sort by column, in which start[y + 1] advances from column y's start to its end.
-    for (Index y = 0; y < wide_y + 2; ++y) columns.start[y] = 0;
-    for (Index at = 0; at < size; ++at) ++columns.start[in.column[at] + 2];
-    for (Index y = 2; y < wide_y + 2; ++y) columns.start[y] += columns.start[y - 1];
-    for (Index x = 0; x < n_x; ++x) {
-      for (Index at = in.row_start[x]; at < in.row_start[x + 1]; ++at) {
-        const Index y = in.column[at], to = columns.start[y + 1]++;
-        const double count = row_scale[x] > 0 ? in.values[at] * column_scale[y] : 0;
-        rows.position[at] = y, rows.value[at] = T(count * row_scale[x]);
-        columns.position[to] = x, columns.value[to] = T(count * scale);
-      }
-    }
+    count_sort(in.row_start, in.column, n_x, columns.start.data(), wide_y,
+               [&](Index x, Index at, Index to) {
+                 const double count =
+                     row_scale[x] > 0 ? in.values[at] * column_scale[in.column[at]] : 0;
+                 rows.position[at] = in.column[at], rows.value[at] = T(count * row_scale[x]);
+                 columns.position[to] = x, columns.value[to] = T(count * scale);
+               });
   }
 
+  mutable runtime::Buffer<T> row_major_;
+  mutable bool has_row_major_ = false;
   runtime::Buffer<T> margins_;
   runtime::Buffer<double> sums_;
 };

@@ -25,6 +25,12 @@ def gaussian(seed, d, n=3000):
     return x[:, 1:], x[:, 0] + np.sqrt(np.expm1(0.2) / d) * x[:, 1:].sum(1)
 
 
+def sparse_units(seed, n=3000):
+    """Each unit fires in 2% of the rows."""
+    x = np.random.default_rng(seed).normal(size=(n, 33))
+    return np.maximum(x[:, 1:] - 2, 0), x[:, 0]
+
+
 def parabola(seed):
     x, noise = normal_pair(seed, rho=0)
     return x, x * x + noise
@@ -62,6 +68,7 @@ def main():
             ("32 ReLU units", truth, partial(relu_layer, strength=relu_layer_strength(truth)))
             for truth in (0, 0.05, 0.1)
         ],
+        ("32 units, 98% zeros", 0, sparse_units),
     ]
     print("| Sample | Truth | " + " | ".join(f'`"{method}"`' for method in METHODS) + " |")
     print("| --- |" + " ---: |" * 6)

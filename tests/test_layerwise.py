@@ -2,9 +2,11 @@
 
 import io
 import pickle
+import runpy
 import signal
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,6 +20,8 @@ from torch import nn
 
 import infobottle as ib
 from information_samples import sample
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 @pytest.fixture
@@ -214,3 +218,15 @@ def test_the_recorder_keeps_a_submodule_named_input_apart():
     with ib.record_layers(model) as layers:
         model(torch.ones(5, 2))
     assert {name: layer.shape[1] for name, layer in layers.items()} == {"input": 2, "input#2": 3}
+
+
+def test_the_feature_selection_example():
+    names = runpy.run_path(str(EXAMPLES / "feature_selection.py"))
+    assert_array_equal(names["selector"].get_support(indices=True), [7, 31])
+
+
+def test_the_torch_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    mean = runpy.run_path(str(EXAMPLES / "torch_layers.py"))["result"].mean
+    assert abs(mean[0]) < 0.01 < 0.15 < mean[1:].min()
+    assert (tmp_path / "layers.png").stat().st_size > 10_000

@@ -18,10 +18,11 @@ constexpr std::size_t kMostColumns = 48;
 // One side's distinct columns, as ranks.
 class Side {
  public:
-  explicit Side(const Columns& columns) : n_(columns.n), classes_(columns.samples.classes) {
+  Side(runtime::Context& context, const Columns& columns)
+      : n_(columns.n), classes_(columns.samples.classes) {
     for (Index c = 0; c < columns.width() && columns_.size() <= kMostColumns; ++c) {
       Column column{std::vector<Index>(n_), {0}};
-      const Buffer<Ranked> sorted = columns.sorted(c);
+      const Buffer<Ranked> sorted = columns.sorted(context, c);
       for_each_run(sorted.data(), n_, [&](Index first, Index last) {
         for (Index i = first; i < last; ++i) column.level[sorted[i].row] = column.levels();
         column.starts.push_back(last);
@@ -47,9 +48,10 @@ class Side {
   }
 
   // Each row's cell. Tied values share the bin of their mid-rank.
-  std::vector<Index> assign(Index bins) const {
+  std::vector<Index> assign(runtime::Context& context, Index bins) const {
     std::vector<Index> cells(n_);
     for (const Column& column : columns_) {
+      context.check();
       const Index count = bins_of(column, bins);
       std::vector<Index> bin(column.levels());
       for (Index level = 0; level < column.levels(); ++level) {
@@ -118,7 +120,7 @@ double expected_count_log_count(Index a, Index b, Index n) {
 
 void estimate_cell(const Group& group, const Side& y, const Cell& cell) {
   const Index n = group.n();
-  const Side x(cell.x);
+  const Side x(group.context, cell.x);
   const auto cells = [&](Index bins) { return x.cells(bins) * y.cells(bins); };
   Index bins = group.options.bins;
   if (bins == 0) {
@@ -129,7 +131,8 @@ void estimate_cell(const Group& group, const Side& y, const Cell& cell) {
     return;
   }
   const Index x_cells = Index(x.cells(bins)), y_cells = Index(y.cells(bins));
-  const std::vector<Index> in_x = x.assign(bins), in_y = y.assign(bins);
+  const std::vector<Index> in_x = x.assign(group.context, bins),
+                           in_y = y.assign(group.context, bins);
   const auto x_sizes = sizes_of(in_x, x_cells), y_sizes = sizes_of(in_y, y_cells);
   // The margins are the same under every pairing, so their entropies cancel in the difference.
   double expected = 0;
@@ -159,7 +162,7 @@ void estimate_cell(const Group& group, const Side& y, const Cell& cell) {
 }  // namespace
 
 void estimate_binned(const Group& group) {
-  const Side y(group.y);
+  const Side y(group.context, group.y);
   group.for_each_cell([&](const Cell& cell) { estimate_cell(group, y, cell); });
 }
 

@@ -13,7 +13,7 @@ using runtime::Buffer;
 
 // A radix sort on the leading bits, packed with the position; a comparison sort then finishes the
 // rare runs that those bits leave unsorted.
-void sort_ranked(Ranked* items, Index n, double centre) {
+void sort_ranked(runtime::Context& context, Ranked* items, Index n, double centre) {
   const auto before = [](const Ranked& a, const Ranked& b) { return a.value < b.value; };
   constexpr int kDigit = 11, kPasses = 3, kPosition = 64 - kDigit * kPasses;
   constexpr std::uint64_t kDigits = 1 << kDigit, kPositions = std::uint64_t(1) << kPosition;
@@ -34,15 +34,18 @@ void sort_ranked(Ranked* items, Index n, double centre) {
     for (int pass = 0; pass < kPasses; ++pass) ++starts[pass][digit(bits, pass)];
   }
   for (int pass = 0; pass < kPasses; ++pass) {
+    context.check();
     std::uint32_t* start = starts[pass];
     if (start[digit(keys[0], pass)] == n) continue;
     for (std::uint32_t d = 0, total = 0; d < kDigits; ++d) total += std::exchange(start[d], total);
     for (Index i = 0; i < n; ++i) spare[start[digit(keys[i], pass)]++] = keys[i];
     std::swap(keys, spare);
   }
+  context.check();
   Buffer<Ranked> given(n);
   std::copy_n(items, n, given.data());
   for (Index i = 0; i < n; ++i) items[i] = given[keys[i] % kPositions];
+  context.check();
   const auto same = [&](Index a, Index b) { return (keys[a] ^ keys[b]) < kPositions; };
   for (Index i = 1; i < n; ++i) {
     if (!before(items[i], items[i - 1])) continue;
@@ -81,10 +84,11 @@ Columns::Columns(runtime::Context& context, const Samples& samples, Index n)
   }
 }
 
-Buffer<Ranked> Columns::sorted(Index column) const {
+Buffer<Ranked> Columns::sorted(runtime::Context& context, Index column) const {
   Buffer<Ranked> items(n);
   for (Index row = 0; row < n; ++row) items[row] = {samples.at(row, live[column]), row};
-  sort_ranked(items.data(), n, lesser(2 * summaries[column].half_mean, summaries[column].high));
+  sort_ranked(context, items.data(), n,
+              lesser(2 * summaries[column].half_mean, summaries[column].high));
   return items;
 }
 

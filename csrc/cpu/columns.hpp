@@ -15,7 +15,7 @@ struct Ranked {
 };
 
 // Sorts by value, keeping the order of ties. `centre`, any typical value, only helps speed.
-void sort_ranked(Ranked* items, Index n, double centre);
+void sort_ranked(runtime::Context& context, Ranked* items, Index n, double centre);
 
 // Calls body(first, last) for each run of equal values.
 template <class Body>
@@ -50,7 +50,7 @@ struct Columns {
 
   Columns(runtime::Context& context, const Samples& samples, Index n);
   Index width() const { return Index(live.size()); }
-  runtime::Buffer<Ranked> sorted(Index column) const;
+  runtime::Buffer<Ranked> sorted(runtime::Context& context, Index column) const;
 };
 
 // Live columns scaled to unit variance, row-major.

@@ -32,7 +32,7 @@ class Margin {
     }
     sorted_.reserve(points.n);
     for (Index row = 0; row < points.n; ++row) sorted_[row] = {*points[row], row};
-    sort_ranked(sorted_.data(), points.n, 0);
+    sort_ranked(context, sorted_.data(), points.n, 0);
   }
 
   // Counts, for each row, the rows within its probe's radius.

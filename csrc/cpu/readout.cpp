@@ -38,8 +38,7 @@ class NormalScores {
     Buffer<double> scores(n_ * width);
     RowChunks(width, ceil_div(8192, n_)).run(context, [&](Index, Index c, Index end) {
       for (; c < end; ++c) {
-        context.check();
-        const Buffer<Ranked> sorted = columns.sorted(c);
+        const Buffer<Ranked> sorted = columns.sorted(context, c);
         for_each_run(sorted.data(), n_, [&](Index first, Index last) {
           const double value = last == first + 1 ? untied_[first] : score(first, last);
           for (Index i = first; i < last; ++i) scores[sorted[i].row * width + c] = value;
@@ -107,7 +106,8 @@ class Target {
         raw_(scores ? 0 : group.y.width()),
         features_(scores ? group.y.width() : 2 * raw_),
         width_(raw_ + features_),
-        columns_(scores ? scores->of(group.context, group.y) : rank_features(group.y)),
+        columns_(scores ? scores->of(group.context, group.y)
+                        : rank_features(group.context, group.y)),
         covariance_(width_ * width_) {
     const Index n = group.n();
     for (Index c = 0; c < width_; ++c) {
@@ -166,12 +166,12 @@ class Target {
 
  private:
   // y's own columns, then each one's centred rank and its square.
-  static Buffer<double> rank_features(const Columns& y) {
+  static Buffer<double> rank_features(runtime::Context& context, const Columns& y) {
     const Index raw = y.width();
     Buffer<double> columns(y.n * 3 * raw);
     for (Index c = 0; c < raw; ++c) {
       const Centring centre = Centring::of(y.summaries[c]);
-      const Buffer<Ranked> sorted = y.sorted(c);
+      const Buffer<Ranked> sorted = y.sorted(context, c);
       for_each_run(sorted.data(), y.n, [&](Index first, Index last) {
         const double rank = centred_rank(first, last, y.n);
         for (Index i = first; i < last; ++i) {

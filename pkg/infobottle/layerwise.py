@@ -106,7 +106,13 @@ class LayerwiseInformation:
             alpha = float(np.clip(1.6 / math.sqrt(n_groups), 0.03, 0.45))
             marker = "_" if n_layers == 1 else None
             ax.plot(depth, values, color="C0", lw=0.6, alpha=alpha, marker=marker, zorder=2)
-        style = {"color": "#0b2f52", "lw": 1.8, "elinewidth": 1.2, "capsize": 3, "ms": 4}
+        style: dict[str, Any] = {
+            "color": "#0b2f52",
+            "lw": 1.8,
+            "elinewidth": 1.2,
+            "capsize": 3,
+            "ms": 4,
+        }
         handles: list[Any] = [
             ax.errorbar(depth, values.mean(1), error, fmt="o-", label=label, zorder=4, **style)
         ]
@@ -116,8 +122,9 @@ class LayerwiseInformation:
 
         ax.axhline(0, color="0.35", lw=0.6, zorder=1)
         slanted = max(map(len, names)) * n_layers > 60
-        turn = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-        ax.set_xticks(depth, names, parse_math=False, usetex=False, **turn)
+        ax.set_xticks(depth, names, parse_math=False, usetex=False)
+        for text in ax.get_xticklabels() if slanted else ():
+            text.set(rotation=35, ha="right", rotation_mode="anchor")
         ax.set(xlabel="Layer", xlim=(-0.3, n_layers - 0.7))
         ax.set_ylabel(f"Information about the target (nats, {self.method})")
         ax.spines[["top", "right"]].set_visible(False)
@@ -126,7 +133,11 @@ class LayerwiseInformation:
         ax.set_ylim(low, high + 0.14 * (high - low))
         ax.legend(handles=handles, loc="upper left", ncols=2, frameon=False, fontsize="small")
         if note:
-            below = {"xycoords": ax.xaxis.label, "textcoords": "offset points", "va": "top"}
+            below: dict[str, Any] = {
+                "xycoords": ax.xaxis.label,
+                "textcoords": "offset points",
+                "va": "top",
+            }
             ax.annotate(_CAVEAT, (0.5, 0), (0, -5), ha="center", size="small", c="0.4", **below)
         return ax
 

@@ -16,7 +16,8 @@ using namespace network;
 
 constexpr int kThreads = 256;
 // Longer slices share out the fixed cost of a block; shorter ones fill the GPU with few models.
-constexpr Index kBlocksPerMultiprocessor = 4, kMaxSliceChunks = 8, kMaxSlices = 64;
+// Calibrated on an H100, with 10 to 180 models of 5,000 stocks.
+constexpr Index kBlocksPerMultiprocessor = 2, kMaxSliceChunks = 16, kMaxSlices = 64;
 
 __device__ __forceinline__ float4 load4(const float* from) {
   return *reinterpret_cast<const float4*>(from);

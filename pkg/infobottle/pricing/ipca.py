@@ -31,9 +31,9 @@ from infobottle.pricing.months import (
 from infobottle.pricing.panel import Panel
 from infobottle.pricing.regression import regress, regularised
 
-_MAX_ITERATIONS = 5000
+_MAX_ITERATIONS = 2000
 #: The gain in R² below which L-BFGS stops.
-_TOLERANCE = 1e-12
+_TOLERANCE = 1e-10
 
 
 class IPCA(Model):

@@ -2,17 +2,16 @@
 
 import os
 from functools import cache
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
 import torch
-from scipy.linalg import subspace_angles
 
 import pricing_baselines as baselines
 from infobottle import pricing
 from pricing_panels import observed_factors, ragged_panel
 from pricing_steps import Epochs, compare_steps
+from reference import pricing as reference
 
 #: Stocks, months and characteristics.
 SIZES = {"tiny": (31, 24, 5), "usual": (200, 120, 50), "large": (3001, 120, 57)}
@@ -59,38 +58,48 @@ def test_step(compare, name, stocks, width, hidden, k, target):
     compare_steps(compare, work, epochs, target)
 
 
-@every_size
-def test_ipca(compare, size):
-    panel, k = simulated(size), 3 if size == "tiny" else 6
-    rivals = {"NumPy ALS on moments": baselines.numpy_ipca}
-    if find_spec("ipca") and size != "large":
-        rivals["the ipca package"] = baselines.peer_ipca
-    for name, rival in rivals.items():
-        compare(
-            f"IPCA.fit, {label(size)}, K = {k}",
-            lambda: pricing.IPCA(k).fit(panel),
-            {name: lambda rival=rival: rival(panel, k)},
-            error=lambda model, gamma: subspace_angles(model.gamma_, gamma).max(),
-            target=10 if rival is baselines.peer_ipca and size == "usual" else None,
-        )
+def ipca_r2(panel, gamma):
+    months = ((reference.instruments(z) @ gamma, r) for z, r in reference.months_of(panel))
+    return 1 - sum(np.linalg.lstsq(*month)[1][0] for month in months) / np.sum(panel.returns**2)
+
+
+@pytest.mark.parametrize(
+    ("size", "k", "peer"),
+    [("tiny", 3, False), ("usual", 6, False), ("large", 6, False), ("usual", 3, True)],
+)
+def test_ipca(compare, size, k, peer):
+    """The error is in R², since surplus factors have many optima that are about as good."""
+    panel = simulated(size)
+    if peer:
+        pytest.importorskip("ipca")
+        baselines.peer_ipca(simulated("tiny"), k)  # it compiles on first use
+        rivals = {"the ipca package": lambda: baselines.peer_ipca(panel, k)}
+    else:
+        rivals = {"NumPy ALS on moments": lambda: baselines.numpy_ipca(panel, k)}
+    compare(
+        f"IPCA.fit, {label(size)}, K = {k}",
+        lambda: pricing.IPCA(k).fit(panel),
+        rivals,
+        error=lambda ours, gamma: abs(ipca_r2(panel, ours.gamma_.values) - ipca_r2(panel, gamma)),
+        target=10 if peer else None,
+    )
 
 
 @pytest.mark.parametrize("stocks", [31, 500, 5000])
-def test_static_models(compare, stocks):
+@pytest.mark.parametrize("name", ["PCA", "FamaFrench"])
+def test_static_model(compare, name, stocks):
     panel = ragged_panel(np.linspace(stocks // 3, stocks, 120, dtype=int).tolist(), 1)
-    factors = observed_factors(6)
-    size = f"{stocks:,} stocks × 120 months with gaps"
-    compare(
-        f"PCA.fit, {size}, K = 3",
-        lambda: pricing.PCA(3).fit(panel),
-        {"NumPy EM": lambda: baselines.numpy_pca(panel, 3)},
-    )
-    compare(
-        f"FamaFrench.fit, {size}, K = 6",
-        lambda: pricing.FamaFrench(factors, 6).fit(panel),
-        {"NumPy normal equations": lambda: baselines.numpy_fama_french(panel, factors)},
-        error=lambda model, theirs: largest_gap(model._state.weights["loadings"][:-1], theirs),
-    )
+    work, factors = f"{name}.fit, {stocks:,} stocks × 120 months with gaps", observed_factors(6)
+    if name == "PCA":
+        rivals = {"NumPy EM": lambda: baselines.numpy_pca(panel, 3)}
+        compare(f"{work}, K = 3", lambda: pricing.PCA(3).fit(panel), rivals)
+    else:
+        compare(
+            f"{work}, K = 6",
+            lambda: pricing.FamaFrench(factors, 6).fit(panel),
+            {"NumPy normal equations": lambda: baselines.numpy_fama_french(panel, factors)},
+            error=lambda ours, theirs: largest_gap(ours._state.weights["loadings"][:-1], theirs),
+        )
 
 
 ERRORS = {

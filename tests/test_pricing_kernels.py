@@ -130,8 +130,8 @@ def test_held_out_values_equal_refits_without_each_stock(processor, count, hidde
         sums = [(mean[known] ** 2).sum(axis=0), variance.sum(0)]
         np.testing.assert_allclose(summary[model, 1:], sums, rtol=1e-4)
         one = (tensor[model : model + 1] for tensor in case.models)
-        activations = case.stack.activations(*one, 0)
-        np.testing.assert_allclose(activations.T, np.hstack([*units, mean]), atol=1e-5)
+        activations = np.hstack(case.stack.activations(*one))
+        np.testing.assert_allclose(activations, np.hstack([*units, mean]), atol=1e-5)
 
 
 @pytest.mark.parametrize("mixes", [True, False])

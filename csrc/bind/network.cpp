@@ -44,6 +44,7 @@ void define_job(py::module_& module) {
   job.def("thread_workspace", [](const Job& self) { return thread_workspace(self); });
   job.def_readwrite("n_models", &Job::n_models);
   job.def_readwrite("max_chunks", &Job::max_chunks);
+  job.def_readwrite("n_rows", &Job::n_rows);
   job.def_readwrite("data_rows", &Job::data_rows);
   def_address(job, "data", &Job::data);
   def_address(job, "months", &Job::months);
@@ -76,15 +77,13 @@ void define_adam(py::module_& module) {
   });
 }
 
-void pack(Array<float> characteristics, Array<double> returns, Array<Index> offsets,
-          Array<Index> months, double scale, std::optional<Array<float>> data,
-          std::optional<Array<double>> moments, std::optional<Array<double>> portfolios,
-          int threads) {
+void pack(Array<float> characteristics, Array<double> returns, Array<Index> months, double scale,
+          std::optional<Array<float>> data, std::optional<Array<double>> moments,
+          std::optional<Array<double>> portfolios, int threads) {
   const int p = int(characteristics.shape(1));
   const Packing packing{months.shape(0),
                         p,
                         data ? int(data->shape(1)) : p + kLeaveOut,
-                        offsets.data(),
                         reinterpret_cast<const Month*>(months.data()),
                         characteristics.data(),
                         returns.data(),

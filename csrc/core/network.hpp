@@ -17,7 +17,7 @@ constexpr int kMaxHidden = 10;
 enum DataRow { kPresent, kKnown, kReturn, kLeaveOut };
 
 struct Month {
-  Index first_chunk, n_stocks, n_known;
+  Index first_chunk, n_stocks, n_known, first_row;
 };
 
 // Layer l < n_hidden is linear, batch-normalised and rectified; layer n_hidden is the head, whose
@@ -113,7 +113,7 @@ IB_INLINE Index largest_scratch(const Shape& shape) {
 // One pass of a stack of models over one month. Every pointer is on the device that runs it.
 struct Job {
   Shape shape;
-  Index n_models = 0, max_chunks = 0;
+  Index n_models = 0, max_chunks = 0, n_rows = 0;
   int data_rows = 0;            // of a chunk
   const float* data = nullptr;  // chunks by data_rows by kStride
   const Month* months = nullptr;
@@ -128,9 +128,10 @@ struct Job {
   float* loss = nullptr;
   float* gradient = nullptr;
   // Optional, and only without `gradient`. A row holds max_chunks * kChunk stocks.
-  float* summary = nullptr;      // models by (factors, sum of mean^2, sum of variance) by n_factors
-  float* rows = nullptr;         // models by (fitted, held out, forecast) rows
-  float* activations = nullptr;  // models by (hidden units, then loadings) rows
+  float* summary = nullptr;  // models by (factors, sum of mean^2, sum of variance) by n_factors
+  float* rows = nullptr;     // models by (fitted, held out, forecast) rows
+  // Instead, for one model: each hidden layer and then the loadings, as n_rows by its width.
+  float* activations = nullptr;
 };
 
 // A matrix of weights, or its transpose.

@@ -10,6 +10,7 @@
 //   staging(scratch, final)      which of the two should take a product that ends up in `final`
 //   add(total, value)            adds a value's sum over the group
 //   product(w, rows, depth, x, out, width)          out = w x
+//   transpose(from, to, rows, columns)              to = from'
 //   add_outer(x, rows, y, columns, total, width)    total += x y'
 #pragma once
 
@@ -69,7 +70,8 @@ class Pass {
     const Index first = slice_.index * slice_.chunks_each;
     const Index end = lesser(first + slice_.chunks_each, ceil_div(month_.n_stocks, kChunk));
     for (chunk_ = first; chunk_ < end; ++chunk_) {
-      width_ = team_.width(int(lesser<Index>(month_.n_stocks - chunk_ * kChunk, kChunk)));
+      n_stocks_ = int(lesser<Index>(month_.n_stocks - chunk_ * kChunk, kChunk));
+      width_ = team_.width(n_stocks_);
       data_ = job_.data + (month_.first_chunk + chunk_) * job_.data_rows * kStride;
       team_.sync();
       if (phase == Phase::forward) forward();
@@ -88,12 +90,8 @@ class Pass {
   IB_SHARED IB_INLINE const float* data(DataRow row) const {
     return data_ + (shape_.inputs[0] + row) * kStride;
   }
-  // This chunk's place in a row of a per-stock result that has `rows` rows for each model.
-  IB_SHARED IB_INLINE float* result(float* array, int rows, int row) const {
-    return array + ((slice_.model * rows + row) * job_.max_chunks + chunk_) * kChunk;
-  }
-  IB_SHARED IB_INLINE float* activation(int unit) const {
-    return result(job_.activations, shape_.first_unit[shape_.n_hidden] + k_, unit);
+  IB_SHARED IB_INLINE float* result(int row) const {
+    return job_.rows + ((3 * slice_.model + row) * job_.max_chunks + chunk_) * kChunk;
   }
   IB_SHARED IB_INLINE float* factors() const { return slice_.scratch + at_.factors; }
   IB_SHARED IB_INLINE const float* portfolios() const {
@@ -133,14 +131,16 @@ class Pass {
         const Value value = (Team::load(raw_[u] + n) - mean) * scale + bias;
         Team::store(active[u] + n, value > 0 ? value : Value{});
       }
-      if (job_.activations) copy(active[u], activation(shape_.first_unit[layer_ - 1] + u));
     }
     input_ = view(active);
     team_.sync();
+    if (job_.activations) report(layer_ - 1, input_, n_in_);
   }
 
-  IB_SHARED IB_INLINE void copy(const float* from, float* to) const {
-    IB_EACH_COLUMN(n) Team::store(to + n, Team::load(from + n));
+  IB_SHARED IB_INLINE void report(int l, View units, int count) const {
+    const Index row = month_.first_row + chunk_ * kChunk;
+    float* to = job_.activations + shape_.first_unit[l] * job_.n_rows + row * count;
+    team_.transpose(units, {to, count}, count, n_stocks_);
   }
 
   IB_SHARED IB_INLINE void apply_layer(Tile out) {
@@ -175,8 +175,11 @@ class Pass {
     apply_layer(out);
     for (int u = team_.group(); u < n_out_; u += team_.groups()) {
       const float bias = parameters_[shape_.biases[layer_] + u];
-      IB_EACH_COLUMN(n) { Team::store(out[u] + n, Team::load(out[u] + n) + bias); }
-      if (out.data != kept.data) copy(out[u], kept[u]);
+      IB_EACH_COLUMN(n) {
+        const Value value = Team::load(out[u] + n) + bias;
+        Team::store(out[u] + n, value);
+        if (out.data != kept.data) Team::store(kept[u] + n, value);
+      }
     }
     team_.sync();
     return out;
@@ -245,9 +248,10 @@ class Pass {
       head = view(apply_head());
     } else {
       head = team_.fetch(view(stored(shape_.first_unit[layer_])), tile(at_.out), n_out_);
-      job_.gradient || job_.activations ? read_input() : team_.sync();
+      job_.gradient ? read_input() : team_.sync();
     }
-    job_.gradient ? differentiate(head) : evaluate(head);
+    if (job_.gradient) return differentiate(head);
+    job_.activations ? report(layer_, head, k_) : evaluate(head);
   }
 
   IB_SHARED IB_INLINE Value combine(View means, const float* weights, int n) const {
@@ -370,19 +374,16 @@ class Pass {
       const Value error = mixed ? actual - fitted + own : (actual - fitted) / rest;
       Team::store(errors + n, Team::load(data(kKnown) + n) > 0 ? error * error : Value{});
       if (!job_.rows) continue;
-      Team::store(result(job_.rows, 3, 0) + n, fitted);
-      Team::store(result(job_.rows, 3, 1) + n, actual - error);
+      Team::store(result(0) + n, fitted);
+      Team::store(result(1) + n, actual - error);
       if (!job_.premia) continue;
-      Team::store(result(job_.rows, 3, 2) + n, combine(head, job_.premia + slice_.model * k_, n));
+      Team::store(result(2) + n, combine(head, job_.premia + slice_.model * k_, n));
     }
     team_.sync();
     if (team_.group() == 0) {
       Value sum{};
       IB_EACH_COLUMN(n) sum += Team::load(errors + n);
       team_.add(record_ + shape_.losses, sum);
-    }
-    for (int k = team_.group(); job_.activations && k < k_; k += team_.groups()) {
-      copy(head[k], activation(shape_.first_unit[layer_] + k));
     }
     for (int k = team_.group(); job_.summary && k < k_; k += team_.groups()) {
       Value squares{}, variances{};
@@ -411,7 +412,7 @@ class Pass {
 
   // The chunk in hand.
   Index chunk_ = 0;
-  int width_ = 0;
+  int n_stocks_ = 0, width_ = 0;
   const float* data_ = nullptr;
   View raw_, input_;
 };

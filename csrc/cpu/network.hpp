@@ -11,7 +11,6 @@ namespace ib::network {
 struct Packing {
   Index n_months;
   int n_characteristics, data_rows;
-  const Index* offsets;
   const Month* months;
   const float* characteristics;
   const double* returns;  // NaN where not known

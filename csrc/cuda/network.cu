@@ -58,6 +58,12 @@ struct Block {
     return {kShared ? to.data : from.data, kStride};
   }
 
+  __device__ static void transpose(Matrix<const float> from, Matrix<float> to, int rows,
+                                   int columns) {
+    for (int i = rank(); i < rows * columns; i += size())
+      to[i / rows][i % rows] = from[i % rows][i / rows];
+  }
+
   // Only one thread ever adds to an address, so sums repeat exactly. The atomic spares it the wait.
   __device__ static void add(float* total, float value) {
     value = warp_reduce(value, Sum());

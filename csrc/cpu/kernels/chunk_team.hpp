@@ -75,6 +75,8 @@ class Team {
   static Matrix<float> staging(Matrix<float>, Matrix<float> destination) { return destination; }
   static Matrix<const float> fetch(Matrix<const float> from, Matrix<float>, int) { return from; }
 
+  static constexpr auto transpose = chunks::transpose;
+
   IB_INLINE static void add(float* total, Value value) {
     struct Quarters {
       Four part[kWidth / 4];

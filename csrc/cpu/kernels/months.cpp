@@ -28,7 +28,7 @@ class MonthPacker {
     for (Index i = 0; with_moments && i < Index(2 * n_) * n_; ++i) doubles_[i] = 0;
     const Index n_chunks = ceil_div(month_.n_stocks, kChunk);
     for (Index c = 0; c < n_chunks; ++c) {
-      const Index first = packing_.offsets[index_] + c * kChunk;
+      const Index first = month_.first_row + c * kChunk;
       const int count = int(lesser<Index>(kChunk, month_.n_stocks - c * kChunk));
       const Matrix<const float> source{packing_.characteristics + first * p_, p_};
       pack(source, packing_.returns + first, count, chunk(c));

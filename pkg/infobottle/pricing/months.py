@@ -27,7 +27,8 @@ def by_month(panel: Panel, values: Floats) -> Floats:
 
 
 def known_counts(panel: Panel) -> NDArray[np.int64]:
-    return np.add.reduceat(~np.isnan(panel.returns), panel.offsets[:-1], dtype=np.int64)
+    known_before = panel.offsets - np.isnan(panel.returns).nonzero()[0].searchsorted(panel.offsets)
+    return known_before[1:] - known_before[:-1]
 
 
 def month_rows(panel: Panel, month: int) -> slice:
@@ -46,7 +47,7 @@ def blocks(panel: Panel) -> Iterator[Panel]:
 class Packed:
     """A panel in the layout of csrc/core/network.hpp. Whatever was not asked for is None."""
 
-    table: NDArray[np.int64]  # (T, 3): first chunk, stocks, known returns
+    table: NDArray[np.int64]  # (T, 4): first chunk, stocks, known returns, first row
     chunks: Singles  # (chunks, rows, stride)
     moments: Floats  # (T, P + 1, P + 2): Z'Z, then Z'r
     portfolios: Floats  # (T, P + 1): (Z'Z + 0.01 N)⁻¹ Z'r
@@ -75,16 +76,16 @@ def pack(
     if (panel.offsets[0], panel.offsets[-1], len(panel.returns)) != (0, n_rows, n_rows):
         raise ValueError("The panel's offsets, returns and characteristics differ in length.")
     counts = -(-stocks // CHUNK)
-    table = np.column_stack([np.cumsum(counts) - counts, stocks, known_counts(panel)])
+    table = np.column_stack(
+        [np.cumsum(counts) - counts, stocks, known_counts(panel), panel.offsets[:-1]]
+    )
     n = width + 1
     results = (
         _aligned(counts.sum(), width + _MARKER_ROWS + n * leave_out, _STRIDE) if chunks else None,
         np.empty((len(table), n, n + 1)) if moments else None,
         np.empty((len(table), n)) if portfolios or leave_out else None,
     )
-    _native.pack_months(
-        panel.characteristics, panel.returns, panel.offsets, table, scale, *results, threads
-    )
+    _native.pack_months(panel.characteristics, panel.returns, table, scale, *results, threads)
     return Packed(table, *results)  # type: ignore[arg-type]
 
 

@@ -11,7 +11,7 @@ from infobottle._checks import real_number, thread_count, whole_number
 from infobottle.pricing import bottleneck as ib
 from infobottle.pricing.fitted import Explainer, Fitted, MonthFit, Progress, training_parts
 from infobottle.pricing.model import Model
-from infobottle.pricing.months import Floats, Singles, blocks, month_rows, pack, return_scale
+from infobottle.pricing.months import Floats, Singles, month_rows, pack, return_scale
 from infobottle.pricing.panel import Panel
 from infobottle.pricing.stack import Architecture, Processor, Stack
 from infobottle.pricing.training import Schedule, train
@@ -77,11 +77,11 @@ class _Network(Model):
         return Processor.open(self.device, self.threads or 0)
 
     def _stack(
-        self, panel: Panel, scale: float, processor: Processor, held_out: bool = False
+        self, panel: Panel, scale: float, processor: Processor, factors: bool = True
     ) -> Stack:
-        mixes = self.mixes_portfolios
-        options = {"portfolios": mixes, "leave_out": mixes and held_out}
-        packed = pack(panel, scale, chunks=True, threads=processor.threads, **options)
+        """Without ``factors``, only the loadings and forecasts from the stack are meaningful."""
+        leave_out = self.mixes_portfolios and factors
+        packed = pack(panel, scale, chunks=True, leave_out=leave_out, threads=processor.threads)
         return Stack(self._architecture(len(panel.names)), packed, processor)
 
     def _estimate(self, panel: Panel, validation: Panel | None, progress: Progress) -> Fitted:
@@ -93,7 +93,7 @@ class _Network(Model):
             packed = pack(panel, scale, threads=processor.threads, **everything)
             lambda_max = ib.spectrum(packed.moments, packed.table[:, 2]).lambda_max
             early = Stack(architecture, packed, processor)
-            late = self._stack(validation, scale, processor, held_out=True)
+            late = self._stack(validation, scale, processor)
 
             # Every candidate starts from the same seeds, so that comparisons are paired.
             grid = [(v, l1) for v in ib.candidates(self.bottleneck, lambda_max) for l1 in self.l1]
@@ -136,7 +136,7 @@ class _Network(Model):
     def _explainer(self, panel: Panel) -> Explainer:
         scale, processor = self._state.values["scale"], self._processor()
         with processor.working():
-            stack = self._stack(panel, scale, processor, held_out=True)
+            stack = self._stack(panel, scale, processor)
             models = self._models(processor, self._parameters())
 
         def explain(month: int, premia: Floats) -> MonthFit:
@@ -149,26 +149,16 @@ class _Network(Model):
 
     def _layers(self, panel: Panel, seed: int) -> list[Singles]:
         scale, processor = self._state.values["scale"], self._processor()
-        widths = [*self.hidden, self.n_factors]
-        layers = [np.empty((len(panel.returns), width), np.float32) for width in widths]
-        start = 0
         with processor.working():
             model = self._models(processor, self._parameters()[seed : seed + 1])
-            for block in blocks(panel):
-                stack = self._stack(block, scale, processor)
-                for month, count in enumerate(stack.n_stocks):
-                    units = np.split(stack.activations(*model, month), np.cumsum(widths)[:-1])
-                    for layer, part in zip(layers, units, strict=True):
-                        layer[start : start + count] = part.T
-                    start += count
-        return layers
+            return self._stack(panel, scale, processor, factors=False).activations(*model)
 
     def _errors_without(self, panel: Panel, factors: Floats) -> Floats:
         scale, processor = self._state.values["scale"], self._processor()
         parameters, width = self._parameters(), len(panel.names)
         seeds, errors = len(parameters), np.zeros(width + 1)
         with processor.working():
-            stack = self._stack(panel, scale, processor)
+            stack = self._stack(panel, scale, processor, factors=False)
             # Variant j has no weights on characteristic j, and the last is the model itself.
             n_batches = min(width + 1, 1 + width * seeds // _IMPORTANCE_STACK)
             for batch in np.array_split(np.arange(width + 1), n_batches):

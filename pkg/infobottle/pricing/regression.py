@@ -11,9 +11,10 @@ _RIDGE = 1e-9
 
 
 def regularised(gram: Floats, variances: Floats | float) -> Floats:
-    """Normal equations (..., K, K), with summed loading variances (..., K) on the diagonal."""
-    ridge = _RIDGE * gram.diagonal(axis1=-2, axis2=-1).mean(axis=-1, keepdims=True) + 1e-30
-    return gram + np.eye(gram.shape[-1]) * (variances + ridge)[..., None]
+    """Add summed loading variances (..., K) and a ridge to normal equations, in place."""
+    ridge = _RIDGE / gram.shape[-1] * np.einsum("...kk", gram)[..., None] + 1e-30
+    np.einsum("...kk->...k", gram)[...] += variances + ridge
+    return gram
 
 
 def regress(

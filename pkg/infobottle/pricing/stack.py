@@ -135,7 +135,7 @@ class Stack:
         self.chunks = processor.put(packed.chunks)
         self._table = processor.put(packed.table, np.int64)
         portfolios = np.ones((len(packed.table), architecture.n_portfolios))
-        if architecture.n_portfolios:
+        if architecture.n_portfolios and packed.portfolios is not None:
             portfolios[:, : packed.portfolios.shape[1]] = packed.portfolios
         self.portfolios = processor.put(portfolios)
         self._workspace = processor.empty(0)
@@ -145,6 +145,7 @@ class Stack:
             architecture.widths, architecture.n_factors, architecture.n_portfolios
         )
         job.max_chunks = -(-int(self.n_stocks.max()) // CHUNK)
+        job.n_rows = int(self.n_stocks.sum())
         job.data, job.data_rows = self.chunks.data_ptr(), self.chunks.shape[1]
         job.months, job.portfolios = self._table.data_ptr(), self.portfolios.data_ptr()
         self.row_length = job.max_chunks * CHUNK
@@ -207,12 +208,14 @@ class Stack:
             total += other
         return summary.numpy(force=True)[:, 0], (total / n_seeds).numpy(force=True)
 
-    def activations(self, parameters: Tensor, penalties: Tensor, month: int) -> Singles:
-        """One model's hidden units and then its loadings, (units, stocks)."""
-        shape, empty = self.architecture, self.processor.empty
-        units = empty(sum(shape.hidden) + shape.n_factors, self.row_length)
-        self.run(parameters, penalties, self.positions[month], loss=empty(1), activations=units)
-        return units[:, : self.n_stocks[month]].numpy(force=True)
+    def activations(self, parameters: Tensor, penalties: Tensor) -> list[Singles]:
+        """One model's hidden layers and then its loadings, each (rows, width), in all months."""
+        widths, n_rows = [*self.architecture.hidden, self.architecture.n_factors], self._job.n_rows
+        units, loss = self.processor.empty(sum(widths) * n_rows), self.processor.empty(1)
+        for month in self.positions:
+            self.run(parameters, penalties, month, loss=loss, activations=units)
+        layers = np.split(units.numpy(force=True), np.cumsum(widths[:-1], dtype=int) * n_rows)
+        return [layer.reshape(n_rows, -1) for layer in layers]
 
 
 class MonthLoss(torch.autograd.Function):

@@ -3,11 +3,10 @@
 import os
 
 from infobottle.pricing import saving
-from infobottle.pricing.fama_french import FamaFrench
 from infobottle.pricing.ipca import IPCA
 from infobottle.pricing.model import Model
 from infobottle.pricing.networks import Autoencoder, NeuralIPCA
-from infobottle.pricing.pca import PCA
+from infobottle.pricing.static import PCA, FamaFrench
 
 _MODELS: dict[str, type[Model]] = {
     model.__name__: model for model in (Autoencoder, NeuralIPCA, IPCA, PCA, FamaFrench)

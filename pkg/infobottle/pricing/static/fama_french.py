@@ -12,7 +12,7 @@ from infobottle.pricing.fitted import Explainer, Fitted, MonthFit, Progress
 from infobottle.pricing.months import Floats, known_counts, month_rows
 from infobottle.pricing.panel import Panel
 from infobottle.pricing.regression import regularised
-from infobottle.pricing.static import ReturnTable, StaticModel, outer_rows
+from infobottle.pricing.static.common import ReturnTable, StaticModel, outer_rows
 
 
 class FamaFrench(StaticModel):

@@ -12,7 +12,7 @@ from infobottle.pricing.fitted import Explainer, Fitted, MonthFit, Progress
 from infobottle.pricing.months import Floats, month_rows, return_scale
 from infobottle.pricing.panel import Panel
 from infobottle.pricing.regression import regress, regularised
-from infobottle.pricing.static import ReturnTable, StaticModel, outer_rows
+from infobottle.pricing.static.common import ReturnTable, StaticModel, outer_rows
 
 _MAX_ITERATIONS = 1000
 #: EM stops once a step moves the fitted values by this share of the returns' sum of squares.

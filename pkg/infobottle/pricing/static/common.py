@@ -1,4 +1,4 @@
-"""What the models share whose loadings belong to a stock and never change."""
+"""The table of returns and the lookup of stocks that PCA and Fama-French share."""
 
 from typing import Any
 

@@ -29,7 +29,8 @@ class ReturnTable:
         rows, columns = known.any(axis=1), known.any(axis=0)
         if not (rows.all() and columns.all()):
             wide, known = (part[rows].compress(columns, axis=1) for part in (wide, known))
-        self.months, self.assets = months[rows], _labels(assets[columns])
+        self.months = pd.PeriodIndex.from_ordinals(months[rows], freq="M")
+        self.assets = _labels(assets[columns])
         self.known, self.returns = known.T, np.where(known, wide, 0.0).T
 
 

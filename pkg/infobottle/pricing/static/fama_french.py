@@ -54,18 +54,23 @@ class FamaFrench(StaticModel):
         table = pd.DataFrame(fitted.weights["factors"], months, settings["factors"])
         return super()._restore({**settings, "factors": table}, fitted)
 
+    @property
+    def _table(self) -> pd.DataFrame:
+        months = pd.PeriodIndex.from_ordinals(self._months, freq="M")
+        return pd.DataFrame(self._values, months, self._names)
+
     def _factor_names(self) -> list[str]:
         return list(self._names)
 
-    def _observed(self, months: NDArray[np.int64], needed: Any = True) -> Floats:
-        """The factors of the months with these ordinals, and zeros where not known or needed."""
-        rows = np.minimum(self._months.searchsorted(months), len(self._months) - 1)
-        values = np.where((self._months[rows] == months)[:, None], self._values[rows], np.nan)
+    def _observed(self, months: pd.PeriodIndex, needed: Any = True) -> Floats:
+        """These months' factors, with zeros for any that are neither known nor needed."""
+        rows = np.minimum(self._months.searchsorted(months.asi8), len(self._months) - 1)
+        values = np.where((self._months[rows] == months.asi8)[:, None], self._values[rows], np.nan)
         absent = ~np.isfinite(values)
         for month, column in np.argwhere(absent & np.reshape(needed, (-1, 1)))[:1]:
             raise ValueError(
                 f"factors has no value of {self._names[column]!r} for "
-                f"{pd.Period(ordinal=months[month], freq='M')}; supply it, or leave that month "
+                f"{months[month]}; supply it, or leave that month "
                 "out of the panel."
             )
         return np.where(absent, 0.0, values)
@@ -87,7 +92,7 @@ class FamaFrench(StaticModel):
 
     def _explainer(self, panel: Panel) -> Explainer:
         loadings, stocks = self._state.weights["loadings"], self._stock_rows(panel)
-        factors = self._observed(panel.months.asi8, known_counts(panel) > 0)
+        factors = self._observed(panel.months, known_counts(panel) > 0)
 
         def explain(month: int, premia: Floats) -> MonthFit:
             own = loadings[stocks[month_rows(panel, month)]]

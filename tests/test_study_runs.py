@@ -16,6 +16,8 @@ import pandas as pd
 import pytest
 
 from infobottle import pricing
+from infobottle.commands import app
+from panel_samples import raw_frame
 
 PANEL = pricing.simulate("linear", n_assets=30, n_months=60, n_characteristics=4)
 OPTIONS = {
@@ -204,6 +206,11 @@ def test_dask_gives_the_same_files_though_a_worker_dies(finished, tmp_path, monk
     ):
         with joblib.parallel_config("dask"):
             pricing.study(panel, out=out, progress=kill_a_worker, **OPTIONS)
+        raw_frame().to_parquet(tmp_path / "panel.parquet")
+        line = "--timing lagged --models IPCA --n-factors 1,2 --no-figures --scheduler"
+        files = [str(tmp_path / "panel.parquet"), "--out", str(tmp_path / "command")]
+        app(["study", *files, *line.split(), cluster.scheduler_address], standalone_mode=False)
+        assert len(pricing.load_study(tmp_path / "command").fits) == 2
         assert not any("infobottle" in name for name in cluster.scheduler.worker_plugins)
         assert killed[0] not in client.run(os.getpid, on_error="ignore").values()
     deliveries = log.read_text().split()

@@ -16,6 +16,7 @@ from infobottle.pricing.reading.values import is_missing, to_whole
 #: Stands for a missing date among month numbers, which count from January 1970 as Periods do.
 NO_MONTH = np.iinfo(np.int64).min
 
+_YEARS = range(1600, 2600)
 _MONTH_NAMES = re.findall(
     r"\w+", "january february march april may june july august september october november december"
 )
@@ -53,8 +54,6 @@ def date_fields(cell: Any) -> dict[str, int] | None:
     if isinstance(cell, datetime.date | pd.Period):
         coarse = isinstance(cell, pd.Period) and cell.freqstr[0] in "QYA"
         return None if coarse else {"year": cell.year, "month": cell.month}
-    if isinstance(cell, str) and len(cell) == 6 and cell.isdecimal():
-        return {"year": int(cell[:4]), "month": int(cell[4:])}
     text = _text(cell)
     match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
     if match is None:
@@ -75,6 +74,10 @@ def month_numbers(
     cells: Sequence[Any], day_first: bool | None, place: Callable[[int], str]
 ) -> NDArray[np.int64]:
     """The month of each of a column's distinct cells. ``place(i)`` begins a message on cell i."""
+    if all(isinstance(cell, str) and len(cell) == 6 and cell.isdecimal() for cell in cells):
+        year, month = np.divmod(np.array(list(map(int, cells)), np.int64), 100)
+        if ((year >= _YEARS.start) & (year < _YEARS.stop) & (month >= 1) & (month <= 12)).all():
+            return 12 * (year - 1970) + month - 1
     dates = {i: date_fields(cell) for i, cell in enumerate(cells) if not is_missing(cell)}
     either_way = {i: date for i, date in dates.items() if date and "first" in date}
     if day_first is None:
@@ -91,7 +94,7 @@ def month_numbers(
 
 
 def _exists(date: dict[str, int]) -> bool:
-    return 1600 <= date["year"] < 2600 and 1 <= date["month"] <= 12 and 1 <= date.get("day", 1) < 32
+    return date["year"] in _YEARS and 1 <= date["month"] <= 12 and 1 <= date.get("day", 1) < 32
 
 
 def _day_comes_first(

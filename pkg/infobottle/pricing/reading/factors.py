@@ -99,17 +99,18 @@ def _read_file(
     # A column without a single number holds remarks.
     named = [j for j in named if any(could_be_number(cells[j]) for cells in rows.values())]
     names = [header[j] for j in named]
+    if not names:
+        raise ValueError(f"{path} has no column of numbers below a name.")
     if len(set(names)) < len(names):
         raise ValueError(f"{path} has two columns of one name; give each a name of its own.")
 
-    def value(line: int, j: int) -> float:
-        number = to_number(rows[line][j], decimal)
-        if number is None or math.isinf(number):
-            place = f"Column {header[j]!r} of {path}, at line {line},"
-            raise ValueError(f"{place} {not_a_number(rows[line][j])}")
-        return np.nan if number in MISSING_CODES else number
-
-    values = np.array([[value(line, j) for j in named] for line in lines])
+    values = np.array([[to_number(cells[j], decimal) for cells in rows.values()] for j in named]).T
+    if values.dtype == object or np.isinf(values).any():
+        for (i, k), value in np.ndenumerate(values):
+            if value is None or math.isinf(value):
+                place = f"Column {names[k]!r} of {path}, at line {lines[i]},"
+                raise ValueError(f"{place} {not_a_number(rows[lines[i]][named[k]])}")
+    values[np.isin(values, MISSING_CODES)] = np.nan
     _check_units(path, values[:, [name_key(name) != "rf" for name in names]], percent)
     return pd.DataFrame(values / (100 if percent else 1), index, names).sort_index()
 

@@ -1,5 +1,7 @@
 """What a skilled user would write for mutual information, with SciPy, scikit-learn and NumPy."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -32,7 +34,10 @@ def sklearn_kth(points, k):
 
 def sklearn_count(points, radius):
     tree = neighbors.KDTree(points, metric="chebyshev")
-    return tree.query_radius(points, radius, count_only=True)
+    threads = ib.build_info().threads
+    parts = np.array_split(points, threads), np.array_split(radius, threads)
+    with ThreadPoolExecutor(threads) as pool:
+        return np.concatenate(list(pool.map(partial(tree.query_radius, count_only=True), *parts)))
 
 
 def sorted_count(column, radius):
@@ -44,6 +49,7 @@ def sorted_count(column, radius):
 def tree_ksg(x, y, k=3, kth=scipy_kth, count=scipy_count):
     """Algorithm 1 on tie-free data. A margin of one column is sorted, which beats any tree."""
     x, y = (np.asarray(v, np.float64).reshape(len(v), -1) for v in (x, y))
+    x = x[:, np.ptp(x, 0) > 0]
     x, y = x / x.std(0), y / y.std(0)
     radius = kth(np.hstack([x, y]), k) - 1e-12
     counts = [

@@ -45,6 +45,8 @@ struct BoxView {
   double* boxes;  // (nodes, 2, stride): lowest and highest corner
   double* grids;  // (leaves, 2, stride): where the bins start, and bins a unit
   RowSet* sets;   // (leaves, width, kLeafSets)
+  // As a constant, compilers would turn the clamp to it into branches.
+  double last_bin = kLeafSets - 2;
 };
 
 }  // namespace mi

@@ -12,30 +12,34 @@ using Bits = Vector<std::uint64_t>;
 using Slot = std::uint16_t;  // a point's place in its leaf
 
 constexpr int kWide = kLanes<double>, kWords = kLeafRows / 64, kParts = kWords / kWide;
-constexpr double kBins = kLeafSets - 3;
 // A distance is rounded, so the cube that the bitmaps test is a little wider or narrower.
 constexpr double kWider = 1 + 0x1p-50, kNarrower = 1 - 0x1p-50;
 
-// 0 below the grid, kBins + 1 above it. Never decreasing in `value`, which is all that the search
-// relies on.
-IB_INLINE int bin_of(double value, double start, double bins_a_unit) {
-  const double at = (value - start) * bins_a_unit;
-  return int(at < 0 ? 0.0 : lesser(at, kBins) + 1);
+// Each lane's bin, once truncated: 0 below the grid and `last_bin` above it. It never falls as
+// `value` rises, which is all that the search relies on.
+template <class W>
+IB_INLINE W place_in_grid(W value, W start, W bins_a_unit, W last_bin) {
+  return lesser(greater((value - start) * bins_a_unit, last_bin - last_bin), last_bin);
 }
 
 IB_INLINE V magnitude(V v) { return bit_cast<V>(bit_cast<Bits>(v) & (~0ULL >> 1)); }
+
+template <class W>
+IB_INLINE auto larger_half(W v) {
+  if constexpr (sizeof(W) == 32) {
+    return greater(__builtin_shufflevector(v, v, 0, 1), __builtin_shufflevector(v, v, 2, 3));
+  } else {
+    return greater(__builtin_shufflevector(v, v, 0, 1, 2, 3),
+                   __builtin_shufflevector(v, v, 4, 5, 6, 7));
+  }
+}
 
 template <class W>
 IB_INLINE double largest_lane(W v) {
   if constexpr (sizeof(W) == 16) {
     return greater(v[0], v[1]);
   } else {
-    typedef double Half __attribute__((vector_size(sizeof(W) / 2)));
-    struct Halves {
-      Half low, high;
-    };
-    const auto halves = bit_cast<Halves>(v);
-    return largest_lane(halves.low > halves.high ? halves.low : halves.high);
+    return largest_lane(larger_half(v));
   }
 }
 
@@ -136,17 +140,37 @@ struct Space {
     const RowSet* sets = tree.sets + leaf.leaf * width() * kLeafSets;
     const double r = radius * (Surely ? kNarrower : kWider);
     Mask kept = mask;
-    constexpr int kBlock = Width ? Width : 8;
-    for (Index at = 0; at < width(); at += kBlock) {
-      int low[kBlock], high[kBlock];
-#pragma omp simd
-      for (int i = 0; i < kBlock; ++i) {
-        low[i] = bin_of(q[at + i] - r, start[at + i], rate[at + i]) + Surely;
-        high[i] = bin_of(q[at + i] + r, start[at + i], rate[at + i]) + !Surely;
+    if constexpr (Width > 0) {
+      for (int i = 0; i < Width; ++i, sets += kLeafSets) {
+        const auto bin = [&](double v) {
+          return Index(place_in_grid(v, start[i], rate[i], tree.last_bin));
+        };
+        kept.keep_between(sets[bin(q[i] - r) + Surely], sets[bin(q[i] + r) + !Surely]);
       }
-      const int count = int(lesser(Index(kBlock), width() - at));
-      for (int i = 0; i < count; ++i, sets += kLeafSets) {
-        kept.keep_between(sets[low[i]], sets[high[i]]);
+    } else {
+      // All the bins first, so that the loads of the sets wait for nothing.
+      typedef int Bins __attribute__((vector_size(kWide * sizeof(int))));
+      constexpr Index kBlock = 64;
+      for (Index at = 0; at < width(); at += kBlock) {
+        const Index count = lesser(kBlock, width() - at);
+        int low[kBlock], high[kBlock];
+        for (Index i = 0; i < count; i += kWide) {
+          const auto write = [&](int* to, V v) {
+            const V place =
+                place_in_grid(v, load(start + at + i), load(rate + at + i), splat(tree.last_bin));
+            const Bins bins = __builtin_convertvector(place, Bins) * int(sizeof(RowSet));
+            __builtin_memcpy(to, &bins, sizeof bins);
+          };
+          write(low + i, load(q + at + i) - r);
+          write(high + i, load(q + at + i) + r);
+        }
+#pragma GCC unroll 4
+        for (Index i = 0; i < count; ++i, sets += kLeafSets) {
+          const auto set = [&](int bytes) {
+            return reinterpret_cast<const RowSet*>(reinterpret_cast<const char*>(sets) + bytes);
+          };
+          kept.keep_between(set(low[i])[Surely], set(high[i])[!Surely]);
+        }
       }
     }
     mask = kept;
@@ -368,14 +392,16 @@ void index_leaf(const BoxView& tree, Index node) {
   for (Index c = 0; c < stride; ++c) {
     const double spread = rate[c] > start[c] ? (rate[c] - start[c]) / 4 : kInfinity;
     const double end = lesser(high[c], rate[c] + spread);
-    start[c] = greater(low[c], start[c] - spread);
-    rate[c] = (kBins - 0.01) / greater(end - start[c], 1e-30);
+    const double first = greater(low[c], start[c] - spread);
+    const double range = greater(end - first, 0x1p-44 * __builtin_fabs(first) + 1e-30);
+    rate[c] = (tree.last_bin - 2) / range;
+    start[c] = first - 1.5 / rate[c];
   }
   for (Index c = 0; c < tree.width; ++c) {
     RowSet* sets = tree.sets + (leaf.leaf * tree.width + c) * kLeafSets;
     __builtin_memset(sets, 0, kLeafSets * sizeof(RowSet));
     for (Index i = 0; i < leaf.count; ++i) {
-      const int bin = bin_of(points[i * stride + c], start[c], rate[c]);
+      const int bin = int(place_in_grid(points[i * stride + c], start[c], rate[c], tree.last_bin));
       sets[bin + 1].words[i / 64] |= 1ULL << (i % 64);
     }
     for (Index bin = 1; bin < kLeafSets; ++bin) {

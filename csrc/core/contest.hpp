@@ -74,7 +74,7 @@ struct Contest {
     // Small problems can afford more tries.
     const Index n = n_saved;
     const Index affordable = 100000 / (n * (table.n_x + table.n_y));
-    const Index tries = greater(lesser(affordable, Index(16)), Index(3)) / (followed ? 2 : 1);
+    const Index tries = greater(lesser(affordable, Index(40)), Index(3)) / (followed ? 2 : 1);
     for (Index turn = 0; turn < tries && in_time(); ++turn) {
       const Index size = limited ? limit : lesser(n_saved + 1, clusters.capacity);
       start_at_random(turn % 3 == 2 ? lesser(clusters.capacity, size + size / 2 + 1) : size,
@@ -121,6 +121,11 @@ struct Contest {
   IB_STEP bool settle() {
     clusters.alpha = options.alpha;
     clusters.relax(kInfinity, kRough);
+    // Pruning may have left room for clusters elsewhere.
+    const Index room = options.max_clusters - clusters.n;
+    if (options.alpha == 1 && room > 0 && scout.explore(fresh_seed(), room + 1)) {
+      clusters.relax(kInfinity, kRough);
+    }
     clusters.shrink();
     return offer();
   }
@@ -134,7 +139,11 @@ struct Contest {
     const double span =
         annealed ? Team::log(greater(clusters.beta / (1.2 * onset.spectral), 1.0)) : 0;
     const int steps = annealed ? 30 : 6;
-    clusters.start_at_random(n_clusters, fresh_seed());
+    const std::uint64_t seed = fresh_seed();
+    clusters.start_from_encoder(n_clusters, [=](Index x, Index z) {
+      const double chance = random_unit(seed, x * n_clusters + z);
+      return chance * chance * chance;
+    });
     for (int step = 0; step < steps && !clusters.exhausted(); ++step) {
       const double time = double(step) / steps;
       clusters.sweep(clusters.beta * Team::exp(span * (time * time - 1)), 1);

@@ -56,6 +56,10 @@ struct Figures {
 // objective from above, so a floor costs at most β times itself; without one a zero stays for ever.
 constexpr double kDecoderFloor = 1e-16;
 
+// An entry of ℓ below kLogTail hardly moves the objective, yet it can grow until it does: a cluster
+// that leaves a face of the simplex starts so. No iteration ends while one rises by more than this.
+constexpr double kLogTail = -6, kTailRise = 0.1;
+
 // The textbook iteration has no floor. These stand in for ln 0 without making 0 · ln 0 a NaN.
 template <class T>
 constexpr T kLogZeroDecoder = T(-1e20);

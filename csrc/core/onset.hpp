@@ -183,16 +183,18 @@ struct Onset {
       // Near p(x) the quotient is nearly flat along the amplitude. Momentum that grows past one
       // crosses that in steps logarithmic in the distance, and an overshoot restarts it.
       const double momentum = lesser(steps / (steps + 3) + steps / 50, 1.3);
-      lanes.each(table.wide_y, [&](auto y) {
-        const auto plain = state[y];
-        state[y] = plain + momentum * (plain - old[y]);
+      const double tail_rise = lanes.max(table.wide_y, [&](auto y) {
+        const auto plain = state[y], move = plain - old[y];
+        state[y] = plain + momentum * move;
         old[y] = plain;
+        return pick(plain < kLogTail, move, lanes.zero());
       });
       lanes.once([&] {
         quotient[i] = fresh;
         run[i] = first ? 0 : steps + 1;
         // The first β need not be the quotient of any r, so a rise from it settles nothing.
         pace[i] = greater(before - fresh, first && distinct ? fresh - before : 0.0);
+        if (tail_rise > kTailRise) pace[i] = fresh;
       });
     });
     ++figures.n_iter;
@@ -214,8 +216,9 @@ struct Onset {
       step(turn == 0);
       const bool last = turn + 1 >= options.max_iter;
       best = lesser(best, -team.short_max(probes.n, [&](Index i) { return -quotient[i]; }));
+      // The slower the iteration has been, the more distance a small step can hide.
       const auto at_rest = [&](Index i) {
-        return pace[i] >= 0 && pace[i] * (1 + run[i]) <= options.tolerance * quotient[i];
+        return pace[i] >= 0 && pace[i] * double(1 + turn) <= options.tolerance * quotient[i];
       };
       const bool any = last || team.short_sum(probes.n, at_rest) > 0;
       for (Index i = 0; any && i < probes.n; ++i) {

@@ -78,7 +78,7 @@ struct Relaxation : Clusters<Team, double, true> {
   // A cluster or probe with c > 1 can lower the objective by about (c − 1) times the mass that it
   // could hold, however small its weight is now. Less than this is not worth pursuing.
   IB_SHARED double least_pressure() const {
-    return lesser(1000 * tolerance(), greater(2e-6, 200 * tolerance()));
+    return greater(lesser(1000 * tolerance(), greater(2e-6, 200 * tolerance())), 3e-10);
   }
 
   // Iterates from `state` to convergence, or to changes below `slack` times the tolerance, and
@@ -183,10 +183,14 @@ struct Relaxation : Clusters<Team, double, true> {
       const double own = Team::exp(state[z][table.wide_y] - top), total = weight[z];
       const bool spare = alpha == 1 && total - own + (square - own * own) / 2 < 0;
       const bool grows = alpha == 1 && total > own && total > 1e-100;
+      const double tail_rise = lanes.max(table.wide_y, [&](auto y) {
+        return pick(next[z][y] < kLogTail, velocity[z][y], lanes.zero());
+      });
       lanes.once([&] {
         keep[z] = total > 1e-100;
         merit[z] = spare ? own : -1.0;
         pressure[z] = grows ? (1 - own / total) * total * total / square : 0.0;
+        if (alpha == 1 && tail_rise > 4 * kTailRise) pressure[z] += 0.01 * total;
       });
     });
     return team.short_sum(n, [&](Index z) { return pressure[z]; });

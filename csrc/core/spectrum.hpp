@@ -59,7 +59,7 @@ struct Spectrum {
       Index m = 0;
       for (converged = false; !converged && m < size;) {
         const double length = extend(m++);
-        const bool exhausted = length <= 1e-10 * diagonal[m - 1] || length < 1e-40;
+        const bool exhausted = length <= 1e-10 * diagonal[m - 1] || length < 1e-30;
         if (!exhausted && m < size && m % 12) continue;
         team.once([&] { top_eigenpair(m); });
         converged = exhausted || length * ritz[m - 1] <= 1e-9 * estimate[0];
@@ -99,7 +99,9 @@ struct Spectrum {
     team.forward(table, 1, image, basis.below(j + 1));
     const double link = j ? coupling[j - 1] : 0.0;
     team.each(table.wide_x, [&](auto x) { fresh[x] -= rayleigh * f[x] + link * older[x]; });
-    const double length = standardise(fresh);
+    // What is left after heavy cancellation is rounding, and no longer centred.
+    double length = standardise(fresh);
+    if (length < 1e-6) length *= standardise(fresh);
     team.once([&] { diagonal[j] = rayleigh, coupling[j] = length; });
     return length;
   }

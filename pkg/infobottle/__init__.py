@@ -11,6 +11,7 @@ from infobottle.recording import record_layers
 from infobottle.runtime import BuildInfo, __version__, build_info
 from infobottle.series import information_series
 from infobottle.solver import Solution, solve
+from infobottle.tables import joint_table
 from infobottle.tradeoff import Curve, curve
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "curve",
     "gaussian_curve",
     "information_series",
+    "joint_table",
     "kl_matrix",
     "layerwise_information",
     "mutual_info_scores",

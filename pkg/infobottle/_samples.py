@@ -103,6 +103,12 @@ def _runs(name: str, value: Any) -> tuple[NDArray[Any], NDArray[np.int64], NDArr
     return labels, labels.searchsorted(heads), bounds
 
 
+def label_codes(name: str, value: Any) -> tuple[NDArray[np.int64], int]:
+    """Each row's position among the sorted distinct labels, and their number."""
+    labels, codes, bounds = _runs(name, value)
+    return codes.repeat(np.diff(bounds)), len(labels)
+
+
 def on_host(value: Any) -> Any:
     """A host copy of an array on a GPU; anything else as it is."""
     device = find_device(value=value)
@@ -148,14 +154,14 @@ def _read_classes(name: str, value: Any, device: Device | None) -> Side:
             f"{name} has shape {shape} and holds text or categories. Class labels must be a "
             "single column; pass only numbers otherwise."
         )
-    labels, codes, bounds = _runs(name, value)
-    if len(labels) > max(2, bounds[-1] // 2):
+    codes, n_classes = label_codes(name, value)
+    if n_classes > max(2, len(codes) // 2):
         raise ValueError(
-            f"{name} has {len(labels):,} classes in {bounds[-1]:,} rows, too many to learn from. "
+            f"{name} has {n_classes:,} classes in {len(codes):,} rows, too many to learn from. "
             "If these are numbers, pass them as numbers."
         )
-    values = codes.astype(np.float64).repeat(np.diff(bounds))[:, None]
-    return Side(name, device.upload(values) if device else values, len(labels))
+    values = codes.astype(np.float64)[:, None]
+    return Side(name, device.upload(values) if device else values, n_classes)
 
 
 def read_side(name: str, value: Any, device: Device | None = None, classes: bool = False) -> Side:

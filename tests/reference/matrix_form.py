@@ -10,7 +10,9 @@ class Textbook:
         self.joint = joint / joint.sum()
         self.tiny = np.finfo(self.joint.dtype).tiny
         self.px, self.py = self.joint.sum(1), self.joint.sum(0)
-        self.conditional = self.joint / np.maximum(self.px, self.tiny)[:, None]
+        self.conditional = self.joint * (1 / np.maximum(self.px, self.tiny))[:, None]
+        if hasattr(joint, "tocsr"):
+            self.conditional = self.conditional.tocsr()
         self.log_py = np.log(np.maximum(self.py, self.tiny))
 
     def run(self, encoder, beta, max_iter, tol=0.0):
@@ -23,7 +25,10 @@ class Textbook:
             decoder /= marginal[:, None]
             np.log(np.maximum(decoder, self.tiny, out=decoder), out=decoder)
             decoder *= beta
-            np.matmul(self.conditional, decoder.T, out=logits)
+            if isinstance(self.conditional, np.ndarray):
+                np.matmul(self.conditional, decoder.T, out=logits)
+            else:
+                logits = self.conditional @ decoder.T
             logits += np.log(marginal)
             top = logits.max(1, keepdims=True)
             logits -= top

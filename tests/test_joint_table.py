@@ -1,0 +1,82 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy.stats.contingency import crosstab
+
+import infobottle as ib
+
+RNG = np.random.default_rng(0)
+CODES = RNG.integers(5, size=500)
+LABELS = {
+    "small integers": CODES * 3 - 4,
+    "spread integers": CODES * 10**15,
+    "int8 extremes": np.array([-128, -1, 0, 5, 127], np.int8)[CODES],
+    "unsigned": (CODES + 2**62).astype(np.uint64) * 3,
+    "big-endian": CODES.astype(">i4"),
+    "boolean": CODES > 2,
+    "whole floats": CODES.astype(np.float16),
+    "fractions": CODES / 7,
+    "many fractions": RNG.integers(70, size=500) / 7,
+    "text": np.array(list("edcba"))[CODES],
+    "dates": np.datetime64("2020-01") + CODES,
+}
+
+
+@pytest.mark.parametrize("kind", LABELS)
+def test_labels_match_scipy(kind):
+    x, y = LABELS[kind], np.arange(500) % 7
+    expected = crosstab(x, y).count
+    np.testing.assert_array_equal(ib.joint_table(x, y), expected)
+    np.testing.assert_array_equal(ib.joint_table(y.tolist(), x), expected.T)
+
+
+@pytest.mark.parametrize("bins", [1, 4, 50, 125])
+def test_a_number_of_bins_gives_equal_frequencies(bins):
+    x, y = np.random.default_rng(1).standard_t(2, (2, 1000))
+    by_rank = [values.argsort().argsort() * bins // 1000 for values in (x, y)]
+    np.testing.assert_array_equal(ib.joint_table(x, y, bins=bins), crosstab(*by_rank).count)
+
+
+def test_edges_match_numpy():
+    x, y = np.random.default_rng(2).integers(0, 41, (2, 2000)) / 40
+    edges = np.linspace(0, 1, 41), [0, 0.25, 1]
+    np.testing.assert_array_equal(ib.joint_table(x, y, bins=edges), np.histogram2d(x, y, edges)[0])
+
+
+def test_ties_share_a_bin_without_swallowing_the_rest():
+    x = np.r_[np.zeros(80), np.arange(1.0, 21)]
+    assert ib.joint_table(x, x > 0, bins=(2, None)).tolist() == [[80, 0], [0, 20]]
+
+
+def test_continuous_samples_are_binned_by_default():
+    x = np.random.default_rng(3).normal(size=1000)
+    np.testing.assert_array_equal(ib.joint_table(x, x), 100 * np.eye(10))
+
+
+def test_columns_combine():
+    frame = pd.DataFrame({"a": pd.Categorical(["u", "v", "u", "u"]), "b": [2, 1, 1, 2]})
+    assert ib.joint_table(frame, [0, 1, 1, 0]).tolist() == [[0, 1], [2, 0], [0, 1]]
+
+
+def test_tensors_give_a_tensor():
+    assert torch.equal(ib.joint_table(torch.tensor([0, 1]), [5, 6]), torch.eye(2, dtype=int))
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "bins", "message"),
+    [
+        ([1, 2], [1], None, "x has 2 rows but y has 1"),
+        ([], [], None, "x is empty"),
+        ([1, 2], [0.5, np.nan], None, r"y\[1\] is nan"),
+        (["a", None], [1, 2], None, r"x\[1\] is missing"),
+        (pd.Series([1, None], dtype="Int64"), [1, 2], None, r"x\[1\] is"),
+        ([1, 2], [1, 2], 0, "bins is 0"),
+        ([1, 5], [1, 2], [0, 1, 2], "x runs from 1 to 5, outside its bins"),
+        ([1, 2], [1, 2], [3, 2, 1], "increasing edges"),
+        (np.arange(40_000), np.arange(40_000), None, "set bins"),
+    ],
+)
+def test_bad_input(x, y, bins, message):
+    with pytest.raises(ValueError, match=message):
+        ib.joint_table(x, y, bins=bins)

@@ -1,0 +1,71 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+
+import infobottle as ib
+from reference import bottleneck as reference
+
+pytestmark = pytest.mark.kernel
+TOLERANCE = {np.float64: 1e-13, np.float32: 2e-5}
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("zeros", [0, 0.02])
+def test_matches_the_definition_on_awkward_sizes(dtype, zeros):
+    rng = np.random.default_rng(0)
+    for n, m, k in [*itertools.product([1, 7, 17, 257], repeat=3), (2, 1500, 300)]:
+        p, q = (rng.random((r, k)) * (rng.random((r, k)) >= zeros) for r in (n, m))
+        p[:, 0] = q[:, -1] = 0.5
+        found = ib.kl_matrix(p.astype(dtype), q.astype(dtype))
+        assert found.dtype == dtype
+        np.testing.assert_allclose(found, reference.kl_matrix(p, q), atol=TOLERANCE[dtype], rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"), [((3,), (3,)), ((3,), ()), ((), (3,)), ((2, 1), (4,)), ((0,), ())]
+)
+def test_leading_axes_broadcast(left, right):
+    rng = np.random.default_rng(1)
+    p, q = rng.random((*left, 5, 6)), rng.random((*right, 2, 6))
+    np.testing.assert_allclose(ib.kl_matrix(p, q), reference.kl_matrix(p, q), atol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_logarithms_are_accurate_over_the_whole_range(dtype):
+    small = np.geomspace(np.finfo(dtype).smallest_subnormal, 1e-3, 3000).astype(dtype)
+    q = np.stack([small, 1 - small], axis=1)
+    found = ib.kl_matrix(np.array([[1, 0]], dtype), q)[0]
+    np.testing.assert_allclose(found, -np.log(small.astype(float)), rtol=3 * np.finfo(dtype).eps)
+
+
+def test_threads_do_not_change_the_result():
+    p = np.random.default_rng(2).random((700, 90))
+    np.testing.assert_array_equal(ib.kl_matrix(p, p, threads=1), ib.kl_matrix(p, p, threads=3))
+
+
+def test_tensors_give_a_tensor():
+    p = torch.rand(3, 4, dtype=torch.bfloat16, requires_grad=True) + 0.1
+    found = ib.kl_matrix(p, p)
+    assert found.dtype == torch.float32
+    assert found.diagonal().max() < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("p", "q", "message"),
+    [
+        ([[1, -0.2]], [[1, 1]], r"p\[0, 1\] is -0.2"),
+        ([[1, 1]], [[1, 1], [np.nan, 1]], r"q\[1, 0\] is nan"),
+        ([[np.inf, 1]], [[1, 1]], r"p\[0, 0\] is inf"),
+        ([[1, 1]], [[0, 0]], r"q\[0\] is all zero"),
+        ([[1, 1]], [[1, 1, 1]], "equally long"),
+        ([1, 1], [[1, 1]], r"p has shape \(2,\)"),
+        (np.ones((2, 1, 1)), np.ones((3, 1, 1)), "must broadcast"),
+        ([["a"]], [[1]], "p has dtype"),
+        (np.ones((10**7, 1)), np.ones((10**7, 1)), "memory"),
+    ],
+)
+def test_bad_input(p, q, message):
+    with pytest.raises(ValueError, match=message):
+        ib.kl_matrix(p, q)

@@ -58,12 +58,12 @@ def networks(n_draws=20, n_seeds=10, device="cpu", **_):
         yield check(name, value, truth - margin, truth + margin)
 
 
-def bottleneck(n_draws=10, n_seeds=10, device="cpu", **_):
+def bottleneck(n_draws=10, n_seeds=10, device="cpu", kinds=("linear", "nonlinear"), **_):
     models = [
         pricing.NeuralIPCA(k, bottleneck=value, n_seeds=n_seeds, device=device)
         for k, value in ((3, None), (24, None), (24, "auto"))
     ]
-    for kind in "linear", "nonlinear":
+    for kind in kinds:
         scores = [
             [m.fit(*parts[:2]).score(parts[2]) for m in models] for parts in draws(kind, n_draws)
         ]
@@ -110,6 +110,7 @@ def main():
     parser.add_argument("--panel", help="the real panel, for the study 'real'")
     parser.add_argument("--n-draws", type=int)
     parser.add_argument("--n-seeds", type=int)
+    parser.add_argument("--kinds", nargs="+", help="the simulations of the study 'bottleneck'")
     parser.add_argument("--device")
     options = vars(parser.parse_args())
     if "real" in options["studies"] and "panel" not in options:

@@ -281,6 +281,10 @@ def test_bad_calls():
         pricing.IPCA().fit(pd.DataFrame())
     with pytest.raises(ValueError, match="Every training return is 0"):
         pricing.Autoencoder().fit(with_returns(TRAIN, 0, 16, lambda returns: 0))
+    with pytest.raises(pricing.UnavailableError, match="no characteristics"):
+        pricing.NeuralIPCA().fit(ragged_panel([20] * 8, 0))
+    with pytest.raises(ValueError, match="returns of 2002-02 hold values"):
+        fitted("CA0").predict(with_returns(TEST, 1, 2, lambda returns: 1e300))
     with pytest.raises(ValueError, match="seed is 2"):
         fitted("CA0").factors(seed=2)
     with pytest.raises(ValueError, match="PCA uses no characteristics"):

@@ -354,7 +354,8 @@ class Pass {
   IB_SHARED IB_INLINE void evaluate(View head) {
     const Tile image = tile(at_.spare);
     const int instruments = shape_.inputs[0] + 1;
-    const bool mixed = shape_.n_portfolios, leave_out = !mixed || job_.data_rows > 2 * instruments;
+    const bool mixed = shape_.n_portfolios;
+    const bool leave_out = !mixed || job_.data_rows > shape_.inputs[0] + kLeaveOut;
     if (!mixed) {
       team_.product({slice_.scratch + at_.whitening, k_, 1}, k_, k_, head, image, width_);
     } else if (leave_out) {

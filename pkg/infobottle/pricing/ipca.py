@@ -150,7 +150,7 @@ class _Problem:
         basis = self.spectrum.basis
         self.grams = basis.T @ moments[..., :-1] @ basis
         self.projections = moments[..., -1] @ basis
-        self.counts, self.n_factors = counts[:, None], n_factors
+        self.counts, self.n_rows, self.n_factors = counts[:, None], int(counts.sum()), n_factors
         shares = self.spectrum.shares[:n_factors]
         self.shares = shares[shares > 1e-12]  # collinear instruments or few months leave fewer
         if not self.shares.size:
@@ -166,9 +166,8 @@ class _Problem:
     def loss(self, weights: Floats, bottleneck: float) -> tuple[float, Floats]:
         factors, images = self.regress(weights, float(bottleneck > 0))
         residuals = self.projections - (images @ factors[..., None])[..., 0]
-        n = self.counts.sum()
-        loss = -np.sum(self.projections @ weights * factors) / n
-        gradient = -2 / n * residuals.T @ factors
+        loss = -float(np.vdot(self.projections @ weights, factors)) / self.n_rows
+        gradient = -2 / self.n_rows * residuals.T @ factors
         if bottleneck:
             spread = np.eye(weights.shape[1]) + weights.T @ weights
             loss += bottleneck * np.linalg.slogdet(spread)[1]
@@ -216,8 +215,10 @@ class _Problem:
         factors = self.regress(weights, variances)[0]
         signs = np.where(factors.sum(axis=0) < 0, -1.0, 1.0)
         parts = basis @ weights * signs, variances, factors * signs, active
-        missing = (0, self.n_factors - len(active))
-        return _Solution(*(np.pad(part, [(0, 0)] * (part.ndim - 1) + [missing]) for part in parts))
+        whole = [np.zeros((*part.shape[:-1], self.n_factors), part.dtype) for part in parts]
+        for padded, part in zip(whole, parts, strict=True):
+            padded[..., : len(active)] = part
+        return _Solution(*whole)
 
 
 def _tune(problem: _Problem, validation: Panel) -> tuple[float, dict[str, list[float]]]:

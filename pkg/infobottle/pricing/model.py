@@ -212,11 +212,11 @@ class Model(ABC):
 
     def loadings(self, panel: Panel, *, seed: int = 0) -> pd.DataFrame:
         """One seed's loadings, indexed by date and asset. The panel may hold any months."""
+        values = self.layers(panel, seed=seed)[-1]
         months = np.repeat(np.arange(len(panel.months)), np.diff(panel.offsets))
         index = pd.MultiIndex(
             [panel.months, panel.assets], [months, panel.asset_codes], names=["date", "asset"]
         )
-        values = self.layers(panel, seed=seed)[-1]
         return pd.DataFrame(values, index.remove_unused_levels(), self._factor_names())
 
     def layers(self, panel: Panel, *, seed: int = 0) -> list[Singles]:
@@ -292,6 +292,11 @@ class Model(ABC):
             explain = self._explainer(block)
             for month, count in enumerate(known_counts(block)):
                 fit = explain(month, moments.mean)
+                if not np.isfinite(fit.forecast + fit.fitted).all():
+                    raise ValueError(
+                        f"The characteristics or returns of {block.months[month]} hold values "
+                        "that are missing or too large; build the panel with read_panel."
+                    )
                 if count:
                     moments.add(fit.factors)
                     yield fit

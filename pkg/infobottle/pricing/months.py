@@ -73,8 +73,12 @@ def pack(
             f"The panel has {width} characteristics; the most is {MAX_CHARACTERISTICS}."
         )
     stocks = np.diff(panel.offsets)
-    if (panel.offsets[0], panel.offsets[-1], len(panel.returns)) != (0, n_rows, n_rows):
-        raise ValueError("The panel's offsets, returns and characteristics differ in length.")
+    if (panel.offsets[0], panel.offsets[-1], len(panel.returns)) != (
+        0,
+        n_rows,
+        n_rows,
+    ) or stocks.min() < 1:
+        raise ValueError("The panel's offsets do not match its returns and characteristics.")
     counts = -(-stocks // CHUNK)
     table = np.column_stack(
         [np.cumsum(counts) - counts, stocks, known_counts(panel), panel.offsets[:-1]]
@@ -85,7 +89,8 @@ def pack(
         np.empty((len(table), n, n + 1)) if moments else None,
         np.empty((len(table), n)) if portfolios or leave_out else None,
     )
-    _native.pack_months(panel.characteristics, panel.returns, table, scale, *results, threads)
+    characteristics = panel.characteristics.astype(np.float32, copy=False)
+    _native.pack_months(characteristics, panel.returns, table, scale, *results, threads)
     return Packed(table, *results)  # type: ignore[arg-type]
 
 

@@ -42,7 +42,7 @@ class _Network(Model):
         threads: int | None = None,
     ) -> None:
         super().__init__(n_factors)
-        if np.ndim(hidden) != 1 or len(hidden) > MAX_LAYERS:
+        if not isinstance(hidden, Sequence | np.ndarray) or len(hidden) > MAX_LAYERS:
             raise ValueError(
                 f"hidden is {hidden!r}; it must be up to {MAX_LAYERS} widths, such as (32, 16)."
             )
@@ -85,6 +85,8 @@ class _Network(Model):
         return Stack(self._architecture(len(panel.names)), packed, processor)
 
     def _estimate(self, panel: Panel, validation: Panel | None, progress: Progress) -> Fitted:
+        if not panel.names:
+            raise ib.UnavailableError("The panel has no characteristics for a network to use.")
         panel, validation = training_parts(panel, validation)
         scale, processor = return_scale(panel), self._processor()
         architecture, seeds = self._architecture(len(panel.names)), self.n_seeds

@@ -66,7 +66,7 @@ class Architecture:
         named = {}
         for name, shape in self.shapes.items():
             inputs = {"mixing": shape[-1], "head.bias": self.widths[-1]}.get(name, shape[0])
-            named[name] = generator.uniform(-1, 1, (1, *shape)) / np.sqrt(max(inputs, 1))
+            named[name] = generator.uniform(-1, 1, (1, *shape)) / np.sqrt(inputs)
         for layer in range(len(self.hidden)):
             named[f"hidden{layer}.bias"][:] = 0
             named[f"hidden{layer}.scale"][:] = 1

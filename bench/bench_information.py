@@ -1,6 +1,7 @@
 """Mutual information."""
 
 from functools import cache, partial
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -94,11 +95,11 @@ def test_layerwise_linear(compare, name, sizes, widths, dtype, target):
 
 def test_layerwise_ksg(compare):
     layers, y, groups, bounds = network([1000, 3000, 1500], [32, 16, 6], "f4")
-    cuts = [slice(*bounds[g : g + 2]) for g in range(3)]
+    pairs = [baselines.trees(v[a:b], y[a:b]) for v in layers for a, b in pairwise(bounds)]
     compare(
         "KSG, 3 groups by 3 ReLU layers, tied y (the baseline ignores ties)",
         lambda: ib.layerwise_information(layers, y, groups=groups, method="ksg"),
-        {"SciPy KDTree": lambda: [baselines.tree_ksg(v[c], y[c]) for v in layers for c in cuts]},
+        {name: lambda name=name: [pair[name]() for pair in pairs] for name in pairs[0]},
         target=1,
     )
 

@@ -18,6 +18,7 @@ from glob import glob
 from pathlib import Path
 
 import pybind11
+from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
@@ -79,6 +80,8 @@ def compile_commands(source: str, emulated: bool) -> dict[str, list[str]]:
         }
     if source.startswith("csrc/bind/"):
         return {"common": [*CXX, "-O2", *[f for f in FLAGS if f != "-O3"], *PYTHON_FLAGS]}
+    if not source.startswith("csrc/"):  # Cython's output, whose warnings are not ours to mend
+        return {"common": [*CXX, *FLAGS, "-O1", "-w", *PYTHON_FLAGS]}
     return {"common": [*CXX, *FLAGS]}
 
 
@@ -101,8 +104,11 @@ class Build(build_ext):
     """An incremental, parallel build with flags per file, which setuptools does not offer."""
 
     def build_extension(self, ext: Extension) -> None:
+        files = ext.sources
+        if files[0].endswith(".pyx"):
+            files = cythonize([ext], build_dir=self.build_temp, include_path=["pkg"])[0].sources
         try:
-            self.make(ext.sources, Path(self.get_ext_fullpath(ext.name)))
+            self.make(files, Path(self.get_ext_fullpath(ext.name)))
         except subprocess.CalledProcessError as error:
             raise CompileError(f"{shlex.join(map(str, error.cmd))} failed") from None
 
@@ -142,7 +148,8 @@ extensions = [
     Extension(
         "infobottle._native",
         sources("runtime/*.cpp", "cpu/*.cpp", "cpu/kernels/*.cpp", "bind/*.cpp"),
-    )
+    ),
+    Extension("infobottle.capi", ["pkg/infobottle/capi.pyx"], language="c++"),
 ]
 CUDA_SOURCES = sources("cuda/*.cu", "bind/cuda/*.cpp", "runtime/pool.cpp")
 if NVCC and CUDA != "0":

@@ -5,6 +5,7 @@
 
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
+#include <unistd.h>
 
 #include <vector>
 
@@ -26,21 +27,41 @@ struct Binding {
   }
 };
 
+// Once Python has begun to exit, it ends any other thread that asks for the GIL by unwinding its
+// stack, which aborts the process in C++ code. Such a thread sleeps here instead.
+inline void take_gil(PyThreadState* thread) {
+  struct Sleeper {
+    bool unwinding = true;
+    ~Sleeper() {
+      while (unwinding) pause();
+    }
+  } sleeper;
+  PyEval_RestoreThread(thread);
+  sleeper.unwinding = false;
+}
+
 // Runs body(context) without the GIL. Ctrl-C stops it, and `progress`, unless None, is called now
 // and then with the total passed to context.advance. threads = 0 means the default.
 template <class Body>
 void run_released(int threads, const Body& body, py::handle progress = py::none()) {
-  const auto poll = [](void* user, Index done) {
-    py::gil_scoped_acquire held;
-    if (PyErr_CheckSignals() != 0) return false;
-    if (user == Py_None) return true;
-    PyObject* result = PyObject_CallFunction(static_cast<PyObject*>(user), "L", (long long)done);
-    Py_XDECREF(result);
-    return result != nullptr;
+  struct Released {
+    PyObject* progress;
+    PyThreadState* thread = PyEval_SaveThread();
+    ~Released() { take_gil(thread); }
   };
-  runtime::Context context(threads, poll, progress.ptr());
+  const auto poll = [](void* user, Index done) {
+    const Released& call = *static_cast<Released*>(user);
+    take_gil(call.thread);
+    if (PyErr_CheckSignals() == 0 && call.progress != Py_None) {
+      Py_XDECREF(PyObject_CallFunction(call.progress, "L", (long long)done));
+    }
+    const bool carry_on = !PyErr_Occurred();
+    PyEval_SaveThread();
+    return carry_on;
+  };
   try {
-    py::gil_scoped_release released;
+    Released released{progress.ptr()};
+    runtime::Context context(threads, poll, &released);
     body(context);
   } catch (...) {
     if (!PyErr_Occurred()) throw;

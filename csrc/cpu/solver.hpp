@@ -8,6 +8,16 @@
 
 namespace ib {
 
+// Limits and defaults that Python and the C API share. Past kMaxBeta, β times the rounding error of
+// the relevance is more than 1e-3.
+constexpr double kMaxBeta = 1e12;
+constexpr Index kMaxSweeps = 20000;
+
+// Small tables are polished further, since their sweeps cost next to nothing.
+IB_INLINE double default_tolerance(Index n_x, Index n_y) {
+  return lesser(1e-7, 1.5e-12 * double(n_x) * double(n_y));
+}
+
 // An entry is negative or not finite, or a whole table or row that must have mass has none.
 struct BadEntries {};
 

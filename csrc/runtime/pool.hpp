@@ -35,6 +35,8 @@ class Context {
   // Both are safe on any thread and cost some 30 ns. parallel_for checks between tasks.
   bool cancelled();
   void check();
+  // Whether a poll has stopped the call. It does not poll.
+  bool stopped() const { return stop_; }
 
  private:
   int threads_;

@@ -54,7 +54,7 @@ class Options:
     def by_neighbours(self) -> bool:
         return self.method in ("ksg", "ksg2")
 
-    def native(self) -> tuple[int, ...]:
+    def native(self) -> tuple[int, int, int, int, int]:
         return METHODS.index(self.method), self.k, self.bins or 0, self.n_permutations, self.seed
 
 

@@ -1,7 +1,117 @@
-from typing import Any
+"""The CPU kernels, as csrc/bind defines them. Arrays are C-contiguous; 0 threads is the default."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Array: TypeAlias = NDArray[Any]
+_Floats: TypeAlias = NDArray[np.float64]
+_Indices: TypeAlias = NDArray[np.int64]
+_Sparse: TypeAlias = tuple[int, int, _Indices, _Indices] | None
+_Options: TypeAlias = tuple[int, float, float, int, int, int, int]
 
 instruction_set: str
 instruction_sets: tuple[str, ...]
+addresses: dict[str, int]
+max_beta: float
+max_sweeps: int
+onset_tolerance: float
+onset_steps: int
+chunk_layout: tuple[int, int, int]
+
+class BadEntries(ValueError): ...
 
 def default_threads() -> int: ...
-def __getattr__(name: str) -> Any: ...
+def default_tolerance(n_x: int, n_y: int, /) -> float: ...
+def kl_matrix(p: _Array, q: _Array, threads: int, /) -> _Array: ...
+def solve(
+    values: _Array,
+    sparse: _Sparse,
+    beta: float | _Floats,
+    start: _Floats | None,
+    is_state: bool,
+    options: _Options,
+    /,
+) -> tuple[_Floats, _Array, _Array, _Array]: ...
+def follow(
+    values: _Array,
+    sparse: _Sparse,
+    betas: _Floats,
+    runs: list[tuple[int, _Floats | None]],
+    is_state: bool,
+    options: _Options,
+    progress: Callable[[int], None] | None,
+    /,
+) -> tuple[_Floats, list[_Floats]]: ...
+def onset(
+    values: _Array, sparse: _Sparse, tol: float, max_iter: int, threads: int, /
+) -> tuple[_Floats, _Array]: ...
+def table_information(values: _Array, sparse: _Sparse, /) -> float: ...
+def layerwise_information(
+    layers: Sequence[_Array],
+    classes: Sequence[bool],
+    y: _Array,
+    y_classes: bool,
+    bounds: _Indices,
+    order: _Indices | None,
+    by_column: bool,
+    method: int,
+    k: int,
+    bins: int,
+    n_permutations: int,
+    seed: int,
+    threads: int,
+    /,
+) -> tuple[_Floats, _Indices, NDArray[np.int8]]: ...
+
+class NetworkJob:
+    n_models: int
+    max_chunks: int
+    n_rows: int
+    data_rows: int
+    # Addresses.
+    data: int
+    months: int
+    portfolios: int
+    month: int
+    parameters: int
+    penalties: int
+    premia: int
+    workspace: int
+    loss: int
+    gradient: int
+    summary: int
+    rows: int
+    activations: int
+    @property
+    def address(self) -> int: ...
+    def set_shape(self, widths: Sequence[int], factors: int, portfolios: int, /) -> int: ...
+    def thread_workspace(self) -> int: ...
+
+class AdamJob:
+    size: int
+    rate: float
+    # Addresses.
+    step: int
+    gradient: int
+    parameters: int
+    mean: int
+    square: int
+    @property
+    def address(self) -> int: ...
+
+def run_network(job: NetworkJob, threads: int, /) -> None: ...
+def run_adam(job: AdamJob, threads: int, /) -> None: ...
+def pack_months(
+    characteristics: NDArray[np.float32],
+    returns: _Floats,
+    months: _Indices,
+    scale: float,
+    data: NDArray[np.float32] | None,
+    moments: _Floats | None,
+    portfolios: _Floats | None,
+    threads: int,
+    /,
+) -> None: ...

@@ -48,7 +48,7 @@ def kl_matrix(p: Array, q: Array, *, threads: int | None = None) -> Array:
         for side in (left, right)
     ]
     try:
-        result = _native.kl_matrix(*sides, workers)
+        result = _native.kl_matrix(sides[0], sides[1], workers)
     except _native.BadEntries:
         with np.errstate(all="ignore"):
             totals = left.sum(-1)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from infobottle import _native
 from infobottle._arrays import Array, host_copy, short_repr
 from infobottle._checks import (
     ConvergenceWarning,
@@ -16,11 +17,10 @@ from infobottle._checks import (
 )
 from infobottle._joint import Floats, Joint, open_joint
 
-TOLERANCE = 1e-13
-MAX_ITER = 20_000
+TOLERANCE, MAX_ITER = _native.onset_tolerance, _native.onset_steps
 
 # As in csrc/core/onset.hpp.
-_KINDS = np.array(["never", "spectral", "continuous", "jump"])
+KINDS = np.array(["never", "spectral", "continuous", "jump"])
 _BETA, _KAPPA, _CORRELATION, _SLOPE, _KIND, _TIED, _CONVERGED = range(7)
 
 
@@ -88,7 +88,7 @@ class Onset:
 
 def _why_no_expansion(figures: Floats, index: int) -> str:
     row, which = (figures[index], f" of table {index}") if figures.ndim == 2 else (figures, "")
-    kind = _KINDS[int(row[_KIND])]
+    kind = KINDS[int(row[_KIND])]
     if kind == "jump":
         reason = "is a jump"
     elif kind == "spectral":
@@ -134,12 +134,12 @@ def onset(
         )
     if len(table.shape) == 2:
         beta, kappa, correlation, _, kind, _, converged = figures[0].tolist()
-        name = str(_KINDS[int(kind)])
+        name = str(KINDS[int(kind)])
         return Onset(beta, r[0], name, kappa, correlation, bool(converged), _figures=figures[0])
     beta, kappa, correlation = (
         table.deliver(figures[:, i].astype(table.dtype)) for i in (_BETA, _KAPPA, _CORRELATION)
     )
-    kinds, converged = _KINDS[figures[:, _KIND].astype(int)], figures[:, _CONVERGED] > 0
+    kinds, converged = KINDS[figures[:, _KIND].astype(int)], figures[:, _CONVERGED] > 0
     return Onset(beta, r, kinds, kappa, correlation, table.deliver(converged), _figures=figures)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from infobottle import _native
 from infobottle._arrays import Array, host_copy, short_repr
 from infobottle._checks import (
     ConvergenceWarning,
@@ -16,9 +17,7 @@ from infobottle._checks import (
 )
 from infobottle._joint import CONVERGED, Floats, Joint, Method, Options, open_joint
 
-#: Past this, β times the rounding error of the relevance is more than 1e-3.
-MAX_BETA = 1e12
-MAX_ITER = 20_000
+MAX_BETA, MAX_ITER = _native.max_beta, _native.max_sweeps
 _SEARCH, _TEXTBOOK = int(Method.SEARCH), int(Method.TEXTBOOK)
 
 
@@ -158,7 +157,7 @@ def settings(
     threads: int | None,
 ) -> tuple[Array | None, Options]:
     """The checked start and options."""
-    n_x = table.shape[-2]
+    n_x, n_y = table.shape[-2:]
     limit = n_x if n_clusters is None else whole_number("n_clusters", n_clusters)
     if accelerate:
         limit = min(limit, n_x)
@@ -177,17 +176,12 @@ def settings(
     return init, Options(
         _SEARCH if accelerate else _TEXTBOOK,
         real_number("alpha", alpha, maximum=1.0),
-        default_tolerance(table) if tol is None else real_number("tol", tol),
+        _native.default_tolerance(n_x, n_y) if tol is None else real_number("tol", tol),
         whole_number("max_iter", max_iter),
         limit,
         whole_number("seed", seed, 0, 2**64 - 1),
         thread_count(threads),
     )
-
-
-def default_tolerance(table: Joint) -> float:
-    """Small tables are polished further, since their sweeps cost next to nothing."""
-    return min(1e-7, 1.5e-12 * table.shape[-2] * table.shape[-1])
 
 
 def check_memory(table: Joint, options: Options, solutions: int = 0, states: int = 0) -> None:

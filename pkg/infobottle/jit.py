@@ -1,0 +1,197 @@
+"""The kernels for Numba: call these inside ``numba.njit`` functions, with or without ``cache``.
+
+They run the same native code as their namesakes in ``infobottle``, with the same defaults, errors
+and warnings, on one NumPy array at a time. Python can call them too.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+from infobottle import _lowering as c
+from infobottle import learning_onset, solver
+from infobottle._estimate import METHODS
+
+__all__ = ["Onset", "Solution", "kl_matrix", "mutual_information", "onset", "solve"]
+
+_KINDS = tuple(learning_onset.KINDS.tolist())
+#: Unused entries that a solution's arrays may keep alive, which spares tiny solves a copy.
+_SLACK = 256
+
+_compile = njit(cache=True, nogil=True)
+_kl_matrix = c.native("kl_matrix")
+_solve = c.native("solve", n_floats=3, n_integers=3)
+_onset = c.native("onset", n_floats=3, n_integers=2)
+_mutual_information = c.native("mutual_information", n_floats=1)
+
+
+class Solution(NamedTuple):
+    """The fields of `infobottle.Solution`."""
+
+    beta: float
+    encoder: NDArray[Any]
+    decoder: NDArray[Any]
+    marginal: NDArray[Any]
+    complexity: float
+    relevance: float
+    objective: float
+    n_clusters: int
+    n_iter: int
+    converged: bool
+
+
+class Onset(NamedTuple):
+    """The fields of `infobottle.Onset`."""
+
+    beta: float
+    r: NDArray[Any]
+    kind: str
+    kappa: float
+    max_correlation: float
+    converged: bool
+
+
+@register_jitable
+def _count(value: int | None) -> int:
+    """The C API reads 0 as None, so a 0 that was given becomes a number that it refuses."""
+    if value is None:
+        return 0
+    return c.whole(value) or -1
+
+
+@register_jitable
+def _tolerance(value: float | None) -> float:
+    """Likewise for −1."""
+    if value is None:
+        return -1.0
+    return np.nan if value < 0 else value + 0.0
+
+
+@_compile
+def kl_matrix(p: NDArray[Any], q: NDArray[Any], threads: int | None = None) -> NDArray[Any]:
+    """`infobottle.kl_matrix` for ``p`` of shape (n, k) and ``q`` of shape (m, k): (n, m), in nats.
+
+    Examples
+    --------
+    >>> kl_matrix(np.array([[0.5, 0.5]]), np.array([[0.5, 0.5], [0.9, 0.1]])).round(4)
+    array([[0.    , 0.5108]])
+    """
+    left, right = c.matrix(p, q), c.matrix(q, p)
+    (n, k), m = left.shape, right.shape[0]
+    if right.shape[1] != k:
+        raise ValueError("The rows of p and q must be equally long.")
+    out = np.empty((n, m), left.dtype)
+    c.check(_kl_matrix((left.itemsize, left, right, n, m, k, _count(threads), out))[0])
+    return out
+
+
+@_compile
+def solve(
+    joint: NDArray[Any],
+    beta: float,
+    n_clusters: int | None = None,
+    alpha: float = 1.0,
+    init: NDArray[Any] | None = None,
+    accelerate: bool = True,
+    tol: float | None = None,
+    max_iter: int = solver.MAX_ITER,
+    seed: int = 0,
+    threads: int | None = None,
+) -> Solution:
+    """`infobottle.solve` for one table of shape (X, Y). Information is in nats.
+
+    Examples
+    --------
+    >>> round(solve(np.array([[0.1, 0.4], [0.35, 0.15]]), 5).relevance, 5)
+    0.07867
+    """
+    table = c.matrix(joint, joint)
+    n_x, n_y = table.shape
+    if seed < 0:
+        raise ValueError("seed must be at least 0.")
+    if init is None:
+        start = (0, 0)
+    else:
+        rows = c.encoder(init)
+        if len(rows) != n_x:
+            raise ValueError("init must have a row for each row of joint.")
+        start = (rows, rows.shape[1])
+    rest = _tolerance(tol), c.whole(max_iter), c.whole(seed), _count(threads)
+    options = _count(n_clusters), np.float64(alpha), *start, bool(accelerate), *rest
+    room = c.max_clusters((n_x, n_y, options))
+    memory = np.empty(room * (n_x + n_y + 1), table.dtype)
+    encoder, decoder, marginal = memory, memory[room * n_x :], memory[room * (n_x + n_y) :]
+    beta = np.float64(beta)
+    status, complexity, relevance, objective, n, n_iter, converged = _solve(
+        (table.itemsize, table, n_x, n_y, beta, options, encoder, decoder, marginal)
+    )
+    c.check(status)
+    encoder, decoder, marginal = encoder[: n_x * n], decoder[: n * n_y], marginal[:n]
+    if (room - n) * (n_x + n_y) > _SLACK:
+        encoder, decoder, marginal = encoder.copy(), decoder.copy(), marginal.copy()
+    by_row, by_cluster = encoder.reshape(n_x, n), decoder.reshape(n, n_y)
+    figures = complexity, relevance, objective, n, n_iter, converged != 0
+    return Solution(beta, by_row, by_cluster, marginal, *figures)
+
+
+@_compile
+def onset(
+    joint: NDArray[Any],
+    tol: float = learning_onset.TOLERANCE,
+    max_iter: int = learning_onset.MAX_ITER,
+    threads: int | None = None,
+) -> Onset:
+    """`infobottle.onset` for one table of shape (X, Y).
+
+    Examples
+    --------
+    >>> found = onset(np.array([[0.5, 0], [0.25, 0.25]]))
+    >>> round(found.beta, 3), found.kind
+    (2.409, 'continuous')
+    """
+    table = c.matrix(joint, joint)
+    n_x, n_y = table.shape
+    r = np.empty(n_x, table.dtype)
+    options = (np.float64(tol), c.whole(max_iter), _count(threads))
+    status, beta, kappa, correlation, kind, converged = _onset(
+        (table.itemsize, table, n_x, n_y, options, r)
+    )
+    c.check(status)
+    return Onset(beta, r, _KINDS[kind], kappa, correlation, converged != 0)
+
+
+@_compile
+def mutual_information(
+    x: NDArray[Any],
+    y: NDArray[Any],
+    method: str = "ksg",
+    k: int = 3,
+    bins: int | None = None,
+    threads: int | None = None,
+) -> float:
+    """`infobottle.mutual_information` for numbers of shape (n,) or (n, d), in nats.
+
+    Examples
+    --------
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 20_000))
+    >>> round(mutual_information(x, 0.6 * x + 0.8 * noise), 1)
+    0.2
+    """
+    left, right = c.samples(x), c.samples(y)
+    n = len(left)
+    if len(right) != n:
+        raise ValueError("x and y must have the same number of rows.")
+    code = -1
+    for index, name in enumerate(METHODS):
+        if name == method:
+            code = index
+    options = (code, c.whole(k), _count(bins), _count(threads))
+    d_x, d_y = left.size // max(n, 1), right.size // max(n, 1)
+    status, value = _mutual_information(
+        (left.itemsize, left, right.itemsize, right, n, d_x, d_y, options)
+    )
+    c.check(status)
+    return value

@@ -30,6 +30,12 @@ IB_SHARED IB_INLINE constexpr T greater(T a, T b) {
   return a > b ? a : b;
 }
 
+// `test ? yes : no` for scalars or vectors. The GPU's vectors cannot overload the operator.
+template <class Test, class V>
+IB_SHARED IB_INLINE V pick(Test test, V yes, V no) {
+  return test ? yes : no;
+}
+
 template <class To, class From>
 IB_SHARED IB_INLINE To bit_cast(From from) {
   return __builtin_bit_cast(To, from);

@@ -70,7 +70,7 @@ IB_SHARED IB_INLINE V exp(V x) {
            r2 * ((0.0416665546f + r * 0.00836317905f) + r2 * 0.00139261836f);
   }
   const V scale = bit_cast<V>(bit_cast<typename F::Bits>(shifted) << F::kMantissa);
-  return x > kLowest ? ((r + r2 * tail) + T(1)) * scale : V{};
+  return pick(x > kLowest, ((r + r2 * tail) + T(1)) * scale, V{});
 }
 
 // ln x for positive normal x. Zero and subnormals give about -709 (-88), so that 0 ln 0 is 0.

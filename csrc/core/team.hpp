@@ -106,12 +106,6 @@ struct Sweep {
   bool continues = false;
 };
 
-// `test ? yes : no` for scalars or vectors. The GPU's vectors cannot overload the operator.
-template <class Test, class V>
-IB_SHARED IB_INLINE V pick(Test test, V yes, V no) {
-  return test ? yes : no;
-}
-
 // max(value, bound) and min(value, bound) for a scalar or a vector.
 template <class V, class T>
 IB_SHARED IB_INLINE V at_least(V value, T bound) {

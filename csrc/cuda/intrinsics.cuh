@@ -5,6 +5,8 @@
 #include <cooperative_groups.h>
 #include <cuda_fp16.h>
 
+#include "core/base.hpp"
+
 namespace ib::cuda {
 
 // The launch's dynamic shared memory, aligned to 16 bytes.
@@ -16,6 +18,25 @@ __device__ __forceinline__ T* shared_memory() {
 
 // A barrier for every thread of a cooperative launch.
 __device__ __forceinline__ void sync_grid() { cooperative_groups::this_grid().sync(); }
+
+// Adds one to a counter in global memory, and waits until it reaches `target`. What the others
+// wrote before they arrived is then visible. One thread of each block calls it, between barriers.
+__device__ __forceinline__ void arrive_and_wait(Index* counter, Index target) {
+  asm volatile("red.release.gpu.global.add.u64 [%0], 1;" ::"l"(counter) : "memory");
+  Index seen;
+  do asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(seen) : "l"(counter) : "memory");
+  while (seen < target);
+}
+
+__device__ __forceinline__ void end_thread() { asm volatile("exit;"); }
+
+// A function called directly gets only the registers that its callers leave free. Through this
+// pointer it saves theirs first and has them all.
+template <class Function>
+__device__ __forceinline__ Function* with_all_registers(Function* function) {
+  asm volatile("" : "+l"(function));
+  return function;
+}
 
 // Starts a copy of 4, 8 or 16 aligned bytes from global to shared memory; zeros if not `inside`.
 template <int kBytes>
@@ -34,7 +55,9 @@ __device__ __forceinline__ void copy_async(void* to, const void* from, bool insi
 struct Halves {
   __half2 pair;
 
-  static __device__ __forceinline__ Halves of(float a, float b) { return {__floats2half2_rn(a, b)}; }
+  static __device__ __forceinline__ Halves of(float a, float b) {
+    return {__floats2half2_rn(a, b)};
+  }
   __device__ __forceinline__ float larger() const {
     return __half2float(__hmax(__low2half(pair), __high2half(pair)));
   }
@@ -73,6 +96,26 @@ __device__ __forceinline__ void warp_product(double (&c)[4], const double (&a)[4
         : "+d"(c[i % 2 * 2]), "+d"(c[i % 2 * 2 + 1])
         : "d"(a[i]), "d"(b[i / 2]));
 #endif
+}
+
+// The same in float32. The tensor cores keep 11 bits of an input, so each is split in two and the
+// three larger products are taken. They also truncate their sums, so C is added outside them.
+__device__ __forceinline__ void warp_product(float (&c)[4], const float (&a)[4],
+                                             const float (&b)[2]) {
+  const auto part = [](float value, bool low) {
+    const unsigned high = (__float_as_uint(value) + 0x1000u) & 0xffffe000u;
+    return low ? __float_as_uint(value - __uint_as_float(high)) : high;
+  };
+  float d[4] = {};
+#pragma unroll
+  for (int term = 0; term < 3; ++term)
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, "
+        "{%8,%9}, {%0,%1,%2,%3};"
+        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+        : "r"(part(a[0], term == 0)), "r"(part(a[1], term == 0)), "r"(part(a[2], term == 0)),
+          "r"(part(a[3], term == 0)), "r"(part(b[0], term == 1)), "r"(part(b[1], term == 1)));
+#pragma unroll
+  for (int i = 0; i < 4; ++i) c[i] += d[i];
 }
 
 }  // namespace ib::cuda

@@ -1,4 +1,5 @@
-// Launching kernels. Use `launch`, never <<< >>>: tests/emulation compiles these files as plain C++.
+// Launching kernels. Use `launch`, never <<< >>>: tests/emulation compiles these files as plain
+// C++.
 #pragma once
 
 #include "cuda/stream.hpp"
@@ -50,6 +51,13 @@ void launch(Stream stream, void (*kernel)(Parameters...), LaunchShape grid,
   config.attrs = &cooperative;
   config.numAttrs = grid.cooperative;
   check(cudaLaunchKernelEx(&config, kernel, arguments...));
+}
+
+// In either direction.
+inline void copy_and_wait(Stream stream, void* to, const void* from, std::size_t bytes) {
+  const auto handle = static_cast<cudaStream_t>(stream.handle);
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, handle));
+  check(cudaStreamSynchronize(handle));
 }
 
 template <class T>

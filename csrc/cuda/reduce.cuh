@@ -15,6 +15,9 @@ struct Sum {
   __device__ T operator()(T a, T b) const {
     return a + b;
   }
+  // Never fused with a product before it, which would round differently in each lane.
+  __device__ double operator()(double a, double b) const { return __dadd_rn(a, b); }
+  __device__ float operator()(float a, float b) const { return __fadd_rn(a, b); }
 };
 
 struct Max {
@@ -31,11 +34,11 @@ struct Min {
   }
 };
 
-// Within each aligned run of kWidth lanes. The whole warp must call it.
-template <int kWidth = kWarp, class T, class Combine>
+// Over every kStride-th lane of each aligned run of kWidth. The whole warp must call it.
+template <int kWidth = kWarp, int kStride = 1, class T, class Combine>
 __device__ __forceinline__ T warp_reduce(T value, Combine combine) {
 #pragma unroll
-  for (int step = kWidth / 2; step; step /= 2)
+  for (int step = kWidth / 2; step >= kStride; step /= 2)
     value = combine(value, __shfl_xor_sync(kAllLanes, value, step));
   return value;
 }

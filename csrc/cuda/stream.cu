@@ -36,8 +36,10 @@ const Limits& limits(Stream stream) {
       check(cudaDeviceGetAttribute(&value, attribute, stream.device));
       return value;
     };
+    std::size_t free = 0, total = 0;
+    check(cudaMemGetInfo(&free, &total));
     known[stream.device] = {ask(cudaDevAttrMultiProcessorCount),
-                            ask(cudaDevAttrMaxSharedMemoryPerBlockOptin)};
+                            ask(cudaDevAttrMaxSharedMemoryPerBlockOptin), Index(total)};
   }
   return known[stream.device];
 }

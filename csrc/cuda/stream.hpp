@@ -8,7 +8,7 @@
 
 namespace ib::cuda {
 
-// The caller's device and stream. Every kernel is queued on it, and none waits for its result.
+// The caller's device and stream. Every kernel is queued on it.
 struct Stream {
   int device = 0;
   void* handle = nullptr;
@@ -17,6 +17,7 @@ struct Stream {
 struct Limits {
   int multiprocessors;
   int shared_bytes;  // the most that one block can have
+  Index memory_bytes;
 };
 
 // Makes the stream's device current on this thread.

@@ -10,6 +10,7 @@ through DLPack and run on that framework's current stream::
             device.call("kernel", p, out)
 """
 
+import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -88,6 +89,24 @@ class Device(ABC):
         array[...] = 0
         return array
 
+    def copy(self, array: Array) -> Array:
+        twin = self.empty(array.shape, self.dtype(array))
+        twin[...] = array
+        return twin
+
+    def multiply(self, left: Array, right: Array, out: Array) -> None:
+        """The framework's product of stacks of matrices, as one plain product where it is one."""
+        if len(out) == 1:
+            left, right, out = (a[0] if a.ndim == 3 else a for a in (left, right, out))
+        self.xp.matmul(left, right, out=out)
+
+    def multiplies_exactly(self, dtype: DTypeLike) -> bool:
+        """False where the user lets the framework round float32 products to TF32."""
+        return np.dtype(dtype) == np.float64 or not self.allows_tf32()
+
+    @abstractmethod
+    def allows_tf32(self) -> bool: ...
+
     @abstractmethod
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike) -> Array: ...
 
@@ -142,6 +161,12 @@ class TorchDevice(Device):
         self.place = array.device
         self.index = self.place.index
 
+    def allows_tf32(self) -> bool:
+        flags = self.xp.backends.cuda.matmul
+        if hasattr(flags, "fp32_precision"):  # from torch 2.9, where the older flag may raise
+            return flags.fp32_precision == "tf32"
+        return flags.allow_tf32
+
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike) -> Array:
         return self.xp.empty(shape, dtype=_torch_dtype(dtype), device=self.place)
 
@@ -182,6 +207,9 @@ class CupyDevice(Device):
         self.array_type = self.xp.ndarray
         self.index = array.device.id
 
+    def allows_tf32(self) -> bool:
+        return os.environ.get("CUPY_TF32", "0") != "0"
+
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike) -> Array:
         return self.xp.empty(shape, dtype)
 
@@ -214,14 +242,22 @@ class CupyDevice(Device):
 DEVICES: dict[type, Any] = {}
 
 
-def _device_of(name: str, value: Any) -> Device | None:
-    if make := DEVICES.get(type(value)):
-        return make(value)
-    if is_torch(value) and value.is_cuda:
-        return TorchDevice(value)
+def padded(size: int) -> int:
+    """An axis as the tensor cores take it: kPad in csrc/cuda/product.cuh."""
+    return -(-size // 8) * 8
+
+
+def device_of(array: Array) -> Device:
+    """The device of what is known to be a GPU array."""
+    return (DEVICES.get(type(array)) or (TorchDevice if is_torch(array) else CupyDevice))(array)
+
+
+def _device_if_any(name: str, value: Any) -> Device | None:
+    cupy = sys.modules.get("cupy")
+    is_cupy = cupy is not None and isinstance(value, cupy.ndarray)
+    if is_cupy or type(value) in DEVICES or (is_torch(value) and value.is_cuda):
+        return device_of(value)
     package = type(value).__module__.partition(".")[0]
-    if "cupy" in sys.modules and isinstance(value, sys.modules["cupy"].ndarray):
-        return CupyDevice(value)
     if package == "cupyx" or on_gpu(value):
         raise ValueError(
             f"{name} is a {package} {type(value).__name__} on a GPU, where only dense torch and "
@@ -238,7 +274,7 @@ def find_device(**arrays: Any) -> Device | None:
     if all(value is None or type(value) is np.ndarray for value in arrays.values()):
         return None
     (first, device), *others = (
-        (name, _device_of(name, value)) for name, value in arrays.items() if value is not None
+        (name, _device_if_any(name, value)) for name, value in arrays.items() if value is not None
     )
     for name, other in others:
         if str(other) != str(device):

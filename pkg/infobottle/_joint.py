@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from infobottle import _native
 from infobottle._arrays import Array, is_torch, to_floats
 from infobottle._checks import explain_entries, memory_size
+from infobottle._gpu import find_device
 
 Floats = NDArray[np.float64]
 
@@ -146,4 +147,6 @@ def check_shape(shape: Sequence[int], stacks: bool = True) -> tuple[int, ...]:
 
 def open_joint(joint: Any, init: Any = None) -> Joint:
     """The table, with the kernels of the place where it and ``init`` live."""
+    if find_device(joint=joint, init=init):
+        return import_module("infobottle._gpu_joint").GpuJoint(joint)
     return Joint(joint)

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from infobottle import _native
+from infobottle import _gpu_divergence, _native
 from infobottle._arrays import Array, like, to_floats
 from infobottle._checks import explain_entries, memory_size, thread_count
+from infobottle._gpu import Device, find_device
 
 
 def kl_matrix(p: Array, q: Array, *, threads: int | None = None) -> Array:
@@ -30,6 +31,9 @@ def kl_matrix(p: Array, q: Array, *, threads: int | None = None) -> Array:
     array([[0.    , 0.5108,    inf]])
     """
     workers = thread_count(threads)
+    if device := find_device(p=p, q=q):
+        with device:
+            return _on_gpu(device, p, q)
     left, right = to_floats("p", p), to_floats("q", q)
     shape = result_shape(left.shape, right.shape)
     if left.dtype != right.dtype:
@@ -50,11 +54,25 @@ def kl_matrix(p: Array, q: Array, *, threads: int | None = None) -> Array:
     try:
         result = _native.kl_matrix(sides[0], sides[1], workers)
     except _native.BadEntries:
-        with np.errstate(all="ignore"):
-            totals = left.sum(-1)
-        sound = (left >= 0).all() and ((totals > 0) & np.isfinite(totals)).all()
-        raise explain_entries(*(("q", right) if sound else ("p", left)), axes=1) from None
+        raise _explain(left, right) from None
     return like(like(result.reshape(shape), p), q)
+
+
+def _on_gpu(device: Device, p: Array, q: Array) -> Array:
+    p, q = device.floats("p", p), device.floats("q", q)
+    shape = result_shape(tuple(p.shape), tuple(q.shape))
+    if p.dtype != q.dtype:
+        p, q = (device.contiguous(side, np.float64) for side in (p, q))
+    if (result := _gpu_divergence.divergences(device, p, q, shape)) is None:
+        raise _explain(device.download(p), device.download(q))
+    return result
+
+
+def _explain(p: Array, q: Array) -> ValueError:
+    with np.errstate(all="ignore"):
+        totals = p.sum(-1)
+    sound = (p >= 0).all() and ((totals > 0) & np.isfinite(totals)).all()
+    return explain_entries(*(("q", q) if sound else ("p", p)), axes=1)
 
 
 def result_shape(p: tuple[int, ...], q: tuple[int, ...]) -> tuple[int, ...]:

@@ -70,7 +70,7 @@ class CupyDevice(Emulated, _gpu.CupyDevice):
         return super().upload(array).view(Array)
 
     def export(self, array):
-        return array.__dlpack__()
+        return np.require(array, requirements="W").__dlpack__()
 
     def scope(self):
         return np.errstate(all="ignore")

@@ -31,12 +31,24 @@ struct dim3 {
   unsigned x, y, z;
   constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
 };
-struct alignas(8) float2 { float x, y; };
-struct alignas(16) float4 { float x, y, z, w; };
-struct alignas(16) double2 { double x, y; };
-struct alignas(8) int2 { int x, y; };
-struct alignas(16) int4 { int x, y, z, w; };
-struct alignas(16) uint4 { unsigned x, y, z, w; };
+struct alignas(8) float2 {
+  float x, y;
+};
+struct alignas(16) float4 {
+  float x, y, z, w;
+};
+struct alignas(16) double2 {
+  double x, y;
+};
+struct alignas(8) int2 {
+  int x, y;
+};
+struct alignas(16) int4 {
+  int x, y, z, w;
+};
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
 
 inline thread_local dim3 threadIdx, blockIdx, blockDim, gridDim;
 
@@ -49,6 +61,7 @@ enum cudaError_t {
   cudaErrorMemoryAllocation,
   cudaErrorNoKernelImageForDevice,
   cudaErrorInsufficientDriver,
+  cudaErrorNotReady,
 };
 // Each attribute's value is its answer: a small GPU with the least shared memory of sm_80 and up.
 enum cudaDeviceAttr {
@@ -65,7 +78,9 @@ using cudaStream_t = void*;
 
 struct cudaLaunchAttribute {
   int id;
-  struct { int cooperative; } val;
+  struct {
+    int cooperative;
+  } val;
 };
 struct cudaLaunchConfig_t {
   dim3 gridDim, blockDim;
@@ -96,7 +111,11 @@ void each_lane(unsigned mask, Visit visit) {
 
 template <class T>
 T shuffle(unsigned mask, T value, int source) {
-  struct Slot { T given; int source; T taken; } mine{value, source, value};
+  struct Slot {
+    T given;
+    int source;
+    T taken;
+  } mine{value, source, value};
   meet(mask, &mine, [](void* const* lanes, unsigned mask) {
     each_lane(mask, [&](int lane) {
       Slot& slot = *static_cast<Slot*>(lanes[lane]);
@@ -110,7 +129,8 @@ template <class Combine, class T>
 T reduce(unsigned mask, T value) {
   meet(mask, &value, [](void* const* lanes, unsigned mask) {
     T total = *static_cast<T*>(lanes[__builtin_ctz(mask)]);
-    each_lane(mask & (mask - 1), [&](int i) { total = Combine()(total, *static_cast<T*>(lanes[i])); });
+    each_lane(mask & (mask - 1),
+              [&](int i) { total = Combine()(total, *static_cast<T*>(lanes[i])); });
     each_lane(mask, [&](int i) { *static_cast<T*>(lanes[i]) = total; });
   });
   return value;
@@ -156,7 +176,8 @@ inline cudaError_t cudaStreamCreateWithFlags(cudaStream_t*, int) { return cudaSu
 inline cudaError_t cudaStreamQuery(cudaStream_t) { return cudaSuccess; }
 inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
 inline cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
-inline cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size, int, cudaStream_t) {
+inline cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size, int,
+                                   cudaStream_t) {
   return std::memcpy(to, from, size), cudaSuccess;
 }
 inline cudaError_t cudaMemsetAsync(void* data, int byte, std::size_t size, cudaStream_t) {
@@ -231,15 +252,21 @@ T atomicOr(T* address, U value) {
 
 using std::max, std::min;
 template <class T>
-T __ldg(const T* address) { return *address; }
+T __ldg(const T* address) {
+  return *address;
+}
 template <class T>
-T __ldcg(const T* address) { return *address; }
+T __ldcg(const T* address) {
+  return *address;
+}
 inline int __popc(unsigned word) { return __builtin_popcount(word); }
 inline unsigned __funnelshift_l(unsigned low, unsigned high, int shift) {
   return unsigned((std::uint64_t(high) << 32 | low) << (shift & 31) >> 32);
 }
 inline int __ffs(int word) { return __builtin_ffs(word); }
 inline int __clz(int word) { return word ? __builtin_clz(word) : 32; }
+inline double __dadd_rn(double a, double b) { return a + b; }
+inline float __fadd_rn(float a, float b) { return a + b; }
 inline double rsqrt(double value) { return 1 / sqrt(value); }
 inline float rsqrtf(float value) { return 1 / sqrtf(value); }
 inline int __float_as_int(float value) { return emulation::bits<int>(value); }
@@ -258,7 +285,9 @@ inline double __hiloint2double(int high, int low) {
 namespace ib::cuda {
 
 template <class T>
-T* shared_memory() { return static_cast<T*>(emulation::shared_memory()); }
+T* shared_memory() {
+  return static_cast<T*>(emulation::shared_memory());
+}
 inline void sync_grid() { emulation::sync_block(false, true); }
 template <int kBytes>
 void copy_async(void* to, const void* from, bool inside = true) {
@@ -275,7 +304,16 @@ inline Halves farther(Halves most, Halves a, Halves b) {
 }
 using emulation::commit_copies;
 template <int kPending>
-void await_copies() { emulation::await_copies(kPending); }
-void warp_product(double (&c)[4], const double (&a)[4], const double (&b)[2]);
+void await_copies() {
+  emulation::await_copies(kPending);
+}
+void arrive_and_wait(std::int64_t* counter, std::int64_t target);
+void end_thread();
+template <class Function>
+Function* with_all_registers(Function* function) {
+  return function;
+}
+template <class T>
+void warp_product(T (&c)[4], const T (&a)[4], const T (&b)[2]);
 
 }  // namespace ib::cuda

@@ -4,10 +4,12 @@
 #include <ucontext.h>
 
 #include <atomic>
+#include <condition_variable>
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
 #include <memory>
+#include <mutex>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -24,7 +26,7 @@ struct Copy {
 };
 
 struct Fibre {
-  jmp_buf state;
+  jmp_buf state, ending;
   std::unique_ptr<char[]> stack;
   std::deque<Copy> copies;
   int groups = 0;
@@ -87,7 +89,7 @@ void release_block() {
 
 void fibre_main() {
   for (;; pause()) {
-    (*block.kernel)();
+    if (!_setjmp(block.fibres[threadIdx.x].ending)) (*block.kernel)();
     block.warps[threadIdx.x / 32].alive &= ~(1u << lane());
     block.fibres[threadIdx.x].copies.clear();
     if (--block.alive == block.waiting.size()) release_block();
@@ -173,7 +175,8 @@ void meet(unsigned mask, void* mine, void (*finish)(void* const*, unsigned)) {
     if (finish) finish(warp.slots, needed);
     warp.waiting &= ~needed;
     each_lane(needed, [&](int other) { self.ready.push_back(first + other); });
-    if (self.reversed) std::reverse(self.ready.end() - __builtin_popcount(needed), self.ready.end());
+    if (self.reversed)
+      std::reverse(self.ready.end() - __builtin_popcount(needed), self.ready.end());
   }
   pause();
 }
@@ -195,20 +198,35 @@ void await_copies(int pending) {
   for (; !fibre.copies.empty(); fibre.copies.pop_front()) {
     const Copy& copy = fibre.copies.front();
     if (copy.group >= fibre.groups - pending) break;
-    if (copy.from) std::memcpy(copy.to, copy.from, copy.bytes);
-    else std::memset(copy.to, 0, copy.bytes);
+    if (copy.from)
+      std::memcpy(copy.to, copy.from, copy.bytes);
+    else
+      std::memset(copy.to, 0, copy.bytes);
   }
 }
 
 }  // namespace emulation
 
-void ib::cuda::warp_product(double (&c)[4], const double (&a)[4], const double (&b)[2]) {
+namespace ib::cuda {
+
+void arrive_and_wait(std::int64_t* counter, std::int64_t target) {
+  static std::mutex mutex;
+  static std::condition_variable arrival;
+  std::unique_lock lock(mutex);
+  if (++*counter >= target) arrival.notify_all();
+  arrival.wait(lock, [&] { return *counter >= target; });
+}
+
+void end_thread() { _longjmp(emulation::block.fibres[threadIdx.x].ending, 1); }
+
+template <class T>
+void warp_product(T (&c)[4], const T (&a)[4], const T (&b)[2]) {
   struct Slot {
-    double* c;
-    const double *a, *b;
+    T* c;
+    const T *a, *b;
   } mine{c, a, b};
   emulation::meet(~0u, &mine, [](void* const* lanes, unsigned) {
-    double left[16][8], right[8][8];
+    T left[16][8], right[8][8];
     for (int lane = 0; lane < 32; ++lane) {
       const Slot& slot = *static_cast<Slot*>(lanes[lane]);
       for (int i = 0; i < 4; ++i) left[lane / 4 + i % 2 * 8][lane % 4 + i / 2 * 4] = slot.a[i];
@@ -216,10 +234,15 @@ void ib::cuda::warp_product(double (&c)[4], const double (&a)[4], const double (
     }
     for (int lane = 0; lane < 32; ++lane)
       for (int i = 0; i < 4; ++i) {
-        double sum = 0;
+        T sum = 0;
         for (int k = 0; k < 8; ++k)
           sum += left[lane / 4 + i / 2 * 8][k] * right[lane % 4 * 2 + i % 2][k];
         static_cast<Slot*>(lanes[lane])->c[i] += sum;
       }
   });
 }
+
+template void warp_product(float (&)[4], const float (&)[4], const float (&)[2]);
+template void warp_product(double (&)[4], const double (&)[4], const double (&)[2]);
+
+}  // namespace ib::cuda

@@ -8,5 +8,6 @@ PYBIND11_MODULE(_cuda, module) {
   module.attr("architectures") = pybind11::tuple(names);
   module.def("multiprocessors",
              [](cuda::Stream stream) { return cuda::limits(stream).multiprocessors; });
+  module.def("memory_bytes", [](cuda::Stream stream) { return cuda::limits(stream).memory_bytes; });
   for (const auto define : bind::Binding::all()) define(module);
 }

@@ -1,0 +1,66 @@
+// Checks and normalises joint tables, one team for each.
+#include "cuda/plan.cuh"
+
+namespace ib::cuda {
+namespace {
+
+template <class In, class T>
+struct LoadingJob {
+  const In* counts;
+  Tables<T> tables;
+};
+
+template <class In, class T>
+__global__ void __launch_bounds__(kMostThreads, 1) load(Camp camp, LoadingJob<In, T> job) {
+  Team::assemble(camp);
+  Team team;
+  team.take_tasks(job.tables.count, [&](Index index) {
+    const DeviceTable<T>& table = DeviceTable<T>::open(job.tables, index);
+    const Index n_x = table.n_x, n_y = table.n_y;
+    const Matrix<const In> counts{job.counts + index * n_x * n_y, n_y};
+    const double top = team.max_scalar(n_x * n_y, [&](Index i) {
+      return counts.data[i] >= 0 ? double(counts.data[i]) : kInfinity;
+    });
+    if (!(top > 0 && top < kInfinity)) return team.once([] { Team::signals().bad_entries = 1; });
+
+    // Sums overflow on huge counts, and inverses on tiny ones. A power of two scales them exactly.
+    const double unit = top > 1e100 ? 0x1p-500 : top < 1e-100 ? 0x1p600 : 1.0;
+    Arena arena = Team::workspace();
+    const Span<double> mass = arena.span<double>(table.wide_x);
+    const Span<T> ones = arena.span<T>(table.wide_x);
+    team.rows(n_x, n_y, [&](Index x, const Lanes& lanes) {
+      const double sum = lanes.sum_scalar(n_y, [&](Index y) { return counts[x][y] * unit; });
+      if (lanes.rank() == 0) mass[x] = sum;
+    });
+    const double total = team.sum_scalar(n_x, [&](Index x) { return mass[x]; });
+    team.rows(table.wide_x, n_y, [&](Index x, const Lanes& lanes) {
+      const bool lives = x < n_x && mass[x] / total > kNegligible<T>;
+      const double sum = lives ? mass[x] : 0;
+      lanes.each_scalar(table.wide_y, [&](Index y) {
+        table.conditional[x][y] = lives && y < n_y ? T(counts[x][y] * unit / sum) : 0;
+      });
+      if (lanes.rank() == 0) table.px[x] = T(sum / total), ones[x] = 1;
+    });
+    Team::backward(table, 1, Grid<T>{{ones.data, 0}}, Grid<T>{{table.py.data, 0}});
+    team.each_scalar(table.wide_y, [&](Index y) {
+      const bool lives = table.py[y] > kNegligible<T>;
+      table.inverse_py[y] = lives ? 1 / table.py[y] : 0;
+      if (!lives) table.py[y] = 0;
+    });
+  });
+}
+
+}  // namespace
+
+template <class In, class T>
+bool load_tables(const Call& call, const In* counts, const Tables<T>& tables) {
+  const Index bytes = 2 * round_up(tables.n_x, kPad) * sizeof(double) + 64;
+  const Workload work = workload(tables, tables.count, 1, bytes);
+  return !run_teams(call, load<In, T>, work, LoadingJob<In, T>{counts, tables}).bad_entries;
+}
+
+template bool load_tables(const Call&, const float*, const Tables<float>&);
+template bool load_tables(const Call&, const float*, const Tables<double>&);
+template bool load_tables(const Call&, const double*, const Tables<double>&);
+
+}  // namespace ib::cuda

@@ -19,7 +19,7 @@ class Timing(StrEnum):
 
 
 def _file(text: str) -> Any:
-    return Option(help=text, exists=True, show_default=False)
+    return Option(help=text, exists=True, metavar="FILE", show_default=False)
 
 
 def _list(text: str) -> Any:

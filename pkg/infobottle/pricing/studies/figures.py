@@ -28,8 +28,8 @@ _STYLE: dict[Any, Any] = {
     "ytick.major.width": 0.6,
 }
 _CAVEAT = (
-    "True information cannot rise with depth in one network. What a linear read-out recovers, "
-    "as here, can."
+    "True information cannot rise with depth in one network. This estimate, of what a linear "
+    "read-out recovers, can."
 )
 
 

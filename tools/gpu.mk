@@ -1,15 +1,17 @@
 # The GPU kernels on host threads, for `make test`; and the whole check on a real GPU.
-.PHONY: emulation gpu-build gpu-test gpu-sanitize gpu-bench gpu-check
+.PHONY: emulation gpu-build gpu-test gpu-sanitize gpu-memcheck gpu-racecheck gpu-bench gpu-check
 
 test: emulation
 emulation: build-test
 	$(BIN)/python setup.py --quiet build_emulation
 
 # These work offline, with a $(PYTHON) that has torch, CuPy, pybind11, pytest and pytest-benchmark.
-GPU_PYTEST := env PYTHONPATH=pkg INFOBOTTLE_REQUIRE_GPU=1 $(PYTHON) -m pytest -q
+GPU_ENV := env PYTHONPATH=pkg INFOBOTTLE_REQUIRE_GPU=1
+GPU_PYTEST := $(GPU_ENV) $(PYTHON) -m pytest -q
 GPU_ARCH = $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader | tr -d . | sort -u)
+GPU_WORKERS = $(shell $(PYTHON) -c 'import xdist; print("-n 6 -p no:benchmark")' 2>/dev/null)
 # Each tensor is its own allocation, so that the sanitizer sees past its end.
-SANITIZE := env PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1 \
+SANITIZE := $(GPU_ENV) PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1 \
 	--target-processes all --kernel-name kns=2ib4cuda
 
 gpu-build:
@@ -17,11 +19,11 @@ gpu-build:
 		$(PYTHON) setup.py --quiet build_ext --inplace
 
 gpu-test: gpu-build
-	$(GPU_PYTEST) -m gpu $(ARGS)
+	$(GPU_PYTEST) -m gpu $(GPU_WORKERS) $(ARGS)
 
 gpu-sanitize: gpu-memcheck gpu-racecheck
 gpu-memcheck gpu-racecheck: gpu-%: gpu-build
-	$(SANITIZE) --tool $* $(GPU_PYTEST) -m "gpu and sanitize" -k "not cupy" $(ARGS)
+	$(SANITIZE) --tool $* $(PYTHON) -m pytest -q -m "gpu and sanitize" -k "not cupy" $(ARGS)
 
 gpu-bench: gpu-build
 	$(GPU_PYTEST) bench/gpu --benchmark-disable $(ARGS)

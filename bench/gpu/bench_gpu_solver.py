@@ -78,19 +78,20 @@ def compare_curves(compare, work, joint, betas, runs, target=None):
         work,
         lambda: ib.curve(joint, betas).objective,
         {
-            f"PyTorch, {runs} runs annealed": lambda: plain_torch.Textbook(joint).anneal(
-                falling, runs
-            )
+            f"PyTorch, annealed in {runs} run{'s' * (runs > 1)}": lambda: plain_torch.Textbook(
+                joint
+            ).anneal(falling, runs)
         },
         error=lambda ours, theirs: (ours - theirs).max().clamp_min(0),
         target=target,
     )
 
 
-def test_colour_curve(compare, shared_data):
+@pytest.mark.parametrize("runs", [1, 100])
+def test_colour_curve(compare, shared_data, runs):
     joint = np.load(shared_data / "colour/joint.npy").astype(np.float64)
     betas = np.loadtxt(shared_data / "colour/curve_bits.csv", delimiter=",", skiprows=1)[:, 0]
-    compare_curves(compare, f"The colour curve, {len(betas):,} β", joint, betas, 100, target=10)
+    compare_curves(compare, f"The colour curve, {len(betas):,} β", joint, betas, runs, target=10)
 
 
 @pytest.mark.parametrize(("family", "n_x", "n_y"), [("smooth", 64, 64), ("random", 300, 50)])

@@ -40,7 +40,7 @@ TeamSize choose_size(const Workload& work, Index most_teams, int multiprocessors
 Camp pitch_camp(const Call& call, const Workload& work, LaunchShape& shape) {
   const Limits& gpu = limits(call.stream);
   const Index affordable = gpu.memory_bytes / kMemoryShare / (work.workspace_bytes + 1);
-  const Index most_teams = lesser(work.tasks, greater<Index>(affordable, 1));
+  const Index most_teams = lesser(work.most_teams, greater<Index>(affordable, 1));
   TeamSize size = call.threads ? TeamSize{call.threads, lesser(call.blocks, gpu.multiprocessors)}
                                : choose_size(work, most_teams, gpu.multiprocessors);
   const auto stage_bytes = [&] { return work.stage_bytes ? work.stage_bytes(size.threads) : 0; };

@@ -11,6 +11,7 @@ struct Workload {
   Index wide_x, wide_y;
   Index clusters;  // in a usual step
   Index workspace_bytes;
+  Index most_teams = tasks;
   int most_threads = kMostThreads;      // in a block
   int resident_threads = kMostThreads;  // on a multiprocessor
   int (*stage_bytes)(int threads) = nullptr;

@@ -43,7 +43,9 @@ class ResidentSweeps {
       if (table.wide_x > 4096 || figures.n_iter % 8 == 0) team.check();
       // Without a tolerance only the last sweep's figures matter.
       const bool measures = options.tolerance > 0 || figures.n_iter + 1 >= options.max_iter;
-      Sums sums{self.encode(T(beta), sharpness, measures)};
+      // The usual case is compiled by itself: with no branch inside, its steps overlap.
+      Sums sums{measures || sharpness.hard ? self.encode(T(beta), sharpness, measures)
+                                           : self.encode(T(beta), sharpness.soft(), false)};
       __syncthreads();
       if (pooled) self.pool(total, sums, measures);
       self.decode(pooled ? total : self.parts_, pooled ? 1 : warps(), sums);
@@ -151,17 +153,9 @@ class ResidentSweeps {
       if (x + step < end) fetch(x + step);
 
       Softmax<T, 2> softmax(sharpness);
-      const auto each = [&](const auto& f) {
-#pragma unroll
-        for (int i = 0; i < kDown; ++i) {
-          auto logits = make_pack<4>([&](int k) { return q.sums[i][0][k]; });
-          f(16 * i + tile_row(), 8, logits);
-#pragma unroll
-          for (int k = 0; k < 4; ++k) q.sums[i][0][k] = logits.at[k];
-        }
-      };
-      each([&](int, int, auto& logits) { softmax.see(logits); });
-      softmax.template weigh<4>(each);
+      auto terms = make_pack<4 * kDown>([&](int k) { return q.sums[k / 4][0][k % 4]; });
+      softmax.see(terms);
+      softmax.template weigh<4>([&](const auto& f) { f(tile_row(), 8, terms); });
       if (measures)
         noise +=
             (p.first * softmax.template entropy<4>(0) + p.second * softmax.template entropy<4>(1)) /
@@ -173,8 +167,8 @@ class ResidentSweeps {
         const T pair[2] = {even * column[kPad * j], odd * column[kPad * j + wide_y_]};
 #pragma unroll
         for (int i = 0; i < kDown; ++i) {
-          const T* const terms = q.sums[i][0];
-          warp_product(joint.sums[i][j], {terms[0], terms[2], terms[1], terms[3]}, pair);
+          const T* const own = terms.at + 4 * i;
+          warp_product(joint.sums[i][j], {own[0], own[2], own[1], own[3]}, pair);
         }
       });
     }

@@ -7,6 +7,8 @@
 namespace ib::cuda {
 namespace {
 
+constexpr Index kLargeTable = 1 << 16;
+
 __global__ void __launch_bounds__(kMostThreads, 1)
     run_search(Camp camp, const __grid_constant__ SolverJob<double> job) {
   Team::assemble(camp);
@@ -32,7 +34,11 @@ __global__ void __launch_bounds__(kMostThreads, 1)
 void search(const Call& call, const SolverJob<double>& job) {
   const Index most = search_capacity(job.tables.n_x, job.options.max_clusters);
   const Index bytes = measure<Search<Team>>(job.tables, job.options, job.widest_start);
-  const Workload work = workload(job.tables, job.n_paths, lesser<Index>(most, 128), bytes);
+  Workload work = workload(job.tables, job.n_paths, lesser<Index>(most, 128), bytes);
+  // The runs of a curve differ much in cost. Fewer, larger teams shorten the longest, and take the
+  // rest from the queue.
+  if (job.tables.count == 1 && job.tables.n_x * job.tables.n_y >= kLargeTable)
+    work.most_teams = lesser(work.tasks, ceil_div(limits(call.stream).multiprocessors, 3));
   run_teams(call, run_search, work, job);
 }
 

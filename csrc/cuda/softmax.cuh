@@ -68,6 +68,12 @@ struct Sharpness {
 
   IB_SHARED explicit Sharpness(double alpha)
       : hard(alpha == 0), coldness(T(lesser(1 / alpha, 1e30))), decay(coldness) {}
+
+  __device__ __forceinline__ Sharpness soft() const {
+    Sharpness twin = *this;
+    twin.hard = false;
+    return twin;
+  }
 };
 
 // The logit of padding, below any other.

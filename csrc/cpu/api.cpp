@@ -30,7 +30,8 @@ bool is_encoder(const double* encoder, Index n_x, Index n) {
   for (Index x = 0; x < n_x; ++x) {
     double total = 0;
     for (Index z = 0; z < n; ++z) total += encoder[x * n + z] >= 0 ? encoder[x * n + z] : NAN;
-    if (!(total > 0 && total < kInfinity)) return false;
+    // The solver reads subnormal numbers as zero, be they entries or the inverse of their sum.
+    if (!(total >= 1e-280 && total <= 1e280)) return false;
   }
   return true;
 }

@@ -79,9 +79,13 @@ class Joint:
         """``init`` in float64, with its entries checked."""
         encoder = to_floats("init", init).astype(np.float64, copy=False)
         if encoder.ndim > 1 and encoder.size:
-            sums = encoder @ np.ones(encoder.shape[-1])
-            if not (encoder.min() >= 0 and sums.min() > 0 and sums.max() < math.inf):
+            with np.errstate(all="ignore"):
+                sums = encoder @ np.ones(encoder.shape[-1])
+            least, most = sums.min(), sums.max()
+            if not (encoder.min() >= 0 and least > 0 and most < math.inf):
                 raise explain_entries("init", encoder, axes=1)
+            if least < 1e-280 or most > 1e280:  # the solver reads subnormal numbers as zero
+                encoder = encoder / sums[..., None]
         return encoder
 
     def deliver(self, array: NDArray[Any]) -> Array:

@@ -97,7 +97,9 @@ def _read_column(name: str, column: Any, bins: Any) -> _Axis:
     values = np.asarray(column)
     if values.dtype.kind == "O":  # a nullable column with gaps, which this reports
         return _Axis(*label_codes(name, column))
-    native = np.float32 if values.dtype == np.float16 else values.dtype.newbyteorder("=")
+    native = values.dtype.newbyteorder("=")
+    if native.kind == "f":  # Numba has neither half nor extended precision
+        native = np.dtype(np.float32 if native.itemsize <= 4 else np.float64)
     values = np.ascontiguousarray(values, np.int8 if values.dtype.kind == "b" else native)
     low, high = values.min().item(), values.max().item()
     if not (math.isfinite(low) and math.isfinite(high)):

@@ -46,9 +46,14 @@ class Divergences {
         logs_.fill({first, first + 1}, {0, k}, m_, [=](Index c, Index j) { return q[j * k + c]; });
         const Matrix<T> panel = logs_.panel(first);
         for (Index j = 0; j < lesser(kWidth, m_ - first); j += kLanes<T>) {
+          const Vector<T> totals = load(total + j), log_totals = full_log<T>(totals), zero{};
           for (Index c = 0; c < k; ++c) {
-            const Vector<T> value = load(panel[c] + j);
-            store(panel[c] + j, value > 0 ? full_log<T>(value / load(total + j)) : Vector<T>{});
+            // A share that would underflow is a difference of logarithms instead.
+            const Vector<T> value = load(panel[c] + j), share = value / totals;
+            const auto faint = share < T(0x1p-100);
+            const Vector<T> found =
+                full_log<T>(faint ? value : share) - (faint ? log_totals : zero);
+            store(panel[c] + j, value > 0 ? found : zero);
           }
         }
       }

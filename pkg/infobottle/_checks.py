@@ -3,7 +3,8 @@
 import math
 import operator
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -91,13 +92,20 @@ def memory_size() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
-def require(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or say which extra provides it."""
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Say which extra provides a module that the block fails to import."""
     try:
-        return import_module(module)
+        yield
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
             f"{error.name} is not installed. It comes with infobottle's '{extra}' extra: "
             f'run pip install ".[{extra}]" in the infobottle source folder.',
             name=error.name,
         ) from error
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra provides it."""
+    with needing(extra):
+        return import_module(module)

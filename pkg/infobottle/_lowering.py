@@ -141,10 +141,12 @@ def samples(array: Any, other: Any = None) -> Any:
 
 
 @_by_type
-def encoder(array: Any, other: Any = None) -> Any:
-    """``array`` packed, in float64."""
-    _is_single(array, "init", (2,))
-    return _packed(array, single=False)
+def start(init: Any) -> Any:
+    """``init`` packed in float64 and its number of clusters, or a null pointer and 0."""
+    if isinstance(init, types.NoneType | types.Omitted) or init is None:
+        return lambda init: (0, 0)
+    _is_single(init, "init", (2,))
+    return lambda init: (np.ascontiguousarray(init.astype(np.float64)), init.shape[1])
 
 
 @_by_type

@@ -10,6 +10,7 @@ from infobottle._checks import ConvergenceWarning
 from infobottle._estimate import EstimateWarning
 from infobottle._native import addresses
 
+# Only here: a function that capi.pxd declares must spell its types as that does.
 ctypedef int64_t Index
 ctypedef void (*Defaults)(void*) noexcept nogil
 ctypedef const char* (*Describe)(int) noexcept nogil
@@ -58,17 +59,18 @@ cdef InformationOptions information_defaults() noexcept nogil:
 
 
 cdef Status kl_matrix(
-    const floating* p, const floating* q, Index n, Index m, Index k, Index threads, floating* out
+    const floating* p, const floating* q, int64_t n, int64_t m, int64_t k, int64_t threads,
+    floating* out,
 ) noexcept nogil:
     return _kl_matrix(sizeof(floating), p, q, n, m, k, threads, out)
 
 
-cdef Index max_clusters(Index n_x, Index n_y, const SolveOptions* options) noexcept nogil:
+cdef int64_t max_clusters(int64_t n_x, int64_t n_y, const SolveOptions* options) noexcept nogil:
     return _max_clusters(n_x, n_y, options)
 
 
 cdef Status solve(
-    const floating* joint, Index n_x, Index n_y, double beta, const SolveOptions* options,
+    const floating* joint, int64_t n_x, int64_t n_y, double beta, const SolveOptions* options,
     floating* encoder, floating* decoder, floating* marginal, Solution* solution,
 ) noexcept nogil:
     return _solve(
@@ -77,14 +79,14 @@ cdef Status solve(
 
 
 cdef Status onset(
-    const floating* joint, Index n_x, Index n_y, const OnsetOptions* options, floating* r,
+    const floating* joint, int64_t n_x, int64_t n_y, const OnsetOptions* options, floating* r,
     Onset* result,
 ) noexcept nogil:
     return _onset(sizeof(floating), joint, n_x, n_y, options, r, result)
 
 
 cdef Status mutual_information(
-    const floating* x, const floating_y* y, Index n, Index d_x, Index d_y,
+    const floating* x, const floating_y* y, int64_t n, int64_t d_x, int64_t d_y,
     const InformationOptions* options, double* value,
 ) noexcept nogil:
     return _mutual_information(

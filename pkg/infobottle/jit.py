@@ -112,15 +112,10 @@ def solve(
     n_x, n_y = table.shape
     if seed < 0:
         raise ValueError("seed must be at least 0.")
-    if init is None:
-        start = (0, 0)
-    else:
-        rows = c.encoder(init)
-        if len(rows) != n_x:
-            raise ValueError("init must have a row for each row of joint.")
-        start = (rows, rows.shape[1])
+    if init is not None and len(init) != n_x:
+        raise ValueError("init must have a row for each row of joint.")
     rest = _tolerance(tol), c.whole(max_iter), c.whole(seed), _count(threads)
-    options = _count(n_clusters), np.float64(alpha), *start, bool(accelerate), *rest
+    options = _count(n_clusters), np.float64(alpha), *c.start(init), bool(accelerate), *rest
     room = c.max_clusters((n_x, n_y, options))
     memory = np.empty(room * (n_x + n_y + 1), table.dtype)
     encoder, decoder, marginal = memory, memory[room * n_x :], memory[room * (n_x + n_y) :]

@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from glob import glob
 from pathlib import Path
@@ -100,6 +101,15 @@ def compile_if_stale(source: str, command: list[str], target: Path) -> None:
     stamp.write_text(shlex.join(command))
 
 
+# `build_ext --parallel` builds the extensions side by side, and two of them share the thread pool.
+LOCKS: dict[Path, threading.Lock] = {}
+
+
+def compile_alone(job: tuple[str, list[str], Path]) -> None:
+    with LOCKS.setdefault(job[2], threading.Lock()):
+        compile_if_stale(*job)
+
+
 class Build(build_ext):
     """An incremental, parallel build with flags per file, which setuptools does not offer."""
 
@@ -120,7 +130,7 @@ class Build(build_ext):
             if (command := compile_commands(source, emulated).get(variant))
         ]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(lambda job: compile_if_stale(*job), jobs))
+            list(pool.map(compile_alone, jobs))
         output.parent.mkdir(parents=True, exist_ok=True)
         if jobs[0][1][0] == NVCC:
             # The runtime is linked statically and hidden, so it never meets torch's or CuPy's.

@@ -16,7 +16,7 @@ SANITIZE := $(GPU_ENV) PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --erro
 
 gpu-build:
 	INFOBOTTLE_CUDA=1 INFOBOTTLE_CUDA_ARCHS="$(GPU_ARCH)" NVCCFLAGS="-lineinfo $$NVCCFLAGS" \
-		$(PYTHON) setup.py --quiet build_ext --inplace
+		$(PYTHON) setup.py --quiet build_ext --inplace --parallel 4
 
 gpu-test: gpu-build
 	$(GPU_PYTEST) -m gpu $(GPU_WORKERS) $(ARGS)

@@ -2,7 +2,6 @@
 #pragma once
 
 #ifdef __CUDACC__
-#include <cooperative_groups.h>
 #include <cuda_fp16.h>
 
 #include "core/base.hpp"
@@ -15,9 +14,6 @@ __device__ __forceinline__ T* shared_memory() {
   extern __shared__ __align__(16) unsigned char shared_bytes[];
   return reinterpret_cast<T*>(shared_bytes);
 }
-
-// A barrier for every thread of a cooperative launch.
-__device__ __forceinline__ void sync_grid() { cooperative_groups::this_grid().sync(); }
 
 // Adds one to a counter in global memory, and waits until it reaches `target`. What the others
 // wrote before they arrived is then visible. One thread of each block calls it, between barriers.

@@ -17,7 +17,7 @@ struct LaunchShape {
   dim3 blocks;
   int threads;
   Index shared_bytes = 0;
-  bool cooperative = false;  // all blocks run at once, and may call sync_grid
+  bool cooperative = false;  // all blocks run at once, and so may wait for each other
 };
 
 // Blocks for a grid-stride loop over n items.

@@ -13,7 +13,7 @@ void check(cudaError_t status) {
   if (status == cudaErrorMemoryAllocation) throw std::bad_alloc();
   std::string message = std::string("CUDA failed: ") + cudaGetErrorString(status) + ".";
   if (status == cudaErrorNoKernelImageForDevice)
-    message += " Rebuild infobottle with this GPU's compute capability in INFOBOTTLE_CUDA_ARCHS.";
+    message += " infobottle needs compute capability 8.0 or more, listed in INFOBOTTLE_CUDA_ARCHS.";
   if (status == cudaErrorInsufficientDriver)
     message += " infobottle was built with CUDA " + toolkit_version() +
                "; update the driver, or rebuild with an older nvcc.";

@@ -10,6 +10,13 @@ struct LoadingJob {
   Tables<T> tables;
 };
 
+// From an array of n counts that is neither aligned nor padded.
+template <class In>
+__device__ Pack<double, kPack> read(const In* counts, Index n, PackIndex<kPack> at) {
+  return make_pack<kPack>(
+      [&](int i) { return at.first + i < n ? double(counts[at.first + i]) : 0.0; });
+}
+
 template <class In, class T>
 __global__ void __launch_bounds__(kMostThreads, 1) load(Camp camp, LoadingJob<In, T> job) {
   Team::assemble(camp);
@@ -18,8 +25,9 @@ __global__ void __launch_bounds__(kMostThreads, 1) load(Camp camp, LoadingJob<In
     const DeviceTable<T>& table = DeviceTable<T>::open(job.tables, index);
     const Index n_x = table.n_x, n_y = table.n_y;
     const Matrix<const In> counts{job.counts + index * n_x * n_y, n_y};
-    const double top = team.max_scalar(n_x * n_y, [&](Index i) {
-      return counts.data[i] >= 0 ? double(counts.data[i]) : kInfinity;
+    const double top = team.max(Team::pad<T>(n_x * n_y), [&](auto i) {
+      const auto entries = read(counts.data, n_x * n_y, i);
+      return pick(entries >= 0.0, entries, team.zero() + kInfinity);
     });
     if (!(top > 0 && top < kInfinity)) return team.once([] { Team::signals().bad_entries = 1; });
 
@@ -29,15 +37,17 @@ __global__ void __launch_bounds__(kMostThreads, 1) load(Camp camp, LoadingJob<In
     const Span<double> mass = arena.span<double>(table.wide_x);
     const Span<T> ones = arena.span<T>(table.wide_x);
     team.rows(n_x, n_y, [&](Index x, const Lanes& lanes) {
-      const double sum = lanes.sum_scalar(n_y, [&](Index y) { return counts[x][y] * unit; });
+      const double sum =
+          lanes.sum(table.wide_y, [&](auto y) { return read(counts[x], n_y, y) * unit; });
       if (lanes.rank() == 0) mass[x] = sum;
     });
     const double total = team.sum_scalar(n_x, [&](Index x) { return mass[x]; });
     team.rows(table.wide_x, n_y, [&](Index x, const Lanes& lanes) {
       const bool lives = x < n_x && mass[x] / total > kNegligible<T>;
       const double sum = lives ? mass[x] : 0;
-      lanes.each_scalar(table.wide_y, [&](Index y) {
-        table.conditional[x][y] = lives && y < n_y ? T(counts[x][y] * unit / sum) : 0;
+      lanes.each(table.wide_y, [&](auto y) {
+        const auto shares = read(counts[x], lives ? n_y : 0, y) * unit / (lives ? sum : 1);
+        y.in(table.conditional[x]) = make_pack<kPack>([&](int i) { return T(shares.at[i]); });
       });
       if (lanes.rank() == 0) table.px[x] = T(sum / total), ones[x] = 1;
     });

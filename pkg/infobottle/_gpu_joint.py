@@ -12,7 +12,7 @@ from infobottle import _gpu_sweeps
 from infobottle._arrays import Array
 from infobottle._checks import explain_entries
 from infobottle._gpu import Device, device_of
-from infobottle._gpu_sweeps import FIGURES, Tables
+from infobottle._gpu_sweeps import FIGURES, State, Tables
 from infobottle._joint import N_CLUSTERS, Floats, Joint, Method, Options, check_shape
 
 #: Threads in a block and blocks in a team. Zeros choose by the work; tests force each kind.
@@ -35,8 +35,10 @@ class GpuJoint(Joint):
             return device.call("memory_bytes")
 
     def segments(self, n_betas: int) -> int:
+        # On a large table the cold starts cost more than finer sharing gains.
+        large = math.prod(self.shape) >= 2**16
         with device_of(self.values) as device:
-            return min(n_betas, device.call("multiprocessors"))
+            return min(n_betas, max(1, device.call("multiprocessors") // (2 if large else 1)))
 
     def encoder(self, init: Any) -> Array:
         with device_of(self.values) as device:
@@ -69,8 +71,10 @@ class GpuJoint(Joint):
                 figures, arrays = sweeps.run(), sweeps.solutions()
             else:
                 paths = _paths(np.ones(tables.count, np.int64), tables=np.arange(tables.count))
-                if start is not None:
-                    paths[:, _N_START] = start.shape[0 if is_state else -1]
+                if is_state:
+                    paths[:, _N_START], start = len(start), start.rows()
+                elif start is not None:
+                    paths[:, _N_START] = start.shape[-1]
                     if start.ndim == 3:
                         paths[:, _START] = paths[:, _TABLE] * math.prod(start.shape[1:])
                 job = _Job(device, tables, betas, paths, start, is_state, options)
@@ -99,16 +103,20 @@ class GpuJoint(Joint):
                     continue
                 if id(start) not in offsets:
                     offsets[id(start)] = size
-                    pieces.append(start.reshape(-1))
+                    pieces.append((start.rows() if is_state else start).reshape(-1))
                     size += len(pieces[-1])
-                path[_START], path[_N_START] = offsets[id(start)], start.shape[0 if is_state else 1]
+                path[_START], path[_N_START] = (
+                    offsets[id(start)],
+                    len(start) if is_state else start.shape[1],
+                )
             starts = device.xp.concatenate(pieces) if pieces else None
             job = _Job(device, tables, betas, paths, starts, is_state, options)
             figures, rows, states = job.states(progress)
-            ends = rows + figures[:, N_CLUSTERS].astype(np.int64)
-            states = device.copy(states[: int(ends.max())])
-            spans = zip(rows.tolist(), ends.tolist(), strict=True)
-            return figures, [states[first:end] for first, end in spans]
+            sizes = figures[:, N_CLUSTERS].astype(np.int64)
+            pool = device.copy(states[: int((rows + sizes).max())])
+            return figures, [
+                State(pool, *span) for span in zip(rows.tolist(), sizes.tolist(), strict=True)
+            ]
 
     def onset(self, tol: float, max_iter: int, threads: int) -> tuple[Floats, Array]:
         with device_of(self.values) as device:

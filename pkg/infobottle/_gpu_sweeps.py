@@ -6,6 +6,7 @@ the logarithms and the rule for stopping are kernels between the products.
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,6 +62,21 @@ class Tables(NamedTuple):
         return self.conditional * self.margins[:, : padded(self.n_x), None]
 
 
+@dataclass(frozen=True, eq=False)
+class State:
+    """Rows of an array that many states share. A pickled torch view would copy all of it."""
+
+    pool: Array
+    first: int
+    n_clusters: int
+
+    def __len__(self) -> int:
+        return self.n_clusters
+
+    def rows(self) -> Array:
+        return self.pool[self.first : self.first + self.n_clusters]
+
+
 def suits(device: Device, tables: Tables, n_betas: int, options: Options) -> bool:
     n = options.max_clusters
     return (
@@ -94,7 +110,8 @@ class BroadSweeps:
             init = device.empty((tables.n_x, n), np.float64)
             device.call("draw_encoder", init, options.seed)
         start = device.contiguous(init / init.sum(-1)[..., None], dtype)
-        first = device.xp.matmul(start.swapaxes(-1, -2), self.table_joint[:, : tables.n_x])
+        first = device.empty((count, n, wide_y), dtype)
+        device.multiply(start.swapaxes(-1, -2), self.table_joint[:, : tables.n_x], first)
         self.joint.reshape(count, -1, n, wide_y)[...] = first[:, None]
         self._step(_DECODE_START)
 
@@ -116,10 +133,12 @@ class BroadSweeps:
                 break
         return device.download(self.figures)[:, :FIGURES]
 
-    def states(self) -> Array:
+    def states(self) -> list[State]:
         log_decoders, log_weights = self._split(self.state)
         parts = [log_decoders[..., : self.tables.n_y], log_weights[..., None]]
-        return self.device.contiguous(self.device.xp.concatenate(parts, axis=2), np.float64)
+        stack = self.device.contiguous(self.device.xp.concatenate(parts, axis=2), np.float64)
+        pool, n = stack.reshape(-1, stack.shape[2]), stack.shape[1]
+        return [State(pool, first, n) for first in range(0, len(pool), n)]
 
     def solutions(self) -> list[Array]:
         """The encoder, decoder and marginal of each table. An empty cluster decodes to p(y)."""
@@ -160,14 +179,14 @@ def follow(
     init: Array | None,
     options: Options,
     progress: Callable[[int], None] | None,
-) -> tuple[Floats, list[Array]]:
+) -> tuple[Floats, list[State]]:
     """The figures and the state at each β, from the same start."""
     entries = len(betas) * options.max_clusters * max(tables.n_x, tables.n_y)
     figures, states = [], []
     for batch in np.array_split(betas, min(math.ceil(entries / BATCH_ENTRIES), len(betas))):
         sweeps = BroadSweeps(device, tables, batch, init, options)
         figures.append(sweeps.run())
-        states += list(sweeps.states())
+        states += sweeps.states()
         if progress:
             progress(len(states))
     return np.concatenate(figures), states

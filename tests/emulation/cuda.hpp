@@ -18,11 +18,9 @@
 #define __host__
 #define __device__
 #define __global__
-#define __constant__
 #define __grid_constant__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
-#define __align__(bytes) __attribute__((aligned(bytes)))
 #define __shared__ static thread_local
 #define __CUDA_ARCH_LIST__
 #define CUDART_VERSION 0
@@ -31,23 +29,8 @@ struct dim3 {
   unsigned x, y, z;
   constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
 };
-struct alignas(8) float2 {
-  float x, y;
-};
 struct alignas(16) float4 {
   float x, y, z, w;
-};
-struct alignas(16) double2 {
-  double x, y;
-};
-struct alignas(8) int2 {
-  int x, y;
-};
-struct alignas(16) int4 {
-  int x, y, z, w;
-};
-struct alignas(16) uint4 {
-  unsigned x, y, z, w;
 };
 
 inline thread_local dim3 threadIdx, blockIdx, blockDim, gridDim;
@@ -94,8 +77,7 @@ namespace emulation {
 
 cudaError_t run(const cudaLaunchConfig_t& config, const std::function<void()>& kernel);
 void* shared_memory();
-// Returns how many threads passed a true `vote`.
-int sync_block(bool vote, bool whole_grid = false);
+void sync_block();
 // Waits for the lanes of `mask`. The last to arrive calls `finish` with every lane's `mine`.
 void meet(unsigned mask, void* mine, void (*finish)(void* const* lanes, unsigned mask));
 void copy_later(void* to, const void* from, int bytes, bool inside);
@@ -125,15 +107,14 @@ T shuffle(unsigned mask, T value, int source) {
   return mine.taken;
 }
 
-template <class Combine, class T>
-T reduce(unsigned mask, T value) {
-  meet(mask, &value, [](void* const* lanes, unsigned mask) {
-    T total = *static_cast<T*>(lanes[__builtin_ctz(mask)]);
-    each_lane(mask & (mask - 1),
-              [&](int i) { total = Combine()(total, *static_cast<T*>(lanes[i])); });
-    each_lane(mask, [&](int i) { *static_cast<T*>(lanes[i]) = total; });
+// The bitwise or of the lanes' words.
+inline unsigned gather_bits(unsigned mask, unsigned word) {
+  meet(mask, &word, [](void* const* lanes, unsigned mask) {
+    unsigned all = 0;
+    each_lane(mask, [&](int i) { all |= *static_cast<unsigned*>(lanes[i]); });
+    each_lane(mask, [&](int i) { *static_cast<unsigned*>(lanes[i]) = all; });
   });
-  return value;
+  return word;
 }
 
 template <class T, class Update>
@@ -193,11 +174,8 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
 
 // Barriers, warp operations and atomics.
 
-inline void __syncthreads() { emulation::sync_block(false); }
-inline int __syncthreads_count(int vote) { return emulation::sync_block(vote); }
-inline int __syncthreads_or(int vote) { return emulation::sync_block(vote) > 0; }
+inline void __syncthreads() { emulation::sync_block(); }
 inline void __syncwarp(unsigned mask = ~0u) { emulation::meet(mask, nullptr, nullptr); }
-inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
 template <class T>
 T __shfl_sync(unsigned mask, T value, int source, int width = 32) {
@@ -207,37 +185,15 @@ template <class T>
 T __shfl_xor_sync(unsigned mask, T value, int step) {
   return emulation::shuffle(mask, value, emulation::lane() ^ step);
 }
-template <class T>
-T __shfl_down_sync(unsigned mask, T value, int step, int width = 32) {
-  const int lane = emulation::lane();
-  return emulation::shuffle(mask, value, lane % width + step < width ? lane + step : lane);
-}
-template <class T>
-T __shfl_up_sync(unsigned mask, T value, int step, int width = 32) {
-  const int lane = emulation::lane();
-  return emulation::shuffle(mask, value, lane % width >= step ? lane - step : lane);
-}
 inline unsigned __ballot_sync(unsigned mask, int vote) {
-  return emulation::reduce<std::bit_or<>>(mask, unsigned(vote != 0) << emulation::lane());
+  return emulation::gather_bits(mask, unsigned(vote != 0) << emulation::lane());
 }
 inline int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
 inline int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
-template <class T>
-T __reduce_add_sync(unsigned mask, T value) {
-  return emulation::reduce<std::plus<>>(mask, value);
-}
 
 template <class T, class U>
 T atomicAdd(T* address, U value) {
   return emulation::atomically(address, [=](T old) { return T(old + value); });
-}
-template <class T, class U>
-T atomicMin(T* address, U value) {
-  return emulation::atomically(address, [=](T old) { return std::min(old, T(value)); });
-}
-template <class T, class U>
-T atomicMax(T* address, U value) {
-  return emulation::atomically(address, [=](T old) { return std::max(old, T(value)); });
 }
 template <class T>
 T atomicCAS(T* address, T expected, T value) {
@@ -255,28 +211,16 @@ template <class T>
 T __ldg(const T* address) {
   return *address;
 }
-template <class T>
-T __ldcg(const T* address) {
-  return *address;
-}
 inline int __popc(unsigned word) { return __builtin_popcount(word); }
 inline unsigned __funnelshift_l(unsigned low, unsigned high, int shift) {
   return unsigned((std::uint64_t(high) << 32 | low) << (shift & 31) >> 32);
 }
 inline int __ffs(int word) { return __builtin_ffs(word); }
-inline int __clz(int word) { return word ? __builtin_clz(word) : 32; }
 inline double __dadd_rn(double a, double b) { return a + b; }
 inline float __fadd_rn(float a, float b) { return a + b; }
-inline double rsqrt(double value) { return 1 / sqrt(value); }
-inline float rsqrtf(float value) { return 1 / sqrtf(value); }
-inline int __float_as_int(float value) { return emulation::bits<int>(value); }
 inline unsigned __float_as_uint(float value) { return emulation::bits<unsigned>(value); }
-inline float __int_as_float(int word) { return emulation::bits<float>(word); }
-inline float __uint_as_float(unsigned word) { return emulation::bits<float>(word); }
-inline long long __double_as_longlong(double value) { return emulation::bits<long long>(value); }
-inline double __longlong_as_double(long long word) { return emulation::bits<double>(word); }
-inline int __double2hiint(double value) { return int(__double_as_longlong(value) >> 32); }
-inline int __double2loint(double value) { return int(__double_as_longlong(value)); }
+inline int __double2hiint(double value) { return int(emulation::bits<long long>(value) >> 32); }
+inline int __double2loint(double value) { return int(emulation::bits<long long>(value)); }
 inline double __hiloint2double(int high, int low) {
   return emulation::bits<double>(std::uint64_t(unsigned(high)) << 32 | unsigned(low));
 }
@@ -288,7 +232,6 @@ template <class T>
 T* shared_memory() {
   return static_cast<T*>(emulation::shared_memory());
 }
-inline void sync_grid() { emulation::sync_block(false, true); }
 template <int kBytes>
 void copy_async(void* to, const void* from, bool inside = true) {
   emulation::copy_later(to, from, kBytes, inside);

@@ -1,5 +1,4 @@
 // Runs a grid: see cuda.hpp.
-#include <pthread.h>
 #include <setjmp.h>
 #include <ucontext.h>
 
@@ -11,7 +10,6 @@
 #include <memory>
 #include <mutex>
 #include <thread>
-#include <utility>
 #include <vector>
 
 namespace emulation {
@@ -42,13 +40,11 @@ struct Block {
   std::deque<Fibre> fibres;
   std::vector<Warp> warps;
   std::vector<int> ready, waiting;
-  std::vector<double2> shared;
+  std::vector<float4> shared;
   jmp_buf home;
   const std::function<void()>* kernel = nullptr;
-  pthread_barrier_t* grid = nullptr;
   std::size_t alive = 0;
-  int votes = 0, counted = 0;
-  bool reversed = false, at_grid_barrier = false;
+  bool reversed = false;
 };
 
 thread_local Block block;
@@ -79,9 +75,6 @@ void pause() { run_next(block.fibres[threadIdx.x].state); }
 
 void release_block() {
   Block& self = block;
-  if (self.at_grid_barrier) pthread_barrier_wait(self.grid);
-  self.at_grid_barrier = false;
-  self.counted = std::exchange(self.votes, 0);
   self.ready.swap(self.waiting);
   std::sort(self.ready.begin(), self.ready.end());
   if ((self.reversed ^= true)) std::reverse(self.ready.begin(), self.ready.end());
@@ -97,16 +90,15 @@ void fibre_main() {
 }
 
 bool run_block(const cudaLaunchConfig_t& config, const std::function<void()>& kernel,
-               std::size_t index, pthread_barrier_t* grid) {
+               std::size_t index) {
   Block& self = block;
   gridDim = config.gridDim;
   blockDim = config.blockDim;
   blockIdx = dim3(index % gridDim.x, index / gridDim.x % gridDim.y, index / gridDim.x / gridDim.y);
   threadIdx = dim3(0, 0, 0);
   self.kernel = &kernel;
-  self.grid = grid;
   self.alive = blockDim.x;
-  self.shared = std::vector<double2>((config.dynamicSmemBytes + 15) / 16);
+  self.shared = std::vector<float4>((config.dynamicSmemBytes + 15) / 16);
   std::memset(self.shared.data(), 0xff, config.dynamicSmemBytes);
   if (self.fibres.size() < blockDim.x) self.fibres.resize(blockDim.x);
   self.warps.assign((blockDim.x + 31) / 32, {});
@@ -133,32 +125,26 @@ cudaError_t run(const cudaLaunchConfig_t& config, const std::function<void()>& k
     return cudaErrorInvalidConfiguration;
   std::atomic<bool> finished = true;
   if (cooperative) {
-    pthread_barrier_t barrier;
-    pthread_barrier_init(&barrier, nullptr, blocks);
     std::vector<std::thread> threads;
     for (std::size_t index = 0; index < blocks; ++index)
       threads.emplace_back([&, index] {
-        if (!run_block(config, kernel, index, &barrier)) finished = false;
+        if (!run_block(config, kernel, index)) finished = false;
       });
     for (auto& thread : threads) thread.join();
-    pthread_barrier_destroy(&barrier);
   } else {
     for (std::size_t index = blocks; index-- && finished;)
-      finished = run_block(config, kernel, index, nullptr);
+      finished = run_block(config, kernel, index);
   }
   return finished ? cudaSuccess : cudaErrorLaunchFailure;
 }
 
 void* shared_memory() { return block.shared.data(); }
 
-int sync_block(bool vote, bool whole_grid) {
+void sync_block() {
   Block& self = block;
-  self.votes += vote;
-  self.at_grid_barrier |= whole_grid;
   self.waiting.push_back(threadIdx.x);
   if (self.waiting.size() == self.alive) release_block();
   pause();
-  return self.counted;
 }
 
 void meet(unsigned mask, void* mine, void (*finish)(void* const*, unsigned)) {

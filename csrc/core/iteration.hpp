@@ -19,13 +19,17 @@ struct SolverOptions {
   std::uint64_t seed = 0;
 };
 
-// A row of figures: complexity, relevance, objective, n_clusters, n_iter, converged.
-constexpr int kFigures = 6;
+// A row of figures: complexity, relevance, objective, n_clusters, n_iter, converged, test.
+constexpr int kFigures = 7;
+
+// What the search for a better set of clusters did at one β.
+enum class Test { skipped, passed, improved };
 
 struct Figures {
   double complexity = 0, relevance = 0, objective = 0;
   Index n_iter = 0;
   bool converged = false;
+  Test test = Test::passed;
 
   // Completes a sweep of n clusters from H(Z) and H(Z|X), once `relevance` is set.
   IB_SHARED void count_sweep(Index n, double entropy, double noise, double beta, double alpha) {
@@ -45,6 +49,7 @@ struct Figures {
   IB_SHARED void write(double* row, Index n_clusters) const {
     row[0] = complexity, row[1] = relevance, row[2] = objective;
     row[3] = double(n_clusters), row[4] = double(n_iter), row[5] = converged;
+    row[6] = double(int(test));
   }
 
   static IB_SHARED Figures read(const double* row) {

@@ -83,8 +83,9 @@ struct Relaxation : Clusters<Team, double, true> {
 
   // Iterates from `state` to convergence, or to changes below `slack` times the tolerance, and
   // prunes from sweep `grace` on. The first sweep is undone if its objective exceeds `bound`.
-  // Ends on a sweep whose results stand.
-  IB_STEP void relax(double bound = kInfinity, double slack = 1, Index grace = 3) {
+  // Ends on a sweep whose results stand; unless `thorough`, without the last try at pruning.
+  IB_STEP void relax(double bound = kInfinity, double slack = 1, Index grace = 3,
+                     bool thorough = true) {
     double best = bound, last_fall = kInfinity;
     bool speculative = bound < kInfinity, comparable = false;
     Index run = 0, until_pruning = grace, interval = 2;
@@ -109,7 +110,7 @@ struct Relaxation : Clusters<Team, double, true> {
       const bool pruning = n > 1 && (calm || --until_pruning <= 0);
       if (pruning && weigh() > ease * least_pressure()) calm = false;
       figures.converged = calm;
-      if (exhausted()) return;
+      if (exhausted() || (calm && !thorough)) return;
       // Momentum only disturbs an iteration that converges fast by itself.
       run = alpha > 0 && (run > 1 || fall > 0.05 * last_fall) ? run + 1 : 1;
       last_fall = fall;
@@ -127,6 +128,15 @@ struct Relaxation : Clusters<Team, double, true> {
       speculative = run > 1;
       extrapolate(velocity, double(run - 1) / double(run + 2));
     }
+  }
+
+  // The last try at pruning, after a relaxation that left it out.
+  IB_SHARED void finish() {
+    if (n == 1 || exhausted()) return;
+    priced = !prune();
+    if (priced) return;
+    extrapolate(velocity, 0);
+    relax();
   }
 
   // Merges the cheapest pairs, up to half of the excess over `limit` at a time.

@@ -81,7 +81,11 @@ struct Search {
         previous_step = 0;
         clusters.relax();
       }
-      if (!more || !just_tested()) improve(follows);
+      if (follows && more && just_tested()) {
+        clusters.figures.test = Test::skipped;
+      } else {
+        improve(follows);
+      }
       if (clusters.figures.objective >= 0 && clusters.n > 1) make_trivial();
     }
     previous_beta = beta;
@@ -89,15 +93,16 @@ struct Search {
   }
 
  private:
-  // On a very fine grid only every few points are tested. What a later test finds is carried back
-  // to those between when the curve is reconciled.
+  // While the solution barely changes, on a fine grid or near saturation, its test is put off. If
+  // the next one finds a fault, the caller goes back over the points that were skipped.
   IB_SHARED bool just_tested() const {
     const auto near = [](double a, double b, double share) {
       return greater(a - b, b - a) < share * b;
     };
-    return near(clusters.beta, tested_beta, lesser(0.05, 2e-4 * double(table.n_x))) &&
-           clusters.figures.objective < 0 &&
-           near(clusters.figures.relevance, tested_relevance, 0.01);
+    const bool fine = near(clusters.beta, tested_beta, lesser(0.05, 2e-4 * double(table.n_x)));
+    return clusters.figures.objective < 0 &&
+           near(clusters.figures.relevance, tested_relevance,
+                fine ? 0.01 : lesser(1e-3, 5e-6 * double(table.n_x)));
   }
 
   IB_STEP void make_trivial() {
@@ -119,17 +124,21 @@ struct Search {
       lanes.each(clusters.width, [&](auto y) { clusters.drift[z][y] = lanes.zero(); });
     });
     const double bound = before.objective - (clusters.beta - previous_beta) * before.relevance;
-    clusters.relax(share > 0 ? bound : kInfinity);
+    clusters.relax(share > 0 ? bound : kInfinity, 1, 3, false);
     previous_step = step;
   }
 
   IB_SHARED void improve(bool followed) {
+    const double before = clusters.figures.objective;
+    if (followed) clusters.finish();
     if (options.alpha == 1) grow();
     if (clusters.n > options.max_clusters || options.alpha < 1) {
       contest.run(followed);
       previous_step = 0;
       if (options.alpha == 1 && clusters.figures.objective >= 0) leave_trivial();
     }
+    const bool gained = before - clusters.figures.objective > clusters.least_pressure();
+    clusters.figures.test = gained ? Test::improved : Test::passed;
     tested_beta = clusters.beta;
     tested_relevance = clusters.figures.relevance;
   }

@@ -66,7 +66,8 @@ def like(result: Any, source: Any) -> Array:
 
 def host_copy(name: str, value: Any) -> NDArray[Any]:
     """A small array of numbers as NumPy floats, wherever it lives."""
-    return to_floats(name, value.tolist() if hasattr(value, "tolist") else value)
+    is_foreign = not isinstance(value, np.ndarray) and hasattr(value, "tolist")
+    return to_floats(name, value.tolist() if is_foreign else value)
 
 
 def short_repr(result: Any, *fields: str) -> str:

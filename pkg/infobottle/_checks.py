@@ -53,9 +53,16 @@ def real_numbers(name: str, values: NDArray[Any], maximum: float = math.inf) -> 
         raise ValueError(
             f"{name} has shape {values.shape}; it must be a non-empty list of numbers."
         )
-    for index in np.flatnonzero(~((values >= 0) & (values <= maximum) & np.isfinite(values)))[:1]:
+    for index in (values.argmin(), values.argmax()):  # either finds a NaN
         real_number(f"{name}[{index}]", values[index], maximum=maximum)
     return values.astype(np.float64)
+
+
+def holds_distributions(values: NDArray[Any]) -> bool:
+    """Whether every row is non-negative, with a positive and finite sum."""
+    with np.errstate(all="ignore"):
+        totals = values.sum(-1)
+    return bool((values >= 0).all() and ((totals > 0) & np.isfinite(totals)).all())
 
 
 def explain_entries(

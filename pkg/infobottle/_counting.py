@@ -35,3 +35,16 @@ def count_pairs(
     """Add one to ``table[x - x_low, y - y_low]`` for each pair, all of which must be in range."""
     for i in range(len(x)):
         table[np.uint64(x[i] - x_low), np.uint64(y[i] - y_low)] += 1
+
+
+@njit(nogil=True, cache=True)
+def quantile_cuts(ordered: NDArray[Any], count: int) -> NDArray[Any]:
+    """Where bins after the first begin. A cut inside a run of ties moves to its nearer end."""
+    cuts = np.empty(count - 1, ordered.dtype)
+    for i in range(1, count):
+        wanted = i * len(ordered) // count
+        first = np.searchsorted(ordered, ordered[wanted])
+        after = np.searchsorted(ordered, ordered[wanted], "right")
+        later = after < len(ordered) and (first == 0 or after - wanted < wanted - first)
+        cuts[i - 1] = ordered[after if later else first]
+    return cuts

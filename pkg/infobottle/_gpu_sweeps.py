@@ -13,9 +13,9 @@ import numpy as np
 
 from infobottle._arrays import Array
 from infobottle._gpu import Device, padded
-from infobottle._joint import Floats, Method, Options
+from infobottle._joint import TEST, Floats, Method, Options
 
-FIGURES = 6
+FIGURES = TEST + 1
 #: Multiply-adds in one product from which this beats teams inside one kernel, on an H100.
 LEAST_PRODUCTS = 1e8
 #: Up to these (clusters, columns) a team keeps the whole sweep in registers, which is faster still.

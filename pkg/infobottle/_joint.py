@@ -19,7 +19,9 @@ from infobottle._gpu import find_device
 Floats = NDArray[np.float64]
 
 #: The columns of the figures that ``solve`` and ``follow`` return.
-COMPLEXITY, RELEVANCE, OBJECTIVE, N_CLUSTERS, N_ITER, CONVERGED = range(6)
+COMPLEXITY, RELEVANCE, OBJECTIVE, N_CLUSTERS, N_ITER, CONVERGED, TEST = range(7)
+#: The values of TEST, as in csrc/core/iteration.hpp.
+SKIPPED, PASSED, IMPROVED = range(3)
 
 
 class Method(IntEnum):

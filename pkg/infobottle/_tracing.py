@@ -8,9 +8,12 @@ import numpy as np
 from infobottle._arrays import Array
 from infobottle._joint import (
     COMPLEXITY,
+    IMPROVED,
     N_ITER,
     OBJECTIVE,
     RELEVANCE,
+    SKIPPED,
+    TEST,
     Floats,
     Joint,
     Method,
@@ -33,7 +36,7 @@ class Trace:
     ) -> None:
         self.table, self.options, self.progress = table, options, progress
         self.betas: Floats = np.empty(0)
-        self.figures: Floats = np.empty((0, 6))
+        self.figures: Floats = np.empty((0, TEST + 1))
         self.states: list[Array] = []
         self.done = 0
 
@@ -103,28 +106,40 @@ class Trace:
         return np.flatnonzero(coarse & (self.betas[:-1] > CLOSEST_BETAS * self.betas[1:]))
 
     def reconcile(self) -> None:
-        """Solve again wherever a neighbour's encoder does better: the objective is concave."""
-        for _ in range(2 * len(self.betas) - 2):
-            objective, relevance = self.figures[:, OBJECTIVE], self.figures[:, RELEVANCE]
-            step = np.diff(self.betas)
-            offers = np.full((2, len(objective)), np.inf)
-            offers[0, 1:] = objective[:-1] - step * relevance[:-1]
-            offers[1, :-1] = objective[1:] + step * relevance[1:]
-            margin = min(100 * self.options.tol, 1e-6 + self.options.tol) + 1e-13 * (
-                1 + self.betas * relevance
-            )
-            beaten = np.flatnonzero(offers.min(axis=0) < objective - margin)
-            if not len(beaten):
+        """Solve again wherever a neighbour casts doubt on a point, until none does."""
+        for _ in range(3 * len(self.betas) - 3):
+            points, donors = self.doubts()
+            if not len(points):
                 return
-            donors = beaten + 2 * offers[:, beaten].argmin(axis=0) - 1
             runs = [(1, self.states[donor]) for donor in donors]
-            figures, states = self.solve(self.betas[beaten], runs, is_state=True)
-            figures[:, N_ITER] += self.figures[beaten, N_ITER]
-            better = np.flatnonzero(figures[:, OBJECTIVE] < objective[beaten])
-            if not len(better):
+            figures, states = self.solve(self.betas[points], runs, is_state=True)
+            figures[:, N_ITER] += self.figures[points, N_ITER]
+            gains = self.figures[points, OBJECTIVE] - figures[:, OBJECTIVE]
+            figures[gains > self.margins()[points], TEST] = IMPROVED
+            untested = self.figures[points, TEST] == SKIPPED
+            if not len(taken := np.flatnonzero((gains > 0) | untested)):
                 return
-            for i in better:
-                self.figures[beaten[i]], self.states[beaten[i]] = figures[i], states[i]
+            for i in taken:
+                self.figures[points[i]], self.states[points[i]] = figures[i], states[i]
+
+    def margins(self) -> Floats:
+        """The least difference in the objective that counts, at each point."""
+        rounding = 1e-13 * (1 + self.betas * self.figures[:, RELEVANCE])
+        return min(100 * self.options.tol, 1e-6 + self.options.tol) + rounding
+
+    def doubts(self) -> tuple[Array, Array]:
+        """The points to solve again, and for each the point to start from."""
+        objective, relevance, test = self.figures[:, [OBJECTIVE, RELEVANCE, TEST]].T
+        # The objective is concave in β, so no neighbour's encoder may do better.
+        step = np.diff(self.betas)
+        offers = np.full((2, len(objective)), np.inf)
+        offers[0, 1:] = objective[:-1] - step * relevance[:-1]
+        offers[1, :-1] = objective[1:] + step * relevance[1:]
+        beaten = offers.min(axis=0) < objective - self.margins()
+        # A point that skipped its test relies on the next being like it and needing no repair.
+        unlike = (test[1:] == IMPROVED) | (relevance[1:] < 0.98 * relevance[:-1])
+        points = np.flatnonzero(beaten | np.append((test[:-1] == SKIPPED) & unlike, False))
+        return points, points + beaten[points] * (2 * offers[:, points].argmin(axis=0) - 1)
 
 
 def print_progress(done: int, total: int) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from infobottle import _gpu_divergence, _native
 from infobottle._arrays import Array, like, to_floats
-from infobottle._checks import explain_entries, memory_size, thread_count
+from infobottle._checks import explain_entries, holds_distributions, memory_size, thread_count
 from infobottle._gpu import Device, find_device
 
 
@@ -69,10 +69,7 @@ def _on_gpu(device: Device, p: Array, q: Array) -> Array:
 
 
 def _explain(p: Array, q: Array) -> ValueError:
-    with np.errstate(all="ignore"):
-        totals = p.sum(-1)
-    sound = (p >= 0).all() and ((totals > 0) & np.isfinite(totals)).all()
-    return explain_entries(*(("q", q) if sound else ("p", p)), axes=1)
+    return explain_entries(*(("q", q) if holds_distributions(p) else ("p", p)), axes=1)
 
 
 def result_shape(p: tuple[int, ...], q: tuple[int, ...]) -> tuple[int, ...]:

@@ -37,7 +37,7 @@ class GaussianCurve:
     n_components: Array
     critical_betas: Array
     information: float
-    _directions: NDArray[Any] = field(kw_only=True)
+    _whitening: tuple[NDArray[Any], ...] = field(kw_only=True)
     _squares: NDArray[Any] = field(kw_only=True)
 
     def __len__(self) -> int:
@@ -51,7 +51,11 @@ class GaussianCurve:
         excess = real_number("beta", beta) * self._squares - 1
         live = excess > 0
         gains = np.sqrt(excess[live] / (1 - self._squares[live]))
-        matrix = gains[:, None] * self._directions[live]
+        scale, rows, root, cross = self._whitening
+        matrix = np.zeros((len(gains), len(scale)))
+        if len(gains):
+            left = np.linalg.svd(cross, full_matrices=False)[0][:, : len(gains)]
+            matrix[:, rows] = (_whiten(root, left, transpose=True) * gains).T / scale[rows]
         return like(matrix.astype(to_floats("curve", self.complexity).dtype), self.beta)
 
     def plot(self, ax: Any = None) -> Any:
@@ -87,16 +91,22 @@ def gaussian_curve(cov: Array, n_x: int, betas: Array | None = None) -> Gaussian
     rounding = 8 * len(np.atleast_1d(given)) * float(np.finfo(given.dtype).eps)
     scale, correlation = _standardise(given, rounding)
     n_x = whole_number("n_x", n_x, maximum=len(given) - 1)
-    white_x, white_y = (
-        _whitener(block, rounding) for block in (correlation[:n_x, :n_x], correlation[n_x:, n_x:])
+    (x_rows, x_root), (y_rows, y_root) = (
+        _root(block, rounding) for block in (correlation[:n_x, :n_x], correlation[n_x:, n_x:])
     )
-    left, rho, _ = np.linalg.svd(white_x.T @ correlation[:n_x, n_x:] @ white_y, full_matrices=False)
-    if len(rho) and rho[0] > 1 - rounding:
+    # The correlations between whitened X and whitened Y, whose singular values are the ρ.
+    cross = _whiten(y_root, _whiten(x_root, correlation[x_rows][:, n_x + y_rows]).T).T
+    gram = cross @ cross.T if len(x_rows) < len(y_rows) else cross.T @ cross
+    squares = np.linalg.eigvalsh(gram)[::-1]
+    exact = len(squares) > 0 and squares[0] > 1 - rounding
+    if exact or len(x_rows) + len(y_rows) < len(given):
+        _require_semidefinite(correlation, rounding)
+    if exact:
         raise ValueError(
             "cov makes a combination of Y an exact function of X, so I(X;Y) is infinite; add noise "
             "to Y's variances."
         )
-    squares = rho[rho > rounding] ** 2
+    squares = squares[squares > rounding * max(rounding, squares[:1].sum())]
     critical = 1 / squares
     if betas is not None:
         beta = real_numbers("betas", host_copy("betas", betas))
@@ -109,15 +119,14 @@ def gaussian_curve(cov: Array, n_x: int, betas: Array | None = None) -> Gaussian
         beta = np.ones(1)
 
     count = np.searchsorted(critical, beta)
-    log_odds, log_residual = (
-        np.concatenate([[0], np.cumsum(terms)])[count]
-        for terms in (np.log(squares / (1 - squares)), np.log1p(-squares))
-    )
-    above = np.where(count > 0, beta, 2)
-    complexity = np.maximum(count * np.log(above - 1) + log_odds, 0) / 2
+    sums = np.zeros((2, len(squares) + 1))
+    sums[:, 1:] = np.log(squares), np.log1p(-squares)
+    log_squares, log_residual = sums.cumsum(axis=1).take(count, axis=1)
+    above = np.where(count, beta, 2)
+    complexity = np.maximum(count * np.log(above - 1) + log_squares - log_residual, 0) / 2
     relevance = np.maximum(count * np.log1p(-1 / above) - log_residual, 0) / 2
     complexity_, relevance_, objective, critical_ = (
-        like(values.astype(given.dtype), cov)
+        like(values.astype(given.dtype, copy=False), cov)
         for values in (complexity, relevance, complexity - beta * relevance, critical)
     )
     return GaussianCurve(
@@ -127,8 +136,8 @@ def gaussian_curve(cov: Array, n_x: int, betas: Array | None = None) -> Gaussian
         objective,
         like(count, cov),
         critical_,
-        float(-np.log1p(-squares).sum() / 2),
-        _directions=(white_x @ left[:, : len(squares)]).T / scale[:n_x],
+        float(0 - sums[1].sum() / 2),
+        _whitening=(scale[:n_x], x_rows, x_root, cross),
         _squares=squares,
     )
 
@@ -137,21 +146,36 @@ def _standardise(cov: NDArray[Any], rounding: float) -> tuple[NDArray[Any], NDAr
     """Standard deviations (1 for a constant) and correlations, in float64."""
     if cov.ndim != 2 or cov.shape[0] != cov.shape[1] or len(cov) < 2:
         raise ValueError(f"cov has shape {cov.shape}; it must be square, and at least 2 by 2.")
-    for i, j in np.argwhere(~np.isfinite(cov))[:1]:
+    if not np.isfinite(cov).all():
+        i, j = np.argwhere(~np.isfinite(cov))[0]
         raise ValueError(f"cov[{i}, {j}] is {cov[i, j]}; entries must be finite.")
-    variances = np.abs(cov.diagonal().astype(np.float64))
-    scale = np.sqrt(np.where(variances > 0, variances, 1))
-    correlation = cov / scale / scale[:, None]
-    if np.abs(correlation - correlation.T).max() > max(rounding, 1e-8):
+    scale = np.sqrt(np.abs(cov.diagonal()), dtype=np.float64)
+    scale[scale == 0] = 1
+    correlation = cov / scale
+    correlation /= scale[:, None]
+    if (correlation - correlation.T).max() > max(rounding, 1e-8):
         raise ValueError("cov is not symmetric; pass a covariance matrix.")
-    try:
-        np.linalg.cholesky(correlation + max(rounding, 1e-10) * np.eye(len(cov)))
-    except np.linalg.LinAlgError:
-        raise ValueError("cov has a negative eigenvalue; pass a covariance matrix.") from None
     return scale, correlation
 
 
-def _whitener(correlation: NDArray[Any], rounding: float) -> NDArray[Any]:
-    values, vectors = np.linalg.eigh(correlation)
-    live = values > rounding * max(values[-1], 1)
-    return vectors[:, live] / np.sqrt(values[live])
+def _require_semidefinite(correlation: NDArray[Any], rounding: float) -> None:
+    try:
+        np.linalg.cholesky(correlation + max(rounding, 1e-10) * np.eye(len(correlation)))
+    except np.linalg.LinAlgError:
+        raise ValueError("cov has a negative eigenvalue; pass a covariance matrix.") from None
+
+
+def _root(correlation: NDArray[Any], rounding: float) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Variables that span the rest, and the lower Cholesky factor of their correlations."""
+    from scipy.linalg import lapack
+
+    factor, pivots, rank, _ = lapack.dpstrf(correlation, tol=rounding, lower=True)
+    return pivots[:rank] - 1, factor[:rank, :rank]
+
+
+def _whiten(root: NDArray[Any], columns: NDArray[Any], transpose: bool = False) -> NDArray[Any]:
+    from scipy.linalg import blas
+
+    if not columns.size:
+        return columns
+    return blas.dtrsm(1.0, root, columns, lower=True, trans_a=transpose)

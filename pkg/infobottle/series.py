@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from infobottle import _native
 from infobottle._arrays import Array, to_floats
-from infobottle._checks import explain_entries
+from infobottle._checks import explain_entries, holds_distributions
 
 
 def information_series(px: Array, q0: Array, q1: Array, q2: Array) -> tuple[float, float]:
@@ -45,37 +46,23 @@ def information_series(px: Array, q0: Array, q1: Array, q2: Array) -> tuple[floa
     for name, values in (("px", p), ("q0", zeroth)):
         if values.ndim != 1:
             raise ValueError(f"{name} has shape {values.shape}; it must be one distribution.")
-        if not (np.isfinite(values).all() and (values >= 0).all() and values.any()):
-            raise explain_entries(name, values, axes=1)
-    if abs(zeroth.sum() - 1) > 1e-5:
-        raise ValueError(f"q0 sums to {zeroth.sum():g}; it must sum to 1.")
     for name, values in (("q1", first), ("q2", second)):
         if values.shape != (shape := (len(p), len(zeroth))):
             raise ValueError(f"{name} has shape {values.shape}; px and q0 call for {shape}.")
-        if not np.isfinite(values).all():
-            x, z = np.argwhere(~np.isfinite(values))[0]
-            raise ValueError(f"{name}[{x}, {z}] is {values[x, z]}; entries must be finite.")
-
-    p = p / p.max()
-    p /= p.sum()
-    old = zeroth > 0
-    spread = first[:, old]
-    spread -= p @ spread
-    curvature = p @ np.square(spread, out=spread) @ (0.5 / zeroth[old])
-
-    first, second = (np.where(p[:, None] > 0, values[:, ~old], 0) for values in (first, second))
-    for x, z in np.argwhere((first < 0) | ((first == 0) & (second < 0)))[:1]:
-        name, z = "q1" if first[x, z] < 0 else "q2", np.flatnonzero(~old)[z]
-        raise ValueError(f"{name}[{x}, {z}] is negative where q0 is zero, so q(z|x) would be too.")
-    early = first.any(axis=0)
-    leading = np.where(early, first, second)
-    log_ratio = _log_ratio(p, leading)
-    slope = float(p @ (first * log_ratio).sum(axis=1))
-    if (early & (first == 0) & (second > 0)).any():
-        return slope, -np.inf
-    return slope, float(curvature + p @ (second * log_ratio).sum(axis=1))
+    try:
+        return _native.information_series(p, zeroth, first, second)
+    except _native.BadEntries:
+        raise _explain(p, zeroth, first, second) from None
 
 
-def _log_ratio(p: NDArray[Any], q: NDArray[Any]) -> NDArray[Any]:
-    """ln[q(z|x) / q(z)], and 0 where q(z|x) is."""
-    return np.log(np.divide(q, p @ q, out=np.ones_like(q), where=q > 0))
+def _explain(px: NDArray[Any], q0: NDArray[Any], q1: NDArray[Any], q2: NDArray[Any]) -> ValueError:
+    for name, values in (("px", px), ("q0", q0)):
+        if not holds_distributions(values):
+            return explain_entries(name, values, axes=1)
+    absent = (px[:, None] > 0) & (q0 == 0)
+    for name, values, leads in (("q1", q1, absent), ("q2", q2, absent & (q1 == 0))):
+        for x, z in np.argwhere(~np.isfinite(values))[:1]:
+            return ValueError(f"{name}[{x}, {z}] is {values[x, z]}; entries must be finite.")
+        for x, z in np.argwhere(leads & (values < 0))[:1]:
+            return ValueError(f"{name}[{x}, {z}] is negative where q0 is zero, so q(z|x) would be.")
+    return ValueError(f"q0 sums to {q0.sum():g}; it must sum to 1.")

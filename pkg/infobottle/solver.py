@@ -15,7 +15,7 @@ from infobottle._checks import (
     thread_count,
     whole_number,
 )
-from infobottle._joint import CONVERGED, Floats, Joint, Method, Options, open_joint
+from infobottle._joint import CONVERGED, TEST, Floats, Joint, Method, Options, open_joint
 
 MAX_BETA, MAX_ITER = _native.max_beta, _native.max_sweeps
 _SEARCH, _TEXTBOOK = int(Method.SEARCH), int(Method.TEXTBOOK)
@@ -133,7 +133,7 @@ def solve(
 
 
 def single_solution(beta: Any, arrays: list[Array], figures: Floats) -> Solution:
-    complexity, relevance, objective, size, n_iter, converged = figures.tolist()
+    complexity, relevance, objective, size, n_iter, converged, _ = figures.tolist()
     return Solution(
         beta, *arrays, complexity, relevance, objective, int(size), int(n_iter), bool(converged)
     )
@@ -142,7 +142,9 @@ def single_solution(beta: Any, arrays: list[Array], figures: Floats) -> Solution
 def figure_columns(table: Joint, figures: Floats) -> list[Array]:
     """The kernel's figures as the result's arrays."""
     dtypes = [table.dtype] * 3 + [np.int64, np.int64, np.bool_]
-    return [table.deliver(c.astype(dtype)) for c, dtype in zip(figures.T, dtypes, strict=True)]
+    return [
+        table.deliver(c.astype(dtype)) for c, dtype in zip(figures.T[:TEST], dtypes, strict=True)
+    ]
 
 
 def settings(

@@ -1,6 +1,8 @@
 """Joint tables from samples."""
 
 import math
+from functools import cache
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,14 +63,17 @@ def joint_table(x: Array, y: Array, *, bins: Any = None) -> Array:
             f"x and y give a table of {rows.size:,} by {columns.size:,}, more than {MAX_CELLS:,} "
             "cells; set bins, or count into a SciPy sparse matrix."
         )
-    from infobottle._counting import count_pairs
-
     table = np.zeros((rows.size, columns.size), np.int64)
-    count_pairs(rows.codes, rows.low, columns.codes, columns.low, table)
+    _loops().count_pairs(rows.codes, rows.low, columns.codes, columns.low, table)
     for axis, side in enumerate((rows, columns)):
         if side.trim and not (used := table.any(axis=1 - axis)).all():
             table = table.compress(used, axis)
     return like(like(table, x), y)
+
+
+@cache
+def _loops() -> Any:
+    return import_module("infobottle._counting")
 
 
 def _read_axis(name: str, value: Any, bins: Any) -> _Axis:
@@ -101,7 +106,7 @@ def _read_column(name: str, column: Any, bins: Any) -> _Axis:
     if native.kind == "f":  # Numba has neither half nor extended precision
         native = np.dtype(np.float32 if native.itemsize <= 4 else np.float64)
     values = np.ascontiguousarray(values, np.int8 if values.dtype.kind == "b" else native)
-    low, high = values.min().item(), values.max().item()
+    low, high = values[values.argmin()].item(), values[values.argmax()].item()
     if not (math.isfinite(low) and math.isfinite(high)):
         row = np.isfinite(values).argmin()
         raise ValueError(f"{name}[{row}] is {values[row]}; samples must be finite.")
@@ -114,13 +119,18 @@ def _read_column(name: str, column: Any, bins: Any) -> _Axis:
     ordered = np.sort(values)
     distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
     if fractions and len(distinct) > max(len(values) // 2, 8):
-        return _cut(values, _quantiles(ordered, math.ceil(len(values) ** (1 / 3) - 1e-9)))
+        return _cut(
+            values, _loops().quantile_cuts(ordered, math.ceil(len(values) ** (1 / 3) - 1e-9))
+        )
     return _cut(values, distinct[1:])
 
 
 def _bin(name: str, values: NDArray[Any], bins: Any, low: float, high: float) -> _Axis:
-    if np.ndim(bins) == 0:
-        return _cut(values, _quantiles(np.sort(values), whole_number("bins", bins, 1, MAX_CELLS)))
+    if isinstance(bins, int) or np.ndim(bins) == 0:
+        return _cut(
+            values,
+            _loops().quantile_cuts(np.sort(values), whole_number("bins", bins, 1, MAX_CELLS)),
+        )
     edges = np.asarray(bins, np.float64)
     if edges.ndim != 1 or len(edges) < 2 or not (np.diff(edges) > 0).all():
         raise ValueError(f"bins for {name} must be a number, or two or more increasing edges.")
@@ -132,15 +142,5 @@ def _bin(name: str, values: NDArray[Any], bins: Any, low: float, high: float) ->
     return _cut(values, edges[1:-1])
 
 
-def _quantiles(ordered: NDArray[Any], count: int) -> NDArray[Any]:
-    """Where bins after the first begin. A cut inside a run of ties moves to its nearer end."""
-    wanted = np.arange(1, count) * len(ordered) // count
-    first, after = (ordered.searchsorted(ordered[wanted], side) for side in ("left", "right"))
-    later = (after < len(ordered)) & ((after - wanted < wanted - first) | (first == 0))
-    return ordered[np.where(later, after, first)]
-
-
 def _cut(values: NDArray[Any], cuts: NDArray[Any]) -> _Axis:
-    from infobottle._counting import bin_codes
-
-    return _Axis(bin_codes(values, np.ascontiguousarray(cuts)), len(cuts) + 1)
+    return _Axis(_loops().bin_codes(values, np.ascontiguousarray(cuts)), len(cuts) + 1)

@@ -127,6 +127,31 @@ def test_mutual_information():
         estimate(x, Y[1:], "ksg")
 
 
+def test_prange_works_and_its_errors_are_not_silent():
+    """In a process of its own, since Numba's threads do not survive the forks of other tests."""
+    script = """
+import numba, numpy as np, infobottle as ib
+from infobottle import jit
+@numba.njit(parallel=True)
+def onsets(tables):
+    out = np.zeros(len(tables))
+    for i in numba.prange(len(tables)):
+        out[i] = jit.onset(tables[i]).beta
+    return out
+tables = np.random.default_rng(0).random((200, 5, 4))
+assert (onsets(tables) == ib.onset(tables).beta).all()
+tables[-1] = -1
+try:
+    onsets(tables)
+except Exception as error:
+    print(error, error.__cause__)
+"""
+    environment = os.environ | {"NUMBA_NUM_THREADS": "2"}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    assert done.returncode == 0
+    assert b"Entries must be" in done.stdout + done.stderr
+
+
 def test_the_example_loads_from_the_cache_in_a_new_process(tmp_path):
     script = shutil.copy(EXAMPLE, tmp_path)
     names = runpy.run_path(script, run_name="__main__")

@@ -19,8 +19,9 @@ sanitize: sanitize-address sanitize-thread
 sanitize-address: $(VENV)/has-test
 	INFOBOTTLE_CUDA=0 INFOBOTTLE_WERROR=0 CXXFLAGS="-O1 -g1 $(ADDRESS)" LDFLAGS="$(ADDRESS)" \
 		$(BIN)/python setup.py --quiet build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib
-	$(ADDRESS_PYTEST) -m "kernel and not emulated and not gpu" $(ARGS)
-	INFOBOTTLE_ISA=baseline $(ADDRESS_PYTEST) tests/test_hostile_inputs.py $(ARGS)
+	$(ADDRESS_PYTEST) -m "kernel and not emulated and not gpu" $$(grep -l mark.kernel tests/*.py) $(ARGS)
+	INFOBOTTLE_ISA=baseline $(ADDRESS_PYTEST) tests/test_hostile_inputs.py tests/test_capi.py \
+		-k "not example and not joint_table" $(ARGS)
 
 $(SANITIZED)/thread/%.o: %.cpp
 	@mkdir -p $(@D)

@@ -19,13 +19,6 @@ bool no_signal(void*, Index) {
   return carry_on;
 }
 
-template <class... Functions>
-py::dict addresses(std::pair<const char*, Functions>... entries) {
-  py::dict table;
-  ((table[entries.first] = reinterpret_cast<std::uintptr_t>(entries.second)), ...);
-  return table;
-}
-
 template <class Options>
 void write_defaults(Options* options) noexcept {
   *options = {};
@@ -45,14 +38,20 @@ const Binding binding([](py::module_& module) {
   module.attr("onset_steps") = OnsetOptions().max_iter;
   module.def("default_tolerance", [](Index n_x, Index n_y) { return default_tolerance(n_x, n_y); });
 
-  using std::pair;
-  module.attr("addresses") = addresses(
-      pair{"kl_matrix", api::kl_matrix}, pair{"max_clusters", api::max_clusters},
-      pair{"solve", api::solve}, pair{"onset", api::onset},
-      pair{"mutual_information", api::mutual_information}, pair{"describe", api::describe},
-      pair{"solve_defaults", write_defaults<api::SolveOptions>},
-      pair{"onset_defaults", write_defaults<api::OnsetOptions>},
-      pair{"information_defaults", write_defaults<api::InformationOptions>});
+  const py::dict addresses;
+  const auto publish = [&](const char* name, auto* function) {
+    addresses[name] = reinterpret_cast<std::uintptr_t>(function);
+  };
+  publish("kl_matrix", &api::kl_matrix);
+  publish("max_clusters", &api::max_clusters);
+  publish("solve", &api::solve);
+  publish("onset", &api::onset);
+  publish("mutual_information", &api::mutual_information);
+  publish("describe", &api::describe);
+  publish("solve_defaults", &write_defaults<api::SolveOptions>);
+  publish("onset_defaults", &write_defaults<api::OnsetOptions>);
+  publish("information_defaults", &write_defaults<api::InformationOptions>);
+  module.attr("addresses") = addresses;
 });
 
 }  // namespace

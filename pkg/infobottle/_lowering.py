@@ -77,12 +77,26 @@ def max_clusters(typing: Any, arguments: Any) -> Any:
     return types.int64(arguments), lower
 
 
+def _print_if_lost(context: Any, builder: Any, status: Any) -> None:
+    """Numba drops an exception that is raised on one of its own threads, so print it there."""
+    kind = ir.FunctionType(cgutils.voidptr_t, [])
+    state = cgutils.get_or_insert_function(builder.module, kind, "PyGILState_GetThisThreadState")
+    failed = builder.icmp_signed("<", status, _STATUS(0))
+    with builder.if_then(builder.and_(failed, cgutils.is_null(builder, builder.call(state, [])))):
+        python = context.get_python_api(builder)
+        held = python.gil_ensure()
+        _call(builder, "check", _STATUS, [status])
+        python.err_write_unraisable(python.get_null_object())
+        python.gil_release(held)
+
+
 @intrinsic
 def check(typing: Any, status: Any) -> Any:
     """Raise or warn for a status. Errors are Numba's own, so compiled code can catch them."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, values[0])):
+            _print_if_lost(context, builder, values[0])
             for code in capi.Status:
                 if code < capi.Status.INTERRUPTED:
                     error = capi.exception(code)

@@ -77,10 +77,24 @@ def test_split_by_count_and_by_month(panel):
     assert_same_panel(pickle.loads(pickle.dumps(parts[1])), parts[1])
 
 
-@pytest.mark.parametrize("cuts", [(24, 12), (12, 12), (0,), (36,), ("1999-01",), (200012,), (-3,)])
+@pytest.mark.parametrize("cuts", [(24, 12), (12, 12), (0,), (36,), ("1999-01",), (-3,)])
 def test_split_refuses_empty_or_overlapping_parts(panel, cuts):
     with pytest.raises(ValueError, match=r"empty or overlapping.*2000-01"):
         panel.split(*cuts)
+
+
+@pytest.mark.parametrize("date", [2001, 200112, 20011231])
+def test_a_date_as_a_number_is_not_taken_for_a_count(panel, date):
+    with pytest.raises(ValueError, match=f'Write a date as text: "{date}"'):
+        panel[:date]
+    assert_same_panel(panel[: str(date)], panel[:24])
+    assert_same_panel(panel[24:100], panel[24:])
+
+
+@pytest.mark.parametrize("form", [str, pd.Period])
+def test_years_and_quarters_include_all_their_months(panel, form):
+    assert_same_panel(panel[form("2001") : form("2001")], panel[12:24])
+    assert_same_panel(panel[form("2001Q2") : form("2001Q4")], panel[15:24])
 
 
 @pytest.mark.parametrize("cut", ["soon", "", 0.6, None])

@@ -1,5 +1,6 @@
 """The panel: stock-months, sorted by month and then asset, with ranked characteristics."""
 
+import re
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from numbers import Integral
@@ -14,6 +15,9 @@ from infobottle.pricing.report import Report
 
 #: A month such as "1974-12" or a Period, or a count of months from the panel's start.
 Cut: TypeAlias = str | pd.Period | int
+
+_YEAR_OR_QUARTER = re.compile(r"\d{4}(-?[Qq]\d)?")
+_DATE_AS_NUMBER = re.compile(r"(1[6-9]|2[0-5])\d\d(\d\d){0,2}")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -132,12 +136,17 @@ class Panel:
         if cut is None:
             return None
         if isinstance(cut, Integral):
+            # As a count, it would put every later month into panel[:197412].
+            if int(cut) > 2 * len(self.months) and _DATE_AS_NUMBER.fullmatch(str(cut)):
+                raise ValueError(
+                    f"{cut} is a number, so it counts months, and the panel has "
+                    f'{len(self.months)}. Write a date as text: "{cut}".'
+                )
             return int(cut)
         try:
-            # A year by itself runs from its January to its December.
-            month = (
-                pd.Period(cut) if isinstance(cut, str) and len(cut) == 4 else pd.Period(cut, "M")
-            )
+            # A year or a quarter runs from its first month to its last.
+            has_own_span = isinstance(cut, pd.Period) or _YEAR_OR_QUARTER.fullmatch(str(cut))
+            month = pd.Period(cut) if has_own_span else pd.Period(cut, "M")
             month = month.asfreq("M", "start" if side == "left" else "end")
         except (ValueError, TypeError, AttributeError):
             raise ValueError(f'{cut!r} is not a month; write one as "1974-12".') from None

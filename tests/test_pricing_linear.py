@@ -81,6 +81,13 @@ def test_pca_recovers_loadings_through_gaps():
     assert subspace_angles(loadings.to_numpy(), truth).max() < 0.02
 
 
+def test_a_stock_is_the_same_as_a_number_in_training_and_as_text_in_validation():
+    train, validation = TRAIN.split(24)
+    as_text = replace(validation, assets=validation.assets.astype(str))
+    found, expected = (pricing.PCA(2).fit(train, part) for part in (as_text, validation))
+    pd.testing.assert_frame_equal(found.predict(TEST), expected.predict(TEST))
+
+
 def test_fama_french_regresses_each_stock_and_pools_short_histories():
     factors = observed_factors()
     loadings = (

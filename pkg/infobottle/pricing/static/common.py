@@ -15,15 +15,19 @@ class ReturnTable:
 
     def __init__(self, train: Panel, validation: Panel | None) -> None:
         panels = [train] if validation is None else [train, validation]
-        assets = (
-            train.assets if validation is None else train.assets.union(validation.assets, False)
-        )
+        # Panels that were read apart may spell one stock as a number and as text.
+        own = [train.assets]
+        if validation is not None:
+            own.append(validation.assets)
+            if validation.assets.dtype != train.assets.dtype:
+                own = [pd.Index(_labels(labels)) for labels in own]
+        assets = own[0].union(own[-1], False)
         months = np.concatenate([panel.months.asi8 for panel in panels])
         wide, start = np.full((len(months), len(assets)), np.nan), 0
-        for panel in panels:
+        for panel, labels in zip(panels, own, strict=True):
             cells = np.arange(start, start := start + len(panel.months)) * len(assets)
             cells = cells.repeat(np.diff(panel.offsets))
-            cells += assets.get_indexer(panel.assets).take(panel.asset_codes)
+            cells += assets.get_indexer(labels).take(panel.asset_codes)
             wide.ravel()[cells] = panel.returns
         known = wide == wide
         rows, columns = known.any(axis=1), known.any(axis=0)

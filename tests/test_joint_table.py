@@ -59,6 +59,16 @@ def test_columns_combine():
     assert ib.joint_table(frame, [0, 1, 1, 0]).tolist() == [[0, 1], [2, 0], [0, 1]]
 
 
+@pytest.mark.parametrize("bins", [None, 4])
+@pytest.mark.parametrize("kind", [float, int])
+def test_numbers_beside_text_are_binned_like_any_others(kind, bins):
+    numbers = (100 * np.random.default_rng(4).normal(size=500)).astype(kind)
+    frame = pd.DataFrame({"number": numbers, "text": LABELS["text"]})
+    expected = ib.joint_table(frame, CODES, bins=bins)
+    for x in (frame.astype(object), frame.to_numpy(), frame.to_numpy().tolist()):
+        np.testing.assert_array_equal(ib.joint_table(x, CODES, bins=bins), expected)
+
+
 def test_tensors_give_a_tensor():
     assert torch.equal(ib.joint_table(torch.tensor([0, 1]), [5, 6]), torch.eye(2, dtype=int))
 

@@ -1,8 +1,10 @@
 """Joint tables from samples."""
 
 import math
+from decimal import Decimal
 from functools import cache
 from importlib import import_module
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,7 +98,18 @@ def _read_axis(name: str, value: Any, bins: Any) -> _Axis:
     return axis
 
 
+def _unboxed(column: Any, bins: Any) -> Any:
+    """Python objects as floats if they are all numbers, as in a table that also holds text."""
+    kinds = set(map(type, column))
+    if not all(issubclass(kind, Real | Decimal) for kind in kinds):
+        return column
+    are_labels = bins is None and all(issubclass(kind, Integral) for kind in kinds)
+    return column if are_labels else np.asarray(column, np.float64)
+
+
 def _read_column(name: str, column: Any, bins: Any) -> _Axis:
+    if column.dtype == object and isinstance(next(iter(column)), Real | Decimal):
+        column = _unboxed(column, bins)
     if getattr(column.dtype, "kind", "O") not in "biuf":
         return _Axis(*label_codes(name, column))
     values = np.asarray(column)

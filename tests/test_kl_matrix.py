@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from scipy import sparse
 
 import infobottle as ib
 from reference import bottleneck as reference
@@ -69,3 +70,9 @@ def test_tensors_give_a_tensor():
 def test_bad_input(p, q, message):
     with pytest.raises(ValueError, match=message):
         ib.kl_matrix(p, q)
+
+
+@pytest.mark.parametrize("p", [sparse.csr_array(np.eye(2)), torch.eye(2).to_sparse()])
+def test_sparse_rows_are_refused_by_name(p):
+    with pytest.raises(ValueError, match=r"p is a sparse .* make it dense"):
+        ib.kl_matrix(p, np.ones((1, 2)))

@@ -30,11 +30,15 @@ def to_numpy(name: str, value: Any) -> NDArray[Any]:
     if type(value) is np.ndarray:
         return value
     if is_torch(value):
+        if value.layout != sys.modules["torch"].strided:
+            raise ValueError(f"{name} is a sparse tensor; make it dense with .to_dense().")
         if value.device.type != "cpu":
             raise ValueError(f"{name} is on {value.device}; move it to the CPU with .cpu().")
         if value.is_floating_point() and value.element_size() < 4:
             value = value.float()
         return value.numpy(force=True)
+    if hasattr(type(value), "toarray"):
+        raise ValueError(f"{name} is a sparse matrix; make it dense with .toarray().")
     if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
         raise ValueError(f"{name} has masked entries; fill or remove them first.")
     try:

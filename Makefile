@@ -39,6 +39,6 @@ bench: build-bench
 	$(FAIR) $(BIN)/python -m pytest bench --benchmark-quiet $(ARGS)
 
 clean:
-	rm -rf build dist pkg/*.egg-info pkg/infobottle/*.so
+	rm -rf build dist pkg/*.egg-info pkg/infobottle/*.so tests/emulation/*.so
 
 -include $(wildcard tools/*.mk)

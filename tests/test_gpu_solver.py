@@ -268,8 +268,9 @@ def test_many_onsets_match_the_cpu(torch_gpu, count, size):
         pytest.skip("too slow on host threads")
     stack = np.stack([make_table(FAMILIES[i % 4], size, size, i) for i in range(count)])
     gaps = np.abs(torch_gpu.get(ib.onset(torch_gpu.put(stack)).beta) / ib.onset(stack).beta - 1)
-    # An optimum right beside p(x) is so flat that rounding decides where the descent stops.
-    assert gaps.max() < 1e-6
+    # An optimum right beside p(x) is so flat that rounding decides where the descent stops: on
+    # these tables a change in the last bit of the entries moves the CPU's own β by up to 2.3e-6.
+    assert gaps.max() < 1e-5
     assert np.quantile(gaps, 0.99) < 1e-9
 
 

@@ -141,8 +141,8 @@ class Device(ABC):
 
 
 @cache
-def _torch_dtype(dtype: Any) -> Any:
-    return getattr(sys.modules["torch"], np.dtype(dtype).name)
+def _torch_dtype(dtype: np.dtype[Any]) -> Any:
+    return getattr(sys.modules["torch"], dtype.name)
 
 
 @cache
@@ -168,7 +168,7 @@ class TorchDevice(Device):
         return flags.allow_tf32
 
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike) -> Array:
-        return self.xp.empty(shape, dtype=_torch_dtype(dtype), device=self.place)
+        return self.xp.empty(shape, dtype=_torch_dtype(np.dtype(dtype)), device=self.place)
 
     def contiguous(self, array: Array, dtype: DTypeLike | None = None) -> Array:
         if array.layout is not self.xp.strided:
@@ -177,7 +177,7 @@ class TorchDevice(Device):
                 ".to_dense(), or pass a SciPy sparse matrix to work on the CPU."
             )
         array = array.detach().resolve_neg()
-        return (array if dtype is None else array.to(_torch_dtype(dtype))).contiguous()
+        return (array if dtype is None else array.to(_torch_dtype(np.dtype(dtype)))).contiguous()
 
     def dtype(self, array: Array) -> np.dtype[Any]:
         return _numpy_dtype(array.dtype)

@@ -79,8 +79,10 @@ class GpuJoint(Joint):
                         paths[:, _START] = paths[:, _TABLE] * math.prod(start.shape[1:])
                 job = _Job(device, tables, betas, paths, start, is_state, options)
                 figures, arrays = job.solutions()
-            arrays = [device.contiguous(array, self.dtype) for array in arrays]
-            return figures, *(arrays if len(self.shape) == 3 else (a[0] for a in arrays))
+            encoder, decoder, marginal = (
+                device.contiguous(a if len(self.shape) == 3 else a[0], self.dtype) for a in arrays
+            )
+            return figures, encoder, decoder, marginal
 
     def follow(
         self,

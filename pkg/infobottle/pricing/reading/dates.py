@@ -85,8 +85,8 @@ def month_numbers(
     months = np.full(len(cells), NO_MONTH)
     for i, date in dates.items():
         if date and i in either_way:
-            month, day = ("second", "first") if day_first else ("first", "second")
-            date = {"year": date["year"], "month": date[month], "day": date[day]}
+            of_month, of_day = ("second", "first") if day_first else ("first", "second")
+            date = {"year": date["year"], "month": date[of_month], "day": date[of_day]}
         if date is None or not _exists(date):
             raise ValueError(f"{place(i)} has {str(cells[i])[:60]!r}, {_fault(cells[i], date)}")
         months[i] = 12 * (date["year"] - 1970) + date["month"] - 1

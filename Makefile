@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet -c constraints.txt
 # OpenBLAS workarounds that some machines set slow NumPy, which would flatter our ratios.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench bench-page clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -37,6 +37,10 @@ lint: $(VENV)/has-test
 
 bench: build-bench
 	$(FAIR) $(BIN)/python -m pytest bench --benchmark-quiet $(ARGS)
+
+bench-page: build-bench
+	$(FAIR) $(BIN)/python -m pytest bench --benchmark-quiet --rows build/rows.json
+	$(FAIR) $(BIN)/python bench/page.py build/rows.json > docs/benchmarks.md
 
 clean:
 	rm -rf build dist pkg/*.egg-info pkg/infobottle/*.so tests/emulation/*.so

@@ -42,7 +42,7 @@ def compare(benchmark, request):
         seconds, result = harness.best_time(ours)
         benchmark.pedantic(ours, rounds=max(1, min(20, int(0.2 / seconds))))
         row = harness.Row(
-            topic=request.module.__doc__.splitlines()[0].rstrip("."),
+            topic=request.module.__doc__,
             work=work,
             ours=seconds / per,
             baseline=theirs / per,
@@ -60,7 +60,7 @@ def compare(benchmark, request):
 
 def pytest_terminal_summary(terminalreporter, config):
     for topic, rows in itertools.groupby(ROWS, lambda row: row.topic):
-        terminalreporter.section(topic)
+        terminalreporter.section(topic.splitlines()[0])
         terminalreporter.write_line(harness.table(rows))
     if path := config.getoption("--rows"):
         path.write_text(json.dumps([dataclasses.asdict(row) for row in ROWS], indent=1))

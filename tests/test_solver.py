@@ -116,8 +116,9 @@ def partitions(n):
 def test_the_deterministic_bottleneck_finds_the_best_partition(family):
     joint = make_table(family, 6, 5, 3)
     encoders = np.eye(6)[partitions(6)]
-    for beta in ib.onset(joint).beta * np.array([1.3, 3, 20]):
-        found = ib.solve(joint, beta, alpha=0)
+    betas = ib.onset(joint).beta * np.array([1.3, 2, 3, 20])
+    for found in [*ib.curve(joint, betas, alpha=0), *(ib.solve(joint, b, alpha=0) for b in betas)]:
+        beta = found.beta
         assert set(np.unique(found.encoder)) <= {0, 1}
         assert_consistent(joint, found, alpha=0)
         best = min(reference.figures(joint, encoder, beta, 0)[2] for encoder in encoders)

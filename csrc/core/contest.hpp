@@ -54,7 +54,7 @@ struct Contest {
   }
 
   // Leaves the winner in `clusters`, whose present solution is the first to compete. One that
-  // `followed` a neighbour along the curve is good already, and gets fewer challengers.
+  // `followed` a neighbour along the curve is likely good, and gets fewer challengers.
   IB_STEP void run(bool followed) {
     const Index limit = options.max_clusters;
     const bool limited = clusters.n > limit;
@@ -62,6 +62,10 @@ struct Contest {
     n_saved = 0;
     clusters.shrink();
     offer();
+    if (followed && !clusters.exhausted()) {
+      start_at_rows();
+      settle();
+    }
     if (options.alpha < 1 && !clusters.exhausted()) {
       clusters.alpha = 1;
       start_at_rows();
@@ -74,7 +78,8 @@ struct Contest {
     // Small problems can afford more tries.
     const Index n = n_saved;
     const Index affordable = 100000 / (n * (table.n_x + table.n_y));
-    const Index tries = greater(lesser(affordable, Index(40)), Index(3)) / (followed ? 2 : 1);
+    const Index tries =
+        greater(lesser(affordable / (followed ? 8 : 1), Index(40)), Index(followed ? 1 : 3));
     for (Index turn = 0; turn < tries && in_time(); ++turn) {
       const Index size = limited ? limit : lesser(n_saved + 1, clusters.capacity);
       start_at_random(turn % 3 == 2 ? lesser(clusters.capacity, size + size / 2 + 1) : size,

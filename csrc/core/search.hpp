@@ -100,7 +100,8 @@ struct Search {
       return greater(a - b, b - a) < share * b;
     };
     const bool fine = near(clusters.beta, tested_beta, lesser(0.05, 2e-4 * double(table.n_x)));
-    return clusters.figures.objective < 0 &&
+    // A hard partition stands still whether or not it is the best.
+    return clusters.figures.objective < 0 && (fine || options.alpha == 1) &&
            near(clusters.figures.relevance, tested_relevance,
                 fine ? 0.01 : lesser(1e-3, 5e-6 * double(table.n_x)));
   }

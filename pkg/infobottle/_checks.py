@@ -95,8 +95,13 @@ def explain_entries(
 
 @cache
 def memory_size() -> int:
-    """Bytes of physical memory."""
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    """Bytes of physical memory, or a container's limit if that is less."""
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    try:
+        with open("/sys/fs/cgroup/memory.max") as limit:
+            return min(physical, int(limit.read()))
+    except (OSError, ValueError):  # no such file, or "max"
+        return physical
 
 
 @contextmanager

@@ -24,7 +24,8 @@ def information_series(px: Array, q0: Array, q1: Array, q2: Array) -> tuple[floa
     q0 : array, (Z,)
         The encoder at ε = 0. It may also be given as (X, Z) with equal rows.
     q1, q2 : arrays, (X, Z)
-        Where q0(z) is zero, the first of them that is not must be positive.
+        Where q0(z) is zero, the first of them that is not must be positive. The rows of a true
+        encoder's q1 and q2 sum to zero; the formulas do not rely on that.
 
     Returns
     -------

@@ -16,6 +16,7 @@ from infobottle._samples import label_codes
 
 #: The most cells in a table: 8 GiB of counts.
 MAX_CELLS = 2**30
+MAX_BINS = 2**24
 #: Integers that span no more than this are counted by value, with no sort.
 _DIRECT_SPAN = 2048
 
@@ -142,7 +143,7 @@ def _bin(name: str, values: NDArray[Any], bins: Any, low: float, high: float) ->
     if isinstance(bins, int) or np.ndim(bins) == 0:
         return _cut(
             values,
-            _loops().quantile_cuts(np.sort(values), whole_number("bins", bins, 1, MAX_CELLS)),
+            _loops().quantile_cuts(np.sort(values), whole_number("bins", bins, 1, MAX_BINS)),
         )
     edges = np.asarray(bins, np.float64)
     if edges.ndim != 1 or len(edges) < 2 or not (np.diff(edges) > 0).all():

@@ -31,19 +31,25 @@ def numpy_divergences():
     return rel_entr(rows[:, None], rows).sum(-1)
 
 
-def test_from_python(compare):
+def test_kl_matrix_from_python(compare):
     compare(
         "kl_matrix from Python (target: 20 µs)",
         lambda: ib.kl_matrix(JOINT, JOINT),
         {"SciPy": numpy_divergences},
         error=gap,
     )
+
+
+def test_one_sweep_from_python(compare):
     compare(
         "solve from Python, one sweep from init",
         lambda: ib.solve(JOINT, 5.0, init=START, accelerate=False, tol=0.0, max_iter=1).encoder,
         {"NumPy": lambda: reference.iterate(JOINT, START, 5.0, 1)},
         error=gap,
     )
+
+
+def test_solve_from_python(compare):
     compare(
         "solve from Python, below the onset (target: 20 µs)",
         lambda: ib.solve(JOINT, 0.5),

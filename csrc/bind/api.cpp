@@ -38,6 +38,11 @@ const Binding binding([](py::module_& module) {
   module.attr("onset_steps") = OnsetOptions().max_iter;
   module.def("default_tolerance", [](Index n_x, Index n_y) { return default_tolerance(n_x, n_y); });
 
+  module.def("is_encoder", [](const py::array& rows) {
+    const Index n = rows.shape(rows.ndim() - 1);
+    return api::is_encoder(static_cast<const double*>(rows.data()), rows.size() / n, n);
+  });
+
   const py::dict addresses;
   const auto publish = [&](const char* name, auto* function) {
     addresses[name] = reinterpret_cast<std::uintptr_t>(function);

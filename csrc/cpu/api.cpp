@@ -26,16 +26,6 @@ bool is_matrix(Index rows, Index columns) {
 bool is_table(Index n_x, Index n_y) { return n_x >= 1 && is_matrix(n_x, n_y); }
 bool is_tolerance(double tol) { return tol >= 0 && tol < kInfinity; }
 
-bool is_encoder(const double* encoder, Index n_x, Index n) {
-  for (Index x = 0; x < n_x; ++x) {
-    double total = 0;
-    for (Index z = 0; z < n; ++z) total += encoder[x * n + z] >= 0 ? encoder[x * n + z] : NAN;
-    // The solver reads subnormal numbers as zero, be they entries or the inverse of their sum.
-    if (!(total >= 1e-280 && total <= 1e280)) return false;
-  }
-  return true;
-}
-
 // Runs body(T(), context) for the type of float, and turns what it throws into a status.
 template <class Body>
 Status guarded(Index bytes, Index threads, const Body& body) {
@@ -77,6 +67,16 @@ void deliver(const runtime::Buffer<T>& from, Index size, void* to) {
 }  // namespace
 
 runtime::Context::Poll (*choose_poll)() = [] { return runtime::Context::Poll(nullptr); };
+
+bool is_encoder(const double* encoder, Index n_x, Index n) noexcept {
+  for (Index x = 0; x < n_x; ++x) {
+    double total = 0;
+    for (Index z = 0; z < n; ++z) total += encoder[x * n + z] >= 0 ? encoder[x * n + z] : NAN;
+    // The solver reads subnormal numbers as zero, be they entries or the inverse of their sum.
+    if (!(total >= 1e-280 && total <= 1e280)) return false;
+  }
+  return true;
+}
 
 const char* describe(int status) noexcept {
   switch (status) {

@@ -1,7 +1,6 @@
 """Joint tables: their checks, and the CPU's kernels for them."""
 
 import copy
-import math
 import sys
 from collections.abc import Callable, Sequence
 from enum import IntEnum
@@ -80,14 +79,12 @@ class Joint:
     def encoder(self, init: Any) -> Array:
         """``init`` in float64, with its entries checked."""
         encoder = to_floats("init", init).astype(np.float64, copy=False)
-        if encoder.ndim > 1 and encoder.size:
-            with np.errstate(all="ignore"):
-                sums = encoder @ np.ones(encoder.shape[-1])
-            least, most = sums.min(), sums.max()
-            if not (encoder.min() >= 0 and least > 0 and most < math.inf):
+        if encoder.ndim > 1 and encoder.size and not _native.is_encoder(encoder):
+            with np.errstate(all="ignore"):  # sound rows may only be of an extreme scale
+                scaled = encoder / np.abs(encoder).sum(-1, keepdims=True)
+            if not _native.is_encoder(scaled):
                 raise explain_entries("init", encoder, axes=1)
-            if least < 1e-280 or most > 1e280:  # the solver reads subnormal numbers as zero
-                encoder = encoder / sums[..., None]
+            return scaled
         return encoder
 
     def deliver(self, array: NDArray[Any]) -> Array:

@@ -201,8 +201,8 @@ def check_memory(table: Joint, options: Options, solutions: int = 0, states: int
 
 def warn_unless_converged(figures: Floats, options: Options, what: str) -> None:
     """One warning for all rows. A textbook run with ``tol=0`` asked for its count of sweeps."""
-    missed = int((figures[:, CONVERGED] == 0).sum())
-    if missed and (options.tol > 0 or options.method == _SEARCH):
+    has_goal = options.tol > 0 or options.method == _SEARCH
+    if has_goal and (missed := int((figures[:, CONVERGED] == 0).sum())):
         where = f" for {missed} of {len(figures)} {what}" if len(figures) > 1 else ""
         warnings.warn(
             f"The iteration did not converge in {options.max_iter} sweeps{where}; raise max_iter "

@@ -175,7 +175,8 @@ struct Onset {
       const bool distinct = relevance > 1e-28 && complexity[i] > 1e-20;
       const double fresh = distinct ? complexity[i] / relevance : 2 * spectral + quotient[i];
       const double steps = run[i], before = quotient[i];
-      if (steps > 1 && fresh > before) {
+      const double rounding = 1e-14 * (1 + 1 / Team::sqrt(greater(relevance, 1e-28)));
+      if (steps > 1 && fresh > before * (1 + (distinct ? rounding : 0.0))) {
         lanes.each(table.wide_y, [&](auto y) { state[y] = old[y]; });
         lanes.once([&] { run[i] = 0, pace[i] = -1; });
         return;
@@ -217,7 +218,9 @@ struct Onset {
       const bool last = turn + 1 >= options.max_iter;
       best = lesser(best, -team.short_max(probes.n, [&](Index i) { return -quotient[i]; }));
       // The slower the iteration has been, the more distance a small step can hide.
+      // Near p(x) it is so slow that only momentum reveals whether a probe still moves.
       const auto at_rest = [&](Index i) {
+        if (peak[i] < 3 && peak[i] > 1 + 1e-6 && run[i] < 12) return false;
         return pace[i] >= 0 && pace[i] * double(1 + turn) <= options.tolerance * quotient[i];
       };
       const bool any = last || team.short_sum(probes.n, at_rest) > 0;

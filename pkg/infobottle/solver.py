@@ -125,7 +125,8 @@ def solve(
     if stacked:
         warn_unless_converged(figures, options, "tables")
         betas = table.deliver(np.full(len(figures), betas))
-        return Solution(betas, *arrays, *figure_columns(table, figures))
+        fields = [*arrays, *figure_columns(table, figures)]
+        return Solution(betas, *fields)
     solution = single_solution(betas, arrays, figures[0])
     if not solution.converged:
         warn_unless_converged(figures, options, "tables")

@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.errors import TypingError
-from numba.extending import get_cython_function_address, intrinsic, overload
+from numba.extending import get_cython_function_address, overload
 
 from infobottle import _native, capi
+
+# Numba's annotations keep the typing context, which callers do not pass.
+intrinsic: Any = extending.intrinsic
 
 _PREFIX = "infobottle_"
 _STATUS, _INDEX = ir.IntType(32), ir.IntType(64)

@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet -c constraints.txt
 # OpenBLAS workarounds that some machines set slow NumPy, which would flatter our ratios.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+# nvcc takes minutes, which is wasted where there is no GPU.
+export INFOBOTTLE_CUDA ?= $(if $(shell command -v nvidia-smi),auto,0)
 
 .PHONY: demo test lint bench bench-page clean
 

@@ -25,8 +25,10 @@ def grid(joint, count=20):
 @pytest.mark.parametrize("size", [16, 64, 256, 1024])
 @pytest.mark.parametrize("family", ["random", "smooth"])
 def test_curve(compare, family, size):
+    if (family, size) == ("smooth", 1024):
+        size = 512  # the baseline would take many minutes
     joint = make_table(family, size, size, 1000)
-    betas = grid(joint, 20 if size < 1024 else 8)
+    betas = grid(joint, 20 if size <= 256 else 8 if family == "random" else 4)
     compare(
         f"curve, {family} {size}×{size}, {len(betas)} β",
         lambda: ib.curve(joint, betas).objective,
@@ -38,7 +40,7 @@ def test_curve(compare, family, size):
 
 @pytest.mark.parametrize(
     ("family", "shape"),
-    [("block", (97, 61)), ("sparse", (83, 120)), ("smooth", (601, 7)), ("random", (13, 5003))],
+    [("block", (97, 61)), ("sparse", (83, 120)), ("smooth", (401, 7)), ("random", (13, 5003))],
 )
 def test_odd_curve(compare, family, shape):
     joint = make_table(family, *shape, 1000)
@@ -51,26 +53,39 @@ def test_odd_curve(compare, family, shape):
     )
 
 
-def test_embo(compare):
+@pytest.mark.parametrize(
+    ("name", "options", "target"),
+    [
+        ("embo, its defaults", {}, None),
+        ("embo, rtol 1e-6", {"rtol": 1e-6, "iterations": 1000}, 100),
+    ],
+)
+def test_embo(compare, name, options, target):
+    """embo's defaults stop far short of our objective, so the target is for a tighter run."""
     embo = pytest.importorskip("embo")
     joint = make_table("smooth", 64, 64, 1000)
-    betas = np.linspace(2, 20, 4)
+    betas = np.linspace(2, 20, 30)
 
     def theirs():
         # embo works in bits and solves at β / ln 2.
         low, high = betas[[0, -1]] * np.log(2)
         problem = embo.InformationBottleneck(
-            pxy=joint, minbeta=low, maxbeta=high, numbeta=len(betas), ensure_monotonic_bound=False
+            pxy=joint,
+            minbeta=low,
+            maxbeta=high,
+            numbeta=len(betas),
+            ensure_monotonic_bound=False,
+            **options,
         )
         complexity, relevance, *_ = problem.get_bottleneck()
         return (complexity - betas * relevance) * np.log(2)
 
     compare(
-        "curve, smooth 64×64, 4 β",
+        "curve, smooth 64×64, 30 β",
         lambda: ib.curve(joint, betas).objective,
-        {"embo": theirs},
+        {name: theirs},
         error=excess,
-        target=100,
+        target=target,
     )
 
 
@@ -80,7 +95,7 @@ def test_embo(compare):
         ("random", (3, 4), None),
         ("smooth", (100, 40), None),
         ("block", (100, 40), 4),
-        ("smooth", (20_000, 50), 8),
+        ("smooth", (5003, 50), 8),
     ],
 )
 def test_solve(compare, family, shape, n_clusters):
@@ -132,7 +147,7 @@ def test_stacked_onsets(compare):
 
 
 @pytest.mark.parametrize(
-    ("family", "shape"), [("random", (2, 3)), ("random", (1001, 777)), ("smooth", (1501, 13))]
+    ("family", "shape"), [("random", (2, 3)), ("random", (1001, 777)), ("smooth", (601, 13))]
 )
 def test_onset(compare, family, shape):
     compare_onset(compare, f"{family} {shape[0]}×{shape[1]}", make_table(family, *shape, 1000))

@@ -26,8 +26,8 @@ def test_split(compare, n_assets):
     )
 
 
-@pytest.mark.parametrize("n_assets", [200, 2_000])
-def test_study(compare, tmp_path, n_assets):
+@pytest.mark.parametrize(("n_assets", "finished"), [(200, False), (2000, False), (200, True)])
+def test_study(compare, tmp_path, n_assets, finished):
     panel, counts = pricing.simulate(n_assets=n_assets), (1, 3, 6)
     network = {"n_seeds": 2, "max_epochs": 5}
 
@@ -51,9 +51,9 @@ def test_study(compare, tmp_path, n_assets):
         f"6 fits on {len(panel.returns):,} rows",
         {"our own fits, in a bare loop": loop},
     )
-    compare(f"study, stored with its tables, {size}", afresh, baseline, error=gap)
-    if n_assets == 200:
+    if finished:
         study(tmp_path)
-        compare(
-            f"study, taken up when finished, {size}", lambda: study(tmp_path), baseline, error=gap
-        )
+        work, ours = "taken up when finished", lambda: study(tmp_path)
+    else:
+        work, ours = "stored with its tables", afresh
+    compare(f"study, {work}, {size}", ours, baseline, error=gap)

@@ -39,10 +39,12 @@ print(
         isa=build.instruction_set.upper(),
         python=platform.python_version(),
         packages=", ".join(f"{name} {version(name)}" for name in packages),
-        rate=harness.product_rate("float64") / 1e9,
+        rate=harness.product_rate("f8") / 1e9,
         bandwidth=harness.bandwidth() / 1e9,
     )
 )
+first = ("The IB sweep", "Curves", "Tables", "Mutual")
+rows.sort(key=lambda row: [*(row.topic.startswith(t) for t in first), True].index(True))
 for topic, group in itertools.groupby(rows, lambda row: row.topic):
     title, _, remark = topic.partition("\n")
     print(

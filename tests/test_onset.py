@@ -69,6 +69,11 @@ def test_no_vertex_does_better(family, shape):
         assert beta == pytest.approx(attained, rel=1e-7 + 1e-13 * beta)
 
 
+def test_an_optimum_near_the_marginal_beats_one_near_a_vertex():
+    joint = np.random.default_rng(0).random((330, 8, 8))[-1]
+    assert ib.onset(joint).beta <= all_vertex_onset(joint) * (1 + 1e-9)
+
+
 def test_optima_beside_a_face_of_the_simplex():
     # A start that stays at its vertex, where r has zeros, misses these.
     for seed in (39, 64):

@@ -95,7 +95,7 @@ struct Onset {
     best = spectral = 1 / square;
     start_at_vertices();
     descend(options);
-    if (n_settled == 0) {
+    if (settled_quotient > 0.9 * spectral) {
       start_near_marginal();
       descend(options);
     }

@@ -17,6 +17,7 @@ from scipy.optimize import minimize
 
 from infobottle._checks import ConvergenceWarning
 from infobottle.pricing import bottleneck as ib
+from infobottle.pricing._threads import serial_blas
 from infobottle.pricing.fitted import Explainer, Fitted, MonthFit, Progress, training_parts
 from infobottle.pricing.model import Model
 from infobottle.pricing.months import (
@@ -74,6 +75,7 @@ class IPCA(Model):
         gamma = self._state.weights["gamma"][: len(names)]
         return pd.DataFrame(gamma, names, self._factor_names(), copy=True)
 
+    @serial_blas()
     def _estimate(self, train: Panel, validation: Panel | None, progress: Progress) -> Fitted:
         instruments = len(train.names) + self.constant
         if self.n_factors > instruments:

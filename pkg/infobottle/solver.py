@@ -135,9 +135,8 @@ def solve(
 
 def single_solution(beta: Any, arrays: list[Array], figures: Floats) -> Solution:
     complexity, relevance, objective, size, n_iter, converged, _ = figures.tolist()
-    return Solution(
-        beta, *arrays, complexity, relevance, objective, int(size), int(n_iter), bool(converged)
-    )
+    fields = [*arrays, complexity, relevance, objective, int(size), int(n_iter), bool(converged)]
+    return Solution(beta, *fields)
 
 
 def figure_columns(table: Joint, figures: Floats) -> list[Array]:

@@ -16,7 +16,6 @@ $(BIN)/python:
 .PRECIOUS: $(VENV)/has-%
 $(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) "setuptools>=77" "pybind11>=2.13" "Cython>=3.0"
-	$(BIN)/python setup.py --quiet build_ext --inplace
 	$(PIP) --no-build-isolation --editable ".[$*]"
 	touch $@
 

@@ -113,6 +113,12 @@ def compile_alone(job: tuple[str, list[str], Path]) -> None:
 class Build(build_ext):
     """An incremental, parallel build with flags per file, which setuptools does not offer."""
 
+    def run(self) -> None:
+        # pip would compile an editable install in a temporary folder, and `make` all over again.
+        if self.inplace or self.editable_mode:
+            self.build_temp = "build/inplace"
+        super().run()
+
     def build_extension(self, ext: Extension) -> None:
         files = ext.sources
         if files[0].endswith(".pyx"):

@@ -3,9 +3,6 @@
 import io
 import pickle
 import runpy
-import signal
-import threading
-import time
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +17,7 @@ from torch import nn
 
 import infobottle as ib
 from information_samples import sample
+from interruption import interrupted
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -124,13 +122,8 @@ def test_the_plot_of_one_layer_and_one_group(network):
 @pytest.mark.parametrize("method", ["ksg", "linear"])
 def test_ctrl_c_stops_a_long_call(method):
     x, y = sample(20_000, 32, 1)
-    timer = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
-    start = time.perf_counter()
-    timer.start()
-    with pytest.raises(KeyboardInterrupt):
+    with interrupted():
         ib.layerwise_information([x], y, method=method, n_permutations=1_000_000)
-    # The whole call would take minutes or hours.
-    assert time.perf_counter() - start < 20
 
 
 def test_scores_equal_scikit_learns_before_its_clipping():

@@ -3,8 +3,9 @@
 import numpy as np
 import torch
 
+from infobottle.pricing.architecture import Architecture
 from infobottle.pricing.months import pack
-from infobottle.pricing.stack import Architecture, Processor, Stack
+from infobottle.pricing.stack import Processor, Stack
 from infobottle.pricing.training import Trainer
 from pricing_panels import ragged_panel
 from reference import pricing as reference

@@ -99,7 +99,7 @@ def test_a_missing_extra_gets_the_install_command(module, tmp_path):
     command = [sys.executable, "-c", script, "demo", "--out", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1
-    assert done.stderr.startswith(f"Error: {module} is not installed")
+    assert done.stderr.splitlines()[-1].startswith(f"Error: {module} is not installed")
     assert 'pip install ".[pricing]"' in done.stderr
 
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from infobottle.pricing.architecture import Architecture
 from infobottle.pricing.months import month_rows, pack
-from infobottle.pricing.stack import Architecture, MonthLoss, Processor, Stack
+from infobottle.pricing.stack import MonthLoss, Processor, Stack
 from infobottle.pricing.training import Trainer
 from places import GPUS, take
 from pricing_panels import ragged_panel

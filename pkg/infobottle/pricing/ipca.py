@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 
 from infobottle._checks import ConvergenceWarning
 from infobottle.pricing import bottleneck as ib
@@ -178,6 +177,8 @@ class _Problem:
 
     def descend(self, bottleneck: float) -> Floats:
         """From the exact answer for a Z'Z / N that never changes, in units of its curvature."""
+        from scipy.optimize import minimize
+
         shares = self.shares
         if bottleneck:
             lengths = np.maximum(shares / bottleneck - 1, 0.01)

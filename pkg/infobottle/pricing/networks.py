@@ -1,20 +1,29 @@
-"""The models whose loadings come from a neural network: the autoencoder and NeuralIPCA."""
+"""The models whose loadings come from a neural network: the autoencoder and NeuralIPCA.
+
+Torch takes seconds to import, so the modules that use it load only when a network first runs.
+"""
+
+from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import ClassVar
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
-from torch import Tensor
 
-from infobottle._checks import real_number, thread_count, whole_number
+from infobottle._checks import real_number, require, thread_count, whole_number
 from infobottle.pricing import bottleneck as ib
+from infobottle.pricing.architecture import Architecture
 from infobottle.pricing.fitted import Explainer, Fitted, MonthFit, Progress, training_parts
 from infobottle.pricing.model import Model
 from infobottle.pricing.months import Floats, Singles, month_rows, pack, return_scale
 from infobottle.pricing.panel import Panel
-from infobottle.pricing.stack import Architecture, Processor, Stack
-from infobottle.pricing.training import Schedule, train
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from infobottle.pricing.stack import Processor, Stack
 
 MAX_LAYERS, MAX_WIDTH, MAX_SEEDS = 10, 2048, 1000
 #: Models to a pass when every characteristic is taken out in turn.
@@ -42,6 +51,8 @@ class _Network(Model):
         threads: int | None = None,
     ) -> None:
         super().__init__(n_factors)
+        if not find_spec("torch"):
+            require("torch", "pricing")
         if not isinstance(hidden, Sequence | np.ndarray) or len(hidden) > MAX_LAYERS:
             raise ValueError(
                 f"hidden is {hidden!r}; it must be up to {MAX_LAYERS} widths, such as (32, 16)."
@@ -74,6 +85,8 @@ class _Network(Model):
         return Architecture(n_characteristics, self.hidden, self.n_factors, portfolios)
 
     def _processor(self) -> Processor:
+        from infobottle.pricing.stack import Processor
+
         return Processor.open(self.device, self.threads or 0)
 
     def _stack(
@@ -82,9 +95,11 @@ class _Network(Model):
         """Without ``factors``, only the loadings and forecasts from the stack are meaningful."""
         leave_out = self.mixes_portfolios and factors
         packed = pack(panel, scale, chunks=True, leave_out=leave_out, threads=processor.threads)
-        return Stack(self._architecture(len(panel.names)), packed, processor)
+        return processor.stack(self._architecture(len(panel.names)), packed)
 
     def _estimate(self, panel: Panel, validation: Panel | None, progress: Progress) -> Fitted:
+        from infobottle.pricing.training import Schedule, train
+
         if not panel.names:
             raise ib.UnavailableError("The panel has no characteristics for a network to use.")
         panel, validation = training_parts(panel, validation)
@@ -94,7 +109,7 @@ class _Network(Model):
             everything = dict.fromkeys(["chunks", "moments", "portfolios"], True)
             packed = pack(panel, scale, threads=processor.threads, **everything)
             lambda_max = ib.spectrum(packed.moments, packed.table[:, 2]).lambda_max
-            early = Stack(architecture, packed, processor)
+            early = processor.stack(architecture, packed)
             late = self._stack(validation, scale, processor)
 
             # Every candidate starts from the same seeds, so that comparisons are paired.

@@ -1,13 +1,8 @@
-"""A stack of networks of one shape, run by the fused kernels on the CPU or a GPU.
-
-Each model's parameters are one row of a matrix, laid out as csrc/core/network.hpp describes.
-"""
+"""A stack of networks of one shape, run by the fused kernels on the CPU or a GPU."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,62 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from infobottle import _gpu, _native
+from infobottle.pricing.architecture import Architecture
 from infobottle.pricing.months import CHUNK, Packed, Singles
-
-INITIAL_LOG_VARIANCE = -3.0
-
-
-@dataclass(frozen=True)
-class Architecture:
-    """``n_portfolios`` is 0 where factors come from a regression; a factor bias adds one."""
-
-    n_characteristics: int
-    hidden: tuple[int, ...]
-    n_factors: int
-    n_portfolios: int
-
-    @property
-    def widths(self) -> tuple[int, ...]:
-        return (self.n_characteristics, *self.hidden)
-
-    @property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        """The parameters in their order. The head gives means, then log variances."""
-        shapes: dict[str, tuple[int, ...]] = {}
-        for layer, (inputs, outputs) in enumerate(pairwise(self.widths)):
-            shapes[f"hidden{layer}.weight"] = (inputs, outputs)
-            shapes[f"hidden{layer}.bias"] = shapes[f"hidden{layer}.scale"] = (outputs,)
-        shapes["head.weight"] = (self.widths[-1], 2 * self.n_factors)
-        shapes["head.bias"] = (2 * self.n_factors,)
-        if self.n_portfolios:
-            shapes["mixing"] = (self.n_factors, self.n_portfolios)
-        return shapes
-
-    def split(self, parameters: Singles) -> dict[str, Singles]:
-        """Named views of a (models, parameters) matrix."""
-        shapes = self.shapes
-        parts = np.split(parameters, np.cumsum([np.prod(s) for s in shapes.values()]), axis=1)
-        return {
-            name: part.reshape(len(part), *shape)
-            for (name, shape), part in zip(shapes.items(), parts, strict=False)
-        }
-
-    def join(self, named: dict[str, NDArray[Any]]) -> Singles:
-        rows = [named[name].reshape(len(named[name]), -1) for name in self.shapes]
-        return np.concatenate(rows, axis=1, dtype=np.float32)
-
-    def initial(self, generator: np.random.Generator) -> Singles:
-        """One model: weights uniform within 1 / √inputs, and the same variance for every stock."""
-        named = {}
-        for name, shape in self.shapes.items():
-            inputs = {"mixing": shape[-1], "head.bias": self.widths[-1]}.get(name, shape[0])
-            named[name] = generator.uniform(-1, 1, (1, *shape)) / np.sqrt(inputs)
-        for layer in range(len(self.hidden)):
-            named[f"hidden{layer}.bias"][:] = 0
-            named[f"hidden{layer}.scale"][:] = 1
-        named["head.weight"][..., self.n_factors :] = 0
-        named["head.bias"][..., self.n_factors :] = INITIAL_LOG_VARIANCE
-        return self.join(named)[0]
 
 
 @cache
@@ -114,6 +55,9 @@ class Processor:
 
     def empty(self, *shape: int) -> Tensor:
         return torch.empty(shape, dtype=torch.float32, device=self.device)
+
+    def stack(self, architecture: Architecture, packed: Packed) -> "Stack":
+        return Stack(architecture, packed, self)
 
     def run(self, kernel: str, job: Any, tasks: int) -> None:
         if self.gpu:

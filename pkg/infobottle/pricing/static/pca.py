@@ -4,7 +4,6 @@ import warnings
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from infobottle._checks import ConvergenceWarning
 from infobottle.pricing.bottleneck import UnavailableError
@@ -80,6 +79,8 @@ class _Listings:
     """
 
     def __init__(self, known: NDArray[np.bool_]) -> None:
+        from scipy import sparse
+
         packed = np.ascontiguousarray(np.packbits(known, axis=1))
         keys = packed.view(f"V{packed.shape[1]}")[:, 0]
         _, first, self.of_stock = np.unique(keys, return_index=True, return_inverse=True)

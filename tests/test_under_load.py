@@ -90,6 +90,19 @@ def test_a_limit_ends_with_its_block():
     assert ib.build_info().threads == before
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="sets the affinity mask")
+def test_the_affinity_mask_counts_again_after_a_limit():
+    script = """
+import os, time, infobottle, threadpoolctl
+with threadpoolctl.threadpool_limits(1):
+    pass
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+time.sleep(0.01)
+print(infobottle.build_info().threads)
+"""
+    assert run_python(script, OMP_NUM_THREADS="") == "1\n"
+
+
 def normal(*shape):
     return np.random.default_rng(0).standard_normal(shape, np.float32)
 

@@ -55,6 +55,7 @@ std::atomic<int> thread_limit{0};
 struct Job {
   Context& context;
   Index n_tasks;
+  int threads;
   TaskFunction function;
   const void* body;
   unsigned mode = float_mode();
@@ -77,15 +78,17 @@ struct Job {
 class Pool {
  public:
   // False if another loop holds the pool.
-  bool try_run(Job& job, int threads) {
+  bool try_run(Job& job) {
     if (busy_.load(std::memory_order_relaxed) || busy_.exchange(true)) return false;
-    grow(threads);
-    wanted_ = threads;
+    grow(job.threads);
+    wanted_ = job.threads;
     job_ = &job;
     ++epoch_;
-    if (sleepers_ > 0) {
-      std::lock_guard<std::mutex> lock(mutex_);
-      wake_.notify_all();
+    for (int worker = 1; worker < job.threads; ++worker) {
+      if (Bed& bed = beds_[worker]; bed.taken) {
+        std::lock_guard<std::mutex> lock(bed.mutex);
+        bed.wake.notify_one();
+      }
     }
     job.drain(0);
     // Wait only for workers that joined: one that is still waking finds no job and goes back.
@@ -101,6 +104,13 @@ class Pool {
   }
 
  private:
+  // Each worker sleeps alone, so that a loop wakes only those that it needs.
+  struct Bed {
+    std::atomic<bool> taken{false};
+    std::mutex mutex;
+    std::condition_variable wake;
+  };
+
   void grow(int threads) {
     try {
       for (; size_ < threads; ++size_) std::thread(&Pool::work, this, size_).detach();
@@ -113,14 +123,15 @@ class Pool {
     for (std::uint64_t seen = 0;;) {
       const auto called = [&] { return epoch_ != seen && worker < wanted_; };
       if (!spin_until(called)) {
-        std::unique_lock<std::mutex> lock(mutex_);
-        ++sleepers_;
-        wake_.wait(lock, called);
-        --sleepers_;
+        Bed& bed = beds_[worker];
+        std::unique_lock<std::mutex> lock(bed.mutex);
+        bed.taken = true;
+        bed.wake.wait(lock, called);
+        bed.taken = false;
       }
       seen = epoch_;
       ++inside_;
-      if (Job* job = job_; job && worker < job->context.threads()) {
+      if (Job* job = job_; job && worker < job->threads) {
         set_float_mode(job->mode);
         job->drain(worker);
       }
@@ -134,9 +145,7 @@ class Pool {
   std::atomic<Job*> job_{nullptr};
   std::atomic<int> wanted_{0};
   alignas(64) std::atomic<int> inside_{0};
-  std::atomic<int> sleepers_{0};
-  std::mutex mutex_;
-  std::condition_variable wake_;
+  alignas(64) Bed beds_[kMaxThreads];
 };
 
 // Never destroyed: its detached workers outlive static destructors. A forked child has none of
@@ -176,7 +185,11 @@ int default_threads() {
   return std::clamp(threads, 1, kMaxThreads);
 }
 
-void set_thread_limit(int threads) { thread_limit = threads; }
+void set_thread_limit(int threads) {
+  static std::atomic<int> unlimited;
+  if (thread_limit <= 0) unlimited = default_threads();
+  thread_limit = threads == unlimited ? 0 : threads;
+}
 
 Context::Context(int threads, Poll poll, void* user)
     : threads_(threads > 0 ? std::min(threads, kMaxThreads) : default_threads()),
@@ -205,9 +218,9 @@ void Context::check() {
 }
 
 void run_tasks(Context& context, Index n_tasks, TaskFunction function, const void* body) {
-  Job job{context, n_tasks, function, body};
   const int threads = int(std::min<Index>(context.threads(), n_tasks));
-  if (threads <= 1 || !pool->try_run(job, threads)) job.drain(0);
+  Job job{context, n_tasks, threads, function, body};
+  if (threads <= 1 || !pool->try_run(job)) job.drain(0);
   if (job.error) std::rethrow_exception(job.error);
   context.check();
 }

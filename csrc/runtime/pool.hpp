@@ -15,7 +15,7 @@ constexpr int kMaxThreads = 256;
 
 // The limit if one is set, else OMP_NUM_THREADS, else the processors that we may run on.
 int default_threads();
-// Zero removes the limit.
+// The count from before any limit, which is what threadpoolctl restores, removes the limit.
 void set_thread_limit(int threads);
 
 // Thrown by Context::check once the caller has asked to stop.
@@ -51,9 +51,10 @@ class Context {
 using TaskFunction = void (*)(const void* body, Index task, int worker);
 void run_tasks(Context& context, Index n_tasks, TaskFunction function, const void* body);
 
-// Calls body(task, worker) for every task, handed out in order; worker < context.threads() picks
-// scratch memory. The first exception is rethrown here. A single task runs inline and leaves the
-// pool free for loops inside it. Workers take on the caller's FlushSubnormals state.
+// Calls body(task, worker) for every task, handed out in order; worker, which is below both
+// context.threads() and n_tasks, picks scratch memory. The first exception is rethrown here. A
+// single task runs inline and leaves the pool free for loops inside it. Workers take on the
+// caller's FlushSubnormals state.
 template <class Body>
 void parallel_for(Context& context, Index n_tasks, const Body& body) {
   if (n_tasks == 1) return body(Index(0), 0);

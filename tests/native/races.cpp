@@ -50,6 +50,9 @@ void loops() {
     Index total = 0;
     for (const Index part : by_worker) total += part;
     expect(total == 28 && cells == std::vector<Index>(64, 1), "each task runs once");
+    runtime::parallel_for(context, 2, [](Index, int worker) {
+      expect(worker < 2, "no more workers join than there are tasks");
+    });
     const auto fail = [](Index task, int) {
       if (task % 3 == 2) throw std::range_error("task");
     };

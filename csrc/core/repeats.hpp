@@ -30,9 +30,10 @@ IB_SHARED inline Index widest_layer(const Results& results, Index n_layers, Inde
   return widest;
 }
 
-// How many different rows there are, and how many of those occur more than once.
 struct Tally {
-  Index distinct, repeated;
+  Index distinct;  // different rows
+  Index repeated;  // those that occur more than once
+  Index pairs;     // of equal rows
 };
 
 constexpr Index kFewestDistinct = 24;
@@ -43,11 +44,14 @@ IB_SHARED IB_INLINE bool may_be_repeated(Tally y) {
 }
 
 // Discrete and rounded data repeat rows too. But they have few different rows, or else rows that
-// share one side often differ in the other.
+// share the finer side differ in the coarser about as often as any two rows do. If that side is
+// nearly constant, too few would differ to tell.
 IB_SHARED IB_INLINE bool looks_repeated(Tally x, Tally y, Tally joint, Index n) {
+  const Tally fine = x.distinct > y.distinct ? x : y, coarse = x.distinct > y.distinct ? y : x;
+  const double would_differ = joint.repeated * (1 - 2.0 * coarse.pairs / n / (n - 1));
   return joint.distinct > greater(kFewestDistinct, n / 16) &&
-         5 * joint.repeated >= joint.distinct &&
-         10 * (joint.distinct - greater(x.distinct, y.distinct)) <= joint.repeated;
+         5 * joint.repeated >= joint.distinct && would_differ >= 5 &&
+         10 * (joint.distinct - fine.distinct) <= would_differ;
 }
 
 }  // namespace ib::mi

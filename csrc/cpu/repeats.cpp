@@ -7,22 +7,28 @@ namespace {
 
 using Hash = std::uint64_t;
 
-// Counts the rows whose hash has no bit of `skip`, with open addressing. Bit 0 marks a slot as
-// taken and bit 1 as seen twice.
+struct Slot {
+  Hash hash;
+  Index rows;
+};
+
+// Counts the rows whose hash has no bit of `skip`, with open addressing.
 template <class HashOf>
 Tally tally(Index n, const HashOf& hash_of, Hash skip = 0) {
   Index size = 16;
   while (size < 2 * (n / Index((skip >> 48) + 1) + 64)) size *= 2;
-  std::vector<Hash> slots(size);
+  std::vector<Slot> slots(size);
   Tally counts{};
   for (Index row = 0; row < n && 4 * counts.distinct < 3 * size; ++row) {
-    const Hash hash = hash_of(row) | 3;
+    const Hash hash = hash_of(row);
     if (hash & skip) continue;
-    Index at = Index(hash >> 2) & (size - 1);
-    while (slots[at] && (slots[at] | 3) != hash) at = (at + 1) & (size - 1);
-    counts.distinct += slots[at] == 0;
-    counts.repeated += (slots[at] & 3) == 1;
-    slots[at] = slots[at] ? hash : hash ^ 2;
+    Index at = Index(hash & (size - 1));
+    while (slots[at].rows && slots[at].hash != hash) at = (at + 1) & (size - 1);
+    const Index earlier = slots[at].rows;
+    slots[at] = {hash, earlier + 1};
+    counts.distinct += earlier == 0;
+    counts.repeated += earlier == 1;
+    counts.pairs += earlier;
   }
   return counts;
 }
@@ -30,6 +36,8 @@ Tally tally(Index n, const HashOf& hash_of, Hash skip = 0) {
 }  // namespace
 
 bool has_repeated_rows(const Samples& x, const Samples& y, Index n) {
+  // Pairs of labels recur by their nature.
+  if (x.classes && y.classes) return false;
   // A few hundred of y's values, picked by their hash, are enough for the first test.
   Hash thinning = 1;
   while (Index(thinning) * 512 < n && thinning < 0x10000) thinning *= 2;

@@ -20,24 +20,26 @@ __global__ void label_rows(Ranges groups, Index* group_of) {
 // The different rows of one kind in each group, in a hash table of two slots a row.
 struct Census {
   Slot* slots;
-  Slot* counts;  // for each group: rows that copy an earlier one, and rows that were copied
+  Slot* copies;  // for each slot: the rows after its first
+  Slot* counts;  // for each group: rows that copy an earlier one, rows that were copied, and pairs
 
   __device__ void add(const Ranges& groups, Index group, Slot hash) const {
-    const Slot size = 2 * Slot(groups.size(group));
-    Slot* table = slots + 2 * groups[group];
-    hash = (hash | 3) ^ 2;  // bit 0 marks a slot as taken, and bit 1 as seen twice
-    for (Slot at = (hash >> 2) % size;; at = at + 1 < size ? at + 1 : 0) {
-      const Slot held = atomicCAS(table + at, Slot(0), hash);
+    const Slot size = 2 * Slot(groups.size(group)), first = 2 * Slot(groups[group]);
+    hash |= 1;  // marks a slot as taken
+    for (Slot at = (hash >> 1) % size;; at = at + 1 < size ? at + 1 : 0) {
+      const Slot held = atomicCAS(slots + first + at, Slot(0), hash);
       if (held == 0) return;
-      if ((held | 2) != (hash | 2)) continue;
-      atomicAdd(counts + 2 * group, Slot(1));
-      if (!(held & 2) && !(atomicOr(table + at, Slot(2)) & 2))
-        atomicAdd(counts + 2 * group + 1, Slot(1));
+      if (held != hash) continue;
+      const Slot earlier = 1 + atomicAdd(copies + first + at, Slot(1));
+      atomicAdd(counts + 3 * group, Slot(1));
+      if (earlier == 1) atomicAdd(counts + 3 * group + 1, Slot(1));
+      atomicAdd(counts + 3 * group + 2, earlier);
       return;
     }
   }
   __device__ Tally tally(const Ranges& groups, Index group) const {
-    return {groups.size(group) - Index(counts[2 * group]), Index(counts[2 * group + 1])};
+    const Slot* own = counts + 3 * group;
+    return {groups.size(group) - Index(own[0]), Index(own[1]), Index(own[2])};
   }
 };
 
@@ -85,9 +87,12 @@ __global__ void flag_groups(Batch batch, Repeats repeats) {
 
 void flag_repeated_rows(const Call& call, const Batch& batch) {
   Queue& queue = call.queue;
-  const Index n = call.n_rows(), n_groups = call.problem.n_groups, each = 2 * (n + n_groups);
+  const Index n = call.n_rows(), n_groups = call.problem.n_groups, each = 4 * n + 3 * n_groups;
   Slot* memory = queue.clear(queue.take<Slot>(3 * each), 3 * each);
-  const auto census = [&](Index i) { return Census{memory + i * each, memory + i * each + 2 * n}; };
+  const auto census = [&](Index i) {
+    Slot* own = memory + i * each;
+    return Census{own, own + 2 * n, own + 4 * n};
+  };
   const Repeats repeats{call.problem.y, census(0), census(1), census(2),
                         queue.take<Index>(n_groups)};
   queue.each(n, count_targets, call.rows, repeats);

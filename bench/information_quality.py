@@ -1,18 +1,14 @@
 """Print the bias and spread of each estimator of mutual information, as a Markdown table.
 
-python bench/information_quality.py
+PYTHONPATH=tests python bench/information_quality.py
 """
 
-import sys
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from scipy import stats
 
 import infobottle as ib
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from information_samples import normal_pair, relu_layer, relu_layer_strength
 
 METHODS = ["ksg", "ksg2", "linear", "copula", "binned"]

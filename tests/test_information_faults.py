@@ -119,6 +119,40 @@ def test_classes_smaller_than_k_add_nothing_false():
     assert abs(ib.mutual_information(x, labels)) < 0.02
 
 
+@pytest.mark.parametrize("method", ["ksg", "ksg2"])
+def test_the_names_of_small_classes_do_not_matter(method):
+    rng = np.random.default_rng(0)
+    labels = np.repeat(np.arange(7), [1, 1, 2, 1, 3, 20, 20])
+    x = labels + rng.normal(size=48)
+    for k in (1, 3):
+        names = [rng.permutation(list("abcdefg"))[labels] for _ in range(40)]
+        assert np.ptp([ib.mutual_information(x, y, method=method, k=k) for y in names]) < 1e-12
+
+
+@pytest.mark.parametrize("method", ["ksg", "ksg2"])
+@pytest.mark.parametrize(
+    ("n", "count", "spread", "tolerance"),
+    [(2000, 30, 30, 0.03), (2000, 30, 8, 0.04), (1000, 40, 8, 0.12), (5000, 500, 1, 0.02)],
+)
+def test_classes_on_both_sides(n, count, spread, tolerance, method):
+    rng = np.random.default_rng(0)
+    x = rng.integers(count, size=n)
+    y = (x + rng.integers(spread, size=n)) % count
+    names = [rng.permutation(count).astype(str) for _ in range(3)]
+    values = [ib.mutual_information(a[x], b[y], method=method) for a in names for b in names]
+    assert np.ptp(values) == 0
+    assert values[0] == pytest.approx(np.log(count / spread), abs=tolerance)
+
+
+def test_classes_on_both_sides_average_zero_over_shuffles():
+    x, y = np.random.default_rng(0).zipf(1.6, size=(2, 400)).astype(str)
+    x[:20] = np.arange(20)
+    options = {"groups": np.arange(400) >= 20, "method": "ksg", "n_permutations": 2000}
+    alone, null = ib.layerwise_information([x], y, **options).null[:, 0].T
+    assert not alone.any()
+    assert abs(null.mean()) < 3 * null.std() / np.sqrt(2000) < 0.01
+
+
 @pytest.mark.parametrize("method", ["linear", "copula"])
 def test_ordered_methods_take_two_classes_and_refuse_more(method):
     x, y, _ = classes(0)
@@ -145,6 +179,20 @@ def test_duplicate_rows_warn(mi, kind):
         rows = np.random.default_rng(0).integers(2000, size=2000)
     with pytest.warns(ib.EstimateWarning, match="duplicates of other rows"):
         mi(x[rows], y[rows])
+
+
+@pytest.mark.parametrize("share", [0.001, 0.01, 0.03])
+def test_a_discrete_x_and_a_rare_y_are_no_duplicates(place, share):
+    rng = np.random.default_rng(0)
+    x, y = place.put(rng.integers(365, size=3000)), place.put(rng.random(3000) < share)
+    assert abs(ib.mutual_information(x, y, method="linear")) < 0.002
+    assert abs(ib.mutual_information(y, x, method="linear")) < 0.002
+
+
+def test_duplicates_warn_though_y_is_rare(place):
+    x, y = (v.repeat(2) for v in normal_pair(0, 1000))
+    with pytest.warns(ib.EstimateWarning, match="duplicates of other rows"):
+        ib.mutual_information(place.put(x), place.put(y > 2.3), method="linear")
 
 
 def test_a_warning_names_the_group_and_the_callers_line():

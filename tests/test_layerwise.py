@@ -156,13 +156,14 @@ def test_scores_of_a_sparse_matrix_too_large_to_fill_in(monkeypatch):
     assert_array_equal(ib.mutual_info_scores(x, y), ib.mutual_info_scores(x.toarray(), y))
 
 
+@pytest.mark.parametrize("method", ["ksg", "linear"])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_scores_name_a_bad_entry(form, monkeypatch):
+def test_scores_name_a_bad_entry(form, method, monkeypatch):
     x, y = sample(50, 4, 1)
     x[7, 2] = np.nan
     monkeypatch.setattr("infobottle.information._DENSE_ENTRIES", 100)
     with pytest.raises(ValueError, match=r"X\[7, 2\] is nan"):
-        ib.mutual_info_scores(form(x), y)
+        ib.mutual_info_scores(form(x), y, method=method)
 
 
 class Tangle(nn.Module):

@@ -31,8 +31,9 @@ py::tuple layerwise(const std::vector<py::array>& layers, const std::vector<bool
   Array<double> values({1 + n_permutations, n_layers, n_groups});
   Array<Index> live({n_layers, n_groups});
   Array<std::int8_t> status({n_layers, n_groups});
-  const mi::Problem problem{sides.data(), n_layers, samples_of(y, y_classes, rows), bounds.data(),
-                            n_groups};
+  const mi::Samples first = samples_of(layers[0], classes[0], rows);
+  const mi::Problem problem{sides.data(),  n_layers, samples_of(y, y_classes, rows),
+                            bounds.data(), n_groups, by_column ? &first : nullptr};
   const mi::Options options{mi::Method(method), k, bins, n_permutations, seed};
   const mi::Results results{values.mutable_data(), live.mutable_data(),
                             reinterpret_cast<mi::Status*>(status.mutable_data())};

@@ -37,10 +37,12 @@ IB_SHARED IB_INLINE T counting_radius(T kth_distance, T margin) {
 }
 
 // Algorithm 2 needs a k-th distance that is tied with neither the one before nor the one after.
-// A row without one, or that shares its x or its y with another, takes algorithm 1's term.
+// A row without one, or that shares its x or its y with another, takes algorithm 1's term. All
+// other classes tie, however far apart their codes are.
 template <class T>
 IB_SHARED IB_INLINE bool untied(T before, T kth_distance, T after, T margin) {
-  return kth_distance - before > margin && after - kth_distance > margin;
+  return kth_distance - before > margin && after - kth_distance > margin &&
+         kth_distance < T(kClassGap);
 }
 
 // The rows around one row, itself included: jointly and in each margin.

@@ -109,18 +109,34 @@ struct Readout {
   IB_SHARED static Index scratch_indices(Index d, Index q) { return d + 2 * q; }
 };
 
-// Writes draw i's estimate to values[i * step]. t's columns, the constant aside, must be centred.
-// Saturation is reported for the first draw.
+// The mean of -ln det(I - C'C) for independent sides of these ranks.
+IB_SHARED inline double chance_level(Index n, Index x_rank, Index y_rank) {
+  double level = 0;
+  for (Index j = 1; j <= y_rank; ++j) {
+    level += digamma(0.5 * double(n - j)) - digamma(0.5 * double(n - x_rank - j));
+  }
+  return level;
+}
+
+// Whitens x in job.products. The pivots lie at the start of the scratch memory.
 template <class Team>
-IB_SHARED Status read_out(const Team& team, const Readout& job, double* scratch, Index* indices,
-                          double* values, Index step) {
+IB_SHARED Pivots whiten_products(const Team& team, const Readout& job, double* scratch,
+                                 Index* indices) {
+  Pivots x{scratch, scratch + job.d, indices};
+  centre_products(team, job.products, job.d, job.cross, job.n);
+  eliminate(team, job.products, job.d, job.cross + job.layout.width(), x);
+  return x;
+}
+
+// From whitened products, writes draw i's estimate to values[i * step]. t's columns, the constant
+// aside, must be centred. Saturation is reported for the first draw.
+template <class Team>
+IB_SHARED Status read_draws(const Team& team, const Readout& job, const Pivots& x, double* scratch,
+                            Index* indices, double* values, Index step) {
   const Index n = job.n, d = job.d, q = job.layout.features, raw = job.layout.raw;
-  Pivots x{scratch, scratch + d, indices};
   Pivots y{scratch + 2 * d, scratch + 2 * d + q, indices + d};
   Pivots rest{y.share, y.inverse, indices + d + q};
   const Matrix<double> left{scratch + 2 * (d + q), q}, both{left.data + q * q, q + d};
-  centre_products(team, job.products, d, job.cross, n);
-  eliminate(team, job.products, d, job.cross + job.layout.width(), x);
   const Matrix<double> whitened = job.products.from(0, job.cross);
 
   Status status = Status::ok;
@@ -152,13 +168,18 @@ IB_SHARED Status read_out(const Team& team, const Readout& job, double* scratch,
     log_det += double(y.rank - rest.rank) * ::log(kCollinear);
     if (draw == 0) {
       if (rest.rank < y.rank) status = Status::saturated;
-      for (Index j = 1; j <= y.rank; ++j) {
-        bias += digamma(0.5 * double(n - j)) - digamma(0.5 * double(n - x.rank - j));
-      }
+      bias = chance_level(n, x.rank, y.rank);
     }
     if (team.rank() == 0) values[draw * step] = 0.5 * (0 - log_det - bias);
   }
   return status;
+}
+
+template <class Team>
+IB_SHARED Status read_out(const Team& team, const Readout& job, double* scratch, Index* indices,
+                          double* values, Index step) {
+  const Pivots x = whiten_products(team, job, scratch, indices);
+  return read_draws(team, job, x, scratch, indices, values, step);
 }
 
 }  // namespace ib::mi

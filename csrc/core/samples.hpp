@@ -69,6 +69,7 @@ struct Problem {
   Samples y;
   const Index* bounds;
   Index n_groups;
+  const Samples* matrix = nullptr;  // if not null, the layers are its columns
 };
 
 struct Results {

@@ -1,8 +1,8 @@
 // The "binned" estimator: the information in a table of equal-frequency bins, less its exact mean
 // over all pairings of the rows.
 #include <cmath>
-#include <map>
 
+#include "cpu/contingency.hpp"
 #include "cpu/estimator.hpp"
 
 namespace ib::mi {
@@ -87,37 +87,6 @@ class Side {
 
 double count_log_count(Index count) { return count > 1 ? count * std::log(double(count)) : 0; }
 
-// How many occupied cells hold each number of rows.
-std::map<Index, Index> sizes_of(const std::vector<Index>& cells, Index n_cells) {
-  std::vector<Index> counts(n_cells);
-  for (const Index cell : cells) ++counts[cell];
-  std::map<Index, Index> sizes;
-  for (const Index count : counts) {
-    if (count) ++sizes[count];
-  }
-  return sizes;
-}
-
-// The mean of c ln c, for the overlap c of random sets of a and of b rows out of n. The
-// hypergeometric weights are built outward from the mode until they vanish.
-double expected_count_log_count(Index a, Index b, Index n) {
-  const auto rise = [&](Index c) {
-    return double(a - c) * (b - c) / ((c + 1.0) * (n - a - b + c + 1));
-  };
-  const Index low = greater(Index(0), a + b - n), high = lesser(a, b);
-  const Index mode = std::clamp(Index((a + 1.0) * (b + 1.0) / (n + 2.0)), low, high);
-  double mass = 1, total = count_log_count(mode);
-  for (const Index step : {1, -1}) {
-    double weight = 1;
-    for (Index c = mode + step; low <= c && c <= high && weight > 1e-18; c += step) {
-      weight *= step > 0 ? rise(c - 1) : 1 / rise(c);
-      mass += weight;
-      total += weight * count_log_count(c);
-    }
-  }
-  return total / mass;
-}
-
 void estimate_cell(const Group& group, const Side& y, const Cell& cell) {
   const Index n = group.n();
   const Side x(group.context, cell.x);
@@ -130,32 +99,17 @@ void estimate_cell(const Group& group, const Side& y, const Cell& cell) {
     cell.status = Status::too_few_rows;
     return;
   }
-  const Index x_cells = Index(x.cells(bins)), y_cells = Index(y.cells(bins));
-  const std::vector<Index> in_x = x.assign(group.context, bins),
-                           in_y = y.assign(group.context, bins);
-  const auto x_sizes = sizes_of(in_x, x_cells), y_sizes = sizes_of(in_y, y_cells);
+  const Contingency table(group, count_log_count,
+                          {x.assign(group.context, bins), Index(x.cells(bins))},
+                          {y.assign(group.context, bins), Index(y.cells(bins))});
   // The margins are the same under every pairing, so their entropies cancel in the difference.
-  double expected = 0;
-  for (const auto& [a, a_cells] : x_sizes) {
-    group.context.check();
-    for (const auto& [b, b_cells] : y_sizes) {
-      expected += double(a_cells * b_cells) * expected_count_log_count(a, b, n);
-    }
-  }
-  std::vector<Index> partner(n), table(x_cells * y_cells);
+  const double expected = table.expected();
   for (Index draw = 0; draw < group.n_draws(); ++draw) {
-    group.context.check();
-    group.pair(partner.data(), draw);
-    std::fill(table.begin(), table.end(), 0);
-    for (Index row = 0; row < n; ++row) ++table[in_x[row] * y_cells + in_y[partner[row]]];
-    double observed = 0;
-    for (const Index count : table) observed += count_log_count(count);
+    const double observed = table.observed(draw);
     cell.values[draw * cell.step] = (observed - expected) / n;
     if (draw > 0 || !x.coarsened(bins) || !y.coarsened(bins)) continue;
     // Saturated if x's cell gives y's away, which finer bins would show to be no real limit.
-    double x_alone = 0;
-    for (const auto& [a, a_cells] : x_sizes) x_alone += a_cells * count_log_count(a);
-    if (x_alone - observed < 1e-9 * n) cell.status = Status::saturated;
+    if (table.x_alone() - observed < 1e-9 * n) cell.status = Status::saturated;
   }
 }
 

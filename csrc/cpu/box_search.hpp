@@ -54,8 +54,9 @@ struct BoxView {
 // Fills in the box, the grid and the sets of a leaf node.
 IB_PER_ISA(void index_leaf(const mi::BoxView& tree, Index node));
 
-// For each point of a leaf node, the `n_nearest` smallest distances to any point, itself included,
-// ascending. `positions`, unless null, gets those points' places in the tree.
+// For each point of a leaf node, the `n_nearest` smallest distances to any point, itself included.
+// The three largest come last, ascending. `positions`, unless null, gets those points' places in
+// the tree.
 IB_PER_ISA(void find_nearest(const mi::BoxView& tree, Index node, Index n_nearest,
                              double* distances, Index* positions, runtime::Context& context));
 

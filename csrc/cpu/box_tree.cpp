@@ -9,48 +9,22 @@ namespace {
 // No leaf of a larger tree is smaller, which bounds the memory that the sets take.
 constexpr Index kFewestLeafRows = kLeafRows / 4;
 
-// Moves the items that pass to the front, with no branch on the data, and returns their number.
-template <class Test>
-Index partition(Ranked* items, Index n, const Test& passes) {
-  Index front = 0;
-  for (Index i = 0; i < n; ++i) {
-    const Ranked item = items[i];
-    items[i] = items[front];
-    items[front] = item;
-    front += passes(item.value);
-  }
-  return front;
-}
-
-// Orders the items so far that those tied with the one at `wanted` form a run, which is returned.
-std::pair<Index, Index> select(Ranked* items, Index n, Index wanted) {
-  for (Index first = 0, last = n, round = 0;; ++round) {
-    constexpr Index kMostSamples = 31;
-    const Index size = last - first, n_samples = size > 256 ? kMostSamples : 3;
-    double samples[kMostSamples];
-    for (Index i = 0; i < n_samples; ++i) {
-      samples[i] = items[first + Index(random_unit(round, i) * double(size - 1))].value;
-    }
-    double* chosen = samples + (wanted - first) * n_samples / size;
-    std::nth_element(samples, chosen, samples + n_samples);
-    const double pivot = *chosen;
-    const Index below = first + partition(items + first, size, [=](double v) { return v < pivot; });
-    if (wanted < below) {
-      last = below;
-    } else if (below > first) {
-      first = below;
-    } else {
-      first += partition(items + first, size, [=](double v) { return v == pivot; });
-      if (wanted < first) return {below, first};
+// A column in which the rows are not all alike, or -1.
+Index varying_column(const PointSource& source, const Ranked* items, Index n) {
+  for (Index i = 1; i < n; ++i) {
+    for (Index column = 0; column < source.width(); ++column) {
+      if (source.at(items[i].row, column) != source.at(items[0].row, column)) return column;
     }
   }
+  return -1;
 }
 
-// The column in which a sample of the rows differs most.
+// The column in which a sample of the rows differs most. A sample can miss rare values, and left
+// among the common ones, those would make every leaf's box overlap every other.
 Index widest_column(const PointSource& source, const Ranked* items, Index n) {
   constexpr Index kPairs = 32;
   Index widest = 0;
-  double most = -1;
+  double most = 0;
   for (Index column = 0; column < source.width(); ++column) {
     double spread = 0;
     for (Index i = 0, step = n / (2 * kPairs); i < kPairs; ++i) {
@@ -59,18 +33,18 @@ Index widest_column(const PointSource& source, const Ranked* items, Index n) {
     }
     if (spread > most) most = spread, widest = column;
   }
-  return widest;
+  return most > 0 ? widest : varying_column(source, items, n);
 }
 
 // Returns the size of the left part: whole leaves if possible, and never a part of a run of ties,
 // since boxes that overlap cannot be told apart.
 Index split(const PointSource& source, Ranked* items, Index n) {
-  const Index column = widest_column(source, items, n);
-  for (Index i = 0; i < n; ++i) items[i].value = source.at(items[i].row, column);
   const Index n_leaves = ceil_div(n, kLeafRows), wanted = n * (n_leaves / 2) / n_leaves;
-  const auto [first, last] = select(items, n, wanted);
+  const Index column = widest_column(source, items, n);
+  if (column < 0) return wanted;
+  for (Index i = 0; i < n; ++i) items[i].value = source.at(items[i].row, column);
+  const auto [first, last] = select_ranked(items, n, wanted);
   const bool cut_below = last == n || (first > 0 && wanted - first <= last - wanted);
-  if (first == 0 && last == n) return wanted;
   return std::clamp(cut_below ? first : last, kFewestLeafRows, n - kFewestLeafRows);
 }
 

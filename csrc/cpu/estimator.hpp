@@ -34,6 +34,9 @@ struct Group {
     pair_rows(partner, n(), options.seed, index, draw);
   }
 
+  // Calls body(layer) for every layer, in parallel.
+  template <class Body>
+  void for_each_layer(const Body& body) const;
   // Settles the layers that are constant or at fault, and calls body(cell) on the others.
   template <class Body>
   void for_each_cell(const Body& body) const;
@@ -42,6 +45,8 @@ struct Group {
 void estimate_ksg(const Group& group);
 void estimate_readout(const Group& group);
 void estimate_binned(const Group& group);
+// What KSG gives if x and y are both class labels.
+void estimate_classes(const Group& group, const Cell& cell);
 
 // Whether many rows of (x, y) are copies of others, beyond what ties in x and in y would explain.
 bool has_repeated_rows(const Samples& x, const Samples& y, Index n);
@@ -66,9 +71,14 @@ void for_each_balanced(runtime::Context& context, Index n_items, const Cost& cos
 }
 
 template <class Body>
-void Group::for_each_cell(const Body& body) const {
+void Group::for_each_layer(const Body& body) const {
   const auto cost = [&](Index layer) { return 4.0 + double(problem.layers[layer].width); };
-  for_each_balanced(context, problem.n_layers, cost, [&](Index layer) {
+  for_each_balanced(context, problem.n_layers, cost, body);
+}
+
+template <class Body>
+void Group::for_each_cell(const Body& body) const {
+  for_each_layer([&](Index layer) {
     const Index at = layer * problem.n_groups + index, step = problem.n_layers * problem.n_groups;
     const Columns x(context, this->layer(layer), n());
     results.live[at] = x.width();

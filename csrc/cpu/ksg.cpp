@@ -33,6 +33,12 @@ class Margin {
     sorted_.reserve(points.n);
     for (Index row = 0; row < points.n; ++row) sorted_[row] = {*points[row], row};
     sort_ranked(context, sorted_.data(), points.n, 0);
+    levels_.reserve(points.n);
+    starts_.reserve(points.n + 1)[0] = 0;
+    for_each_run(sorted_.data(), points.n, [&](Index first, Index last) {
+      levels_[n_levels_] = sorted_[first].value;
+      starts_[++n_levels_] = last;
+    });
   }
 
   // Counts, for each row, the rows within its probe's radius.
@@ -60,6 +66,7 @@ class Margin {
   // Bisects for several neighbouring rows at once, without branches, so that their loads overlap.
   void count_sorted(Index first, Index last, Probe* probes) const {
     const Ranked* sorted = sorted_.data();
+    const double* levels = levels_.data();
     double value[kLanes], radius[kLanes];
     Index low[kLanes] = {}, high[kLanes] = {};
     for (int i = 0; i < kLanes; ++i) {
@@ -67,19 +74,22 @@ class Margin {
       value[i] = item.value;
       radius[i] = probes[item.row].radius;
     }
-    for (Index span = points.n; span > 1; span -= span / 2) {
+    for (Index span = n_levels_; span > 1; span -= span / 2) {
       const Index half = span / 2;
       for (int i = 0; i < kLanes; ++i) {
-        low[i] += half & -Index(value[i] - sorted[low[i] + half - 1].value > radius[i]);
-        high[i] += half & -Index(sorted[high[i] + half].value - value[i] <= radius[i]);
+        low[i] += half & -Index(value[i] - levels[low[i] + half - 1] > radius[i]);
+        high[i] += half & -Index(levels[high[i] + half] - value[i] <= radius[i]);
       }
     }
     for (int i = 0; i < kLanes && first + i < last; ++i) {
-      probes[sorted[first + i].row].count = high[i] - low[i] + 1;
+      probes[sorted[first + i].row].count = starts_[high[i] + 1] - starts_[low[i]];
     }
   }
 
   Buffer<Ranked> sorted_;
+  Buffer<double> levels_;  // the distinct values
+  Buffer<Index> starts_;   // the sorted position where each begins, and n
+  Index n_levels_ = 0;
   std::optional<BoxTree> tree_;
 };
 
@@ -159,9 +169,9 @@ class Estimate {
         open[i] = -1;
         if (second_ && !x_shared_[row] && !y_shared_[partner[row]] &&
             untied(nearest[k_ - 1], nearest[k_], nearest[k_ + 1], margin_)) {
-          const Index* near = &positions[i * size];
-          x_radius = extent(tree.view(), near, 0, x_.points.width) + margin_;
-          y_radius = extent(tree.view(), near, x_.points.width, tree.view().width) + margin_;
+          const Index at = leaf.first + i, *near = &positions[i * size];
+          x_radius = extent(tree.view(), at, near, 0, x_.points.width) + margin_;
+          y_radius = extent(tree.view(), at, near, x_.points.width, tree.view().width) + margin_;
           counts[i] = kByExtent;
           continue;
         }
@@ -175,13 +185,13 @@ class Estimate {
     });
   }
 
-  // How far the k neighbours lie from the row, near[0], in columns [first, last).
-  double extent(const BoxView& tree, const Index* near, Index first, Index last) const {
+  // How far the k neighbours lie from the point `at`, in columns [first, last).
+  double extent(const BoxView& tree, Index at, const Index* near, Index first, Index last) const {
     const Matrix<double> points{tree.points, tree.stride};
     double most = 0;
-    for (Index j = 1; j <= k_; ++j) {
+    for (Index j = 0; j <= k_; ++j) {
       for (Index c = first; c < last; ++c) {
-        most = greater(most, std::fabs(points[near[j]][c] - points[near[0]][c]));
+        most = greater(most, std::fabs(points[near[j]][c] - points[at][c]));
       }
     }
     return most;
@@ -205,6 +215,7 @@ void estimate_ksg(const Group& group) {
   y.index(context);
   const DigammaTable psi(group.n());
   group.for_each_cell([&](const Cell& cell) {
+    if (cell.x.samples.classes && group.y.samples.classes) return estimate_classes(group, cell);
     Margin x(context, cell.x);
     x.index(context);
     Estimate estimate(group, x, y);

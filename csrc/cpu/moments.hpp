@@ -1,9 +1,8 @@
-// The vectorised passes over samples: column summaries, sums of products, and the read-out.
+// The vectorised passes over samples: column summaries and sums of products.
 #pragma once
 
-#include "core/readout.hpp"
+#include "core/samples.hpp"
 #include "cpu/dispatch.hpp"
-#include "runtime/pool.hpp"
 
 namespace ib {
 
@@ -26,12 +25,15 @@ struct Centred {
 // Writes three rows of samples.width numbers: minima, maxima, and sums times `weight`.
 IB_PER_ISA(void summarise(const mi::Samples& samples, Index n, double weight, double* out));
 
-// Adds to `sums` the upper triangle of x'x, and from column round_up(x.width, kPadding) on, x't,
-// over rows [first, last). t has `n_targets` columns, and kPadding readable numbers past its end.
+// Adds to `sums` the upper triangle of x'x if `squares`, and from column round_up(x.width,
+// kPadding) on, x't, over rows [first, last). t has `n_targets` columns, and kPadding readable
+// numbers past its end.
 IB_PER_ISA(void add_products(const mi::Centred& x, Matrix<const double> t, Index n_targets,
-                             Index first, Index last, Matrix<double> sums));
+                             Index first, Index last, bool squares, Matrix<double> sums));
 
-IB_PER_ISA(mi::Status finish_readout(const mi::Readout& job, double* values, Index step,
-                                     runtime::Context& context));
+// Adds to `sums` t'x, then a row of x's sums and one of its sums of squares. It takes the first
+// x.width columns, live or not.
+IB_PER_ISA(void add_column_products(const mi::Centred& x, Matrix<const double> t, Index n_targets,
+                                    Index first, Index last, Matrix<double> sums));
 
 }  // namespace ib

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "cpu/estimator.hpp"
+#include "cpu/finish_readout.hpp"
 #include "cpu/moments.hpp"
 
 namespace ib::mi {
@@ -32,20 +33,18 @@ class NormalScores {
     });
   }
 
-  // Row-major, one column for each live one.
-  Buffer<double> of(runtime::Context& context, const Columns& columns) const {
+  // One column for each live one.
+  void write(runtime::Context& context, const Columns& columns, Matrix<double> scores) const {
     const Index width = columns.width();
-    Buffer<double> scores(n_ * width);
     RowChunks(width, ceil_div(8192, n_)).run(context, [&](Index, Index c, Index end) {
       for (; c < end; ++c) {
         const Buffer<Ranked> sorted = columns.sorted(context, c);
-        for_each_run(sorted.data(), n_, [&](Index first, Index last) {
+        for_each_run(context, sorted.data(), n_, [&](Index first, Index last) {
           const double value = last == first + 1 ? untied_[first] : score(first, last);
-          for (Index i = first; i < last; ++i) scores[sorted[i].row * width + c] = value;
+          for (Index i = first; i < last; ++i) scores[sorted[i].row][c] = value;
         });
       }
     });
-    return scores;
   }
 
  private:
@@ -59,165 +58,276 @@ class NormalScores {
   Buffer<double> untied_;
 };
 
-// [x'x | x't], of which the first part has only its upper triangle.
+// The sum over the chunks of what add(first, last, part) adds to `size` zeros.
+template <class Add>
+Buffer<double> sum_chunks(runtime::Context& context, const RowChunks& chunks, Index size,
+                          const Add& add) {
+  Buffer<double> parts(chunks.count() * size);
+  const Index rows_a_check = greater(Index(96), (1 << 28) / size);
+  chunks.run(context, [&](Index chunk, Index first, Index last) {
+    std::fill_n(&parts[chunk * size], size, 0.0);
+    for (; first < last; first += rows_a_check) {
+      add(first, lesser(last, first + rows_a_check), &parts[chunk * size]);
+      if (first + rows_a_check < last) context.check();
+    }
+  });
+  if (chunks.count() == 1) return parts;
+  Buffer<double> sums(size);
+  std::copy_n(parts.data(), size, sums.data());
+  for (Index chunk = 1; chunk < chunks.count(); ++chunk) {
+    for (Index i = 0; i < size; ++i) sums[i] += parts[chunk * size + i];
+  }
+  return sums;
+}
+
+// [x'x | x't], of which the first part has only its upper triangle, and only if `squares`.
 class Products {
  public:
   Products(runtime::Context& context, const Columns& x, Matrix<const double> t, Index n_targets,
-           const Samples* upcoming = nullptr)
-      : cross(round_up(x.width(), kPadding)) {
-    std::vector<double> gains, offsets;
-    for (const Summary& summary : x.summaries) {
-      const Centring centre = Centring::of(summary);
-      gains.push_back(centre.gain);
-      offsets.push_back(centre.offset);
-    }
-    const Centred centred{x.samples,    x.width(),      x.live.data(),
-                          gains.data(), offsets.data(), upcoming};
-    const Index stride = cross + round_up(n_targets, kPadding), size = cross * stride;
-    const RowChunks chunks(x.n, greater(2 * stride, (1 << 23) / greater(size, Index(1024))));
-    const Index rows_a_check = greater(Index(96), (1 << 28) / size);
-    sums = {memory_.reserve(chunks.count() * size), stride};
-    chunks.run(context, [&](Index chunk, Index first, Index last) {
-      const Matrix<double> part = sums.from(chunk * cross);
-      std::fill_n(part.data, size, 0.0);
-      for (; first < last; first += rows_a_check) {
-        IB_DISPATCH(add_products)(centred, t, n_targets, first, lesser(last, first + rows_a_check),
-                                  part);
-        if (first + rows_a_check < last) context.check();
-      }
-    });
-    for (Index chunk = 1; chunk < chunks.count(); ++chunk) {
-      for (Index i = 0; i < size; ++i) memory_[i] += memory_[chunk * size + i];
-    }
-  }
+           bool squares = true, const Samples* upcoming = nullptr)
+      : cross(round_up(x.width(), kPadding)),
+        stride_(cross + round_up(n_targets, kPadding)),
+        memory_(add_up(context, x, t, n_targets, squares, upcoming)) {}
 
-  Index cross;
-  Matrix<double> sums;
+  Matrix<double> sums() const { return {memory_.data(), stride_}; }
+
+  const Index cross;
 
  private:
+  Buffer<double> add_up(runtime::Context& context, const Columns& x, Matrix<const double> t,
+                        Index n_targets, bool squares, const Samples* upcoming) const {
+    const Buffer<double> scales(2 * x.width());
+    double *gains = scales.data(), *offsets = gains + x.width();
+    for (Index c = 0; c < x.width(); ++c) {
+      const Centring centre = Centring::of(x.summaries[c]);
+      gains[c] = centre.gain;
+      offsets[c] = centre.offset;
+    }
+    const Centred centred{x.samples, x.width(), x.live.data(), gains, offsets, upcoming};
+    const Index size = cross * stride_;
+    const RowChunks chunks(x.n, greater(2 * stride_, (1 << 23) / greater(size, Index(1024))));
+    return sum_chunks(context, chunks, size, [&](Index first, Index last, double* part) {
+      IB_DISPATCH(add_products)(centred, t, n_targets, first, last, squares, {part, stride_});
+    });
+  }
+
+  Index stride_;
   Buffer<double> memory_;
 };
 
-// The centred features of y, and their covariance.
+// The centred features of y, and their covariance. Rows are not padded; the products read past
+// each one's end, and ignore what they find.
 class Target {
  public:
   Target(const Group& group, const NormalScores* scores)
       : group_(group),
-        raw_(scores ? 0 : group.y.width()),
-        features_(scores ? group.y.width() : 2 * raw_),
-        width_(raw_ + features_),
-        columns_(scores ? scores->of(group.context, group.y)
-                        : rank_features(group.context, group.y)),
+        given_layout_{scores ? 0 : group.y.width(), (scores ? 1 : 2) * group.y.width(), 1},
+        width_(given_layout_.width() - 1),
+        given_(padded(given_memory_, given_layout_)),
         covariance_(width_ * width_) {
-    const Index n = group.n();
-    for (Index c = 0; c < width_; ++c) {
-      // Shifted by the first row, so that a constant feature comes out as exactly zero.
-      const double shift = columns_[c];
-      double sum = 0;
-      for (Index row = 0; row < n; ++row) sum += columns_[row * width_ + c] - shift;
-      const double mean = shift + sum / n;
-      for (Index row = 0; row < n; ++row) columns_[row * width_ + c] -= mean;
+    if (scores) {
+      scores->write(group.context, group.y, given_.from(0, 1));
+    } else {
+      write_rank_features(given_.from(0, 1));
     }
-    const Columns live(group.context, {columns_.data(), width_, width_}, n);
-    const Products products(group.context, live, {}, 0);
-    std::fill_n(covariance_.data(), width_ * width_, 0.0);
-    for (Index i = 0; i < live.width(); ++i) {
-      for (Index j = i; j < live.width(); ++j) {
-        const double gain = Centring::of(live.summaries[i]).gain;
-        covariance_[live.live[j] * width_ + live.live[i]] =
-            covariance_[live.live[i] * width_ + live.live[j]] =
-                products.sums[i][j] / (gain * Centring::of(live.summaries[j]).gain);
-      }
-    }
+    centre(given_.from(0, 1));
   }
 
   // Draws that one pass over x serves, within some 32 MB.
-  Index batch() const { return std::clamp<Index>((1 << 22) / (group_.n() * features_), 1, 128); }
+  Index batch() const {
+    return std::clamp<Index>((1 << 22) / (group_.n() * given_layout_.features), 1, 128);
+  }
 
-  void prepare(Index first_draw, Index draws) {
-    const Index n = group_.n();
-    layout_ = {raw_, features_, draws};
-    // Rows are not padded; the products read past each one's end, and ignore what they find.
-    const Index stride = layout_.width();
-    const Matrix<double> t{memory_.reserve(n * stride + kPadding), stride};
-    targets_ = {t.data, stride};
-    std::fill_n(t[n], kPadding, 0.0);
-    for (Index row = 0; row < n; ++row) {
-      t[row][0] = 1;
-      for (Index c = 0; c < raw_; ++c) t[row][1 + c] = columns_[row * width_ + c];
+  void prepare(Index first_draw) {
+    const Index n = group_.n(), draws = lesser(batch(), group_.n_draws() - first_draw);
+    layout = {given_layout_.raw, given_layout_.features, draws};
+    if (first_draw + draws == 1) {
+      columns = {given_.data, given_.stride};
+      return;
     }
-    Buffer<Index> partner(n);
-    for (Index draw = 0; draw < draws; ++draw) {
-      group_.pair(partner.data(), first_draw + draw);
-      for (Index c = 0; c < features_; ++c) {
-        const Matrix<double> out = t.from(0, layout_.start(draw) + c);
-        for (Index row = 0; row < n; ++row) *out[row] = columns_[partner[row] * width_ + raw_ + c];
+    const Matrix<Index> partners{partners_.reserve(draws * n), n};
+    RowChunks(draws, ceil_div(4096, n)).run(group_.context, [&](Index, Index draw, Index last) {
+      for (; draw < last; ++draw) group_.pair(partners[draw], first_draw + draw);
+    });
+    const Matrix<double> t = padded(batch_memory_, layout);
+    const Index start = layout.start(0);
+    RowChunks(n, kLightRows / draws).run(group_.context, [&](Index, Index begin, Index end) {
+      for (Index first = begin; first < end; first += 256) {
+        const Index last = lesser(end, first + 256);
+        for (Index row = first; row < last; ++row) std::copy_n(given_[row], start, t[row]);
+        for (Index c = 0; c < draws * layout.features; ++c) {
+          const Index *partner = partners[c / layout.features], from = start + c % layout.features;
+          for (Index row = first; row < last; ++row) t[row][start + c] = given_[partner[row]][from];
+        }
       }
-    }
+    });
+    columns = {t.data, t.stride};
   }
 
-  Status read(const Columns& x, double* values, Index step,
-              const Samples* upcoming = nullptr) const {
-    const Products products(group_.context, x, targets_, layout_.width(), upcoming);
-    const Readout job{
-        x.n, x.width(), products.sums, products.cross, layout_, {covariance_.data(), width_}};
-    return IB_DISPATCH(finish_readout)(job, values, step, group_.context);
-  }
+  Matrix<const double> covariance() const { return {covariance_.data(), width_}; }
+
+  // The batch that was prepared last.
+  TargetLayout layout{};
+  Matrix<const double> columns;
 
  private:
+  Matrix<double> padded(Buffer<double>& memory, const TargetLayout& shape) const {
+    const Matrix<double> t{memory.reserve(group_.n() * shape.width() + kPadding), shape.width()};
+    std::fill_n(t[group_.n()], kPadding, 0.0);
+    return t;
+  }
+
   // y's own columns, then each one's centred rank and its square.
-  static Buffer<double> rank_features(runtime::Context& context, const Columns& y) {
-    const Index raw = y.width();
-    Buffer<double> columns(y.n * 3 * raw);
-    for (Index c = 0; c < raw; ++c) {
+  void write_rank_features(Matrix<double> out) const {
+    const Columns& y = group_.y;
+    for (Index c = 0; c < y.width(); ++c) {
       const Centring centre = Centring::of(y.summaries[c]);
-      const Buffer<Ranked> sorted = y.sorted(context, c);
-      for_each_run(sorted.data(), y.n, [&](Index first, Index last) {
+      const Buffer<Ranked> sorted = y.sorted(group_.context, c);
+      for_each_run(group_.context, sorted.data(), y.n, [&](Index first, Index last) {
         const double rank = centred_rank(first, last, y.n);
         for (Index i = first; i < last; ++i) {
-          double* row = &columns[sorted[i].row * 3 * raw];
+          double* row = out[sorted[i].row];
           row[c] = centre(sorted[i].value);
-          row[raw + 2 * c] = rank;
-          row[raw + 2 * c + 1] = rank * rank;
+          row[y.width() + 2 * c] = rank;
+          row[y.width() + 2 * c + 1] = rank * rank;
         }
       });
     }
-    return columns;
+  }
+
+  // Finds the covariance, takes out the means, and writes the constant before them.
+  void centre(Matrix<double> t) {
+    const Columns live(group_.context, {t.data, width_, t.stride}, group_.n());
+    const Products products(group_.context, live, {}, 0);
+    std::fill_n(covariance_.data(), width_ * width_, 0.0);
+    // A constant feature comes out as exactly zero.
+    std::vector<double> means(t[0], t[0] + width_);
+    for (Index i = 0; i < live.width(); ++i) {
+      const Centring own = Centring::of(live.summaries[i]);
+      means[live.live[i]] = own.offset / own.gain;
+      for (Index j = i; j < live.width(); ++j) {
+        covariance_[live.live[j] * width_ + live.live[i]] =
+            covariance_[live.live[i] * width_ + live.live[j]] =
+                products.sums()[i][j] / (own.gain * Centring::of(live.summaries[j]).gain);
+      }
+    }
+    RowChunks(live.n, kLightRows).run(group_.context, [&](Index, Index row, Index last) {
+      for (; row < last; ++row) {
+        t[row][-1] = 1;
+        for (Index c = 0; c < width_; ++c) t[row][c] -= means[c];
+      }
+    });
   }
 
   const Group& group_;
-  Index raw_, features_, width_;
-  Buffer<double> columns_, covariance_, memory_;
-  TargetLayout layout_{};
-  Matrix<const double> targets_;
+  const TargetLayout given_layout_;
+  const Index width_;
+  Buffer<double> given_memory_, batch_memory_;
+  const Matrix<double> given_;
+  Buffer<double> covariance_;
+  Buffer<Index> partners_;
 };
+
+// One layer, with all that its batches of draws share: its summaries or scores, and its factor.
+class Layer {
+ public:
+  Layer(runtime::Context& context, const Cell& cell, const NormalScores* scores)
+      : context_(context),
+        values_(cell.values),
+        step_(cell.step),
+        x_(scores ? score(cell.x, *scores) : cell.x) {}
+
+  Status read(const Target& target, Index first_draw, const Samples* upcoming = nullptr) {
+    Products products(context_, x_, target.columns, target.layout.width(), !first_, upcoming);
+    const Readout job{x_.n,           x_.width(),    products.sums(),
+                      products.cross, target.layout, target.covariance()};
+    if (!first_) first_.emplace(std::move(products));
+    return IB_DISPATCH(finish_readout)(job, factor_, values_ + first_draw * step_, step_, context_);
+  }
+
+ private:
+  Columns score(const Columns& x, const NormalScores& scores) {
+    const Index d = x.width();
+    scores.write(context_, x, {scores_.reserve(x.n * d), d});
+    return {context_, {scores_.data(), d, d}, x.n};
+  }
+
+  runtime::Context& context_;
+  double* values_;
+  Index step_;
+  Buffer<double> scores_;
+  Columns x_;
+  std::optional<Products> first_;  // the factor lies in it
+  Factor factor_;
+};
+
+// Each of a block of adjacent columns alone, in two passes over their rows.
+void read_columns(const Group& group, const Target& target, Index first_column, Index width) {
+  Samples block = group.problem.matrix->column(first_column);
+  block.width = width;
+  const Columns x(group.context, block, group.n());
+  std::vector<double> gains(width), offsets(width);
+  for (Index c = 0; c < x.width(); ++c) {
+    const Centring centre = Centring::of(x.summaries[c]);
+    gains[x.live[c]] = centre.gain;
+    offsets[x.live[c]] = centre.offset;
+  }
+  const Centred centred{block, width, nullptr, gains.data(), offsets.data(), nullptr};
+  const Index q = target.layout.features, raw = target.layout.raw, stride = q + width;
+  const Matrix<const double> features = target.columns.from(0, target.layout.start(0));
+  const RowChunks chunks(x.n, greater(4 * q, (1 << 18) / (width + 8)));
+  const Buffer<double> memory = sum_chunks(
+      group.context, chunks, (q + 2) * stride, [&](Index first, Index last, double* part) {
+        IB_DISPATCH(add_column_products)(centred, features, q, first, last, {part + q, stride});
+      });
+  const Matrix<double> sums{memory.data(), stride};
+  for (Index i = 0; i < q; ++i) std::copy_n(target.covariance()[raw + i] + raw, q, sums[i]);
+  double* values = group.results.values + first_column;
+  const bool enough = IB_DISPATCH(finish_columns)(sums, q, width, x.n, values, group.context);
+  Status* status = group.results.status + first_column;
+  for (const Index c : x.live) {
+    group.results.live[first_column + c] = 1;
+    if (!enough) status[c] = Status::too_few_rows;
+  }
+  if (!x.finite) std::fill_n(status, width, Status::x_not_finite);
+}
 
 }  // namespace
 
 void estimate_readout(const Group& group) {
+  const Problem& problem = group.problem;
   const Index n = group.n();
   if (too_wide(group.y.width(), n)) {
     return group.for_each_cell([](const Cell& cell) { cell.status = Status::too_few_rows; });
   }
-  std::optional<NormalScores> scores;
-  if (group.options.method == Method::copula) scores.emplace(group.context, n);
-  Target target(group, scores ? &*scores : nullptr);
-  for (Index draw = 0; draw < group.n_draws(); draw += target.batch()) {
-    target.prepare(draw, lesser(target.batch(), group.n_draws() - draw));
-    group.for_each_cell([&](const Cell& cell) {
-      const Index d = cell.x.width();
-      double* values = cell.values + draw * cell.step;
-      Status status = Status::too_few_rows;
-      if (!too_wide(d, n) && scores) {
-        const Buffer<double> x = scores->of(group.context, cell.x);
-        status = target.read(Columns(group.context, {x.data(), d, d}, n), values, cell.step);
-      } else if (!too_wide(d, n)) {
-        // The products leave the memory bus idle, and the next layer's first pass is bound by it.
-        const Samples next = group.layer(lesser(cell.layer + 1, group.problem.n_layers - 1));
-        const bool fetch = next.data != cell.x.samples.data && n * next.width <= (1 << 19);
-        status = target.read(cell.x, values, cell.step, fetch ? &next : nullptr);
-      }
-      if (draw == 0) cell.status = status;
+  std::optional<NormalScores> normal;
+  if (group.options.method == Method::copula) normal.emplace(group.context, n);
+  const NormalScores* scores = normal ? &*normal : nullptr;
+  Target target(group, scores);
+  target.prepare(0);
+  if (problem.matrix && !scores && problem.n_groups == 1 && group.n_draws() == 1) {
+    constexpr Index kBlock = 512;
+    const auto width = [&](Index i) { return lesser(kBlock, problem.n_layers - i * kBlock); };
+    return for_each_balanced(group.context, ceil_div(problem.n_layers, kBlock), width,
+                             [&](Index i) { read_columns(group, target, i * kBlock, width(i)); });
+  }
+  std::vector<std::optional<Layer>> kept(group.n_draws() > target.batch() ? problem.n_layers : 0);
+  group.for_each_cell([&](const Cell& cell) {
+    if (too_wide(cell.x.width(), n)) {
+      cell.status = Status::too_few_rows;
+      return;
+    }
+    // The products leave the memory bus idle, and the next layer's first pass is bound by it.
+    const Samples next = group.layer(lesser(cell.layer + 1, problem.n_layers - 1));
+    const bool fetch = !scores && next.data != cell.x.samples.data && n * next.width <= (1 << 19);
+    Layer layer(group.context, cell, scores);
+    cell.status = layer.read(target, 0, fetch ? &next : nullptr);
+    if (!kept.empty()) kept[cell.layer].emplace(std::move(layer));
+  });
+  for (Index draw = target.batch(); draw < group.n_draws(); draw += target.batch()) {
+    target.prepare(draw);
+    group.for_each_layer([&](Index layer) {
+      if (kept[layer]) kept[layer]->read(target, draw);
     });
   }
 }

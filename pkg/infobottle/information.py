@@ -173,4 +173,5 @@ def mutual_info_scores(
     for at in np.flatnonzero(~np.isfinite(entries.data))[:1]:
         raise not_finite_at("X", entries.data[at], entries.row[at], entries.col[at])
     columns, step = X.tocsc(), max(1, _DENSE_ENTRIES // X.shape[0])
-    return np.concatenate([score(columns[:, i : i + step]) for i in range(0, X.shape[1], step)])
+    blocks = (columns[:, i : i + step].toarray(order="C") for i in range(0, X.shape[1], step))
+    return np.concatenate([score(block) for block in blocks])

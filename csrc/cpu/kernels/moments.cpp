@@ -116,48 +116,43 @@ void add_strip(Matrix<const double> a, Matrix<const double> b, Index columns, In
   }
 }
 
-// Its barriers are where a long elimination can be stopped.
-struct LoneThread {
-  runtime::Context* context;
-
-  static constexpr Index rank() { return 0; }
-  static constexpr Index size() { return 1; }
-  void sync() const {
-    if (context) context->check();
-  }
-
-  static Index largest(const double* values, Index n) {
-    Index best = 0;
-    double most = values[0];
-    for (Index i = 1; i < n; ++i) {
-      if (values[i] > most) most = values[i], best = i;
-    }
-    return best;
-  }
-
-  static void deflate(Matrix<double> m, Index width, const Index* rows, Index n, Index r) {
-    double* __restrict__ row = m[r];
-    for (; n >= 4; n -= 4, rows += 4) {
-      const double *a = m[rows[0]], *b = m[rows[1]], *c = m[rows[2]], *e = m[rows[3]];
-      const double ar = a[r], br = b[r], cr = c[r], er = e[r];
+// Adds `Rows` rows to the sums of add_column_products.
+template <class T, int Rows>
+IB_INLINE void add_column_rows(const mi::Centred& x, Matrix<const double> t, Index n_targets,
+                               Index first, Matrix<double> sums) {
+  const T* rows[Rows];
+  for (int r = 0; r < Rows; ++r) rows[r] = x.samples.row<T>(first + r);
+  const double *gains = x.gains, *offsets = x.offsets;
+  double *plain = sums[n_targets], *squares = sums[n_targets + 1];
 #pragma omp simd
-      for (Index i = 0; i < width; ++i)
-        row[i] = row[i] - ar * a[i] - br * b[i] - cr * c[i] - er * e[i];
+  for (Index c = 0; c < x.width; ++c) {
+    double sum = 0, square = 0;
+    for (int r = 0; r < Rows; ++r) {
+      const double value = rows[r][c] * gains[c] - offsets[c];
+      sum += value;
+      square += value * value;
     }
-    for (; n > 0; --n, ++rows) {
-      const double *a = m[*rows], ar = a[r];
+    plain[c] += sum;
+    squares[c] += square;
+  }
+  for (Index j = 0; j < n_targets; ++j) {
+    double weights[Rows], *products = sums[j];
+    for (int r = 0; r < Rows; ++r) weights[r] = t[first + r][j];
 #pragma omp simd
-      for (Index i = 0; i < width; ++i) row[i] -= ar * a[i];
+    for (Index c = 0; c < x.width; ++c) {
+      double sum = 0;
+      for (int r = 0; r < Rows; ++r) sum += (rows[r][c] * gains[c] - offsets[c]) * weights[r];
+      products[c] += sum;
     }
   }
+}
 
-  static void deflate_rest(Matrix<double> m, Index width, const Index* rows, const double* share,
-                           Index d) {
-    for (Index r = 0; r < d; ++r) {
-      if (share[r] > mi::kCollinear) deflate(m, width, rows, mi::kPanel, r);
-    }
-  }
-};
+template <class T>
+void add_columns_as(const mi::Centred& x, Matrix<const double> t, Index n_targets, Index first,
+                    Index last, Matrix<double> sums) {
+  for (; first + 4 <= last; first += 4) add_column_rows<T, 4>(x, t, n_targets, first, sums);
+  for (; first < last; ++first) add_column_rows<T, 1>(x, t, n_targets, first, sums);
+}
 
 }  // namespace
 
@@ -171,10 +166,10 @@ void summarise(const Samples& samples, Index n, double weight, double* out) {
 }
 
 void add_products(const mi::Centred& x, Matrix<const double> t, Index n_targets, Index first,
-                  Index last, Matrix<double> sums) {
+                  Index last, bool squares, Matrix<double> sums) {
   const Index cross = round_up(x.width, mi::kPadding);
   // A few targets join the block, since alone they would make a narrow, slow tile.
-  const Index joined = n_targets <= 2 * mi::kPadding ? round_up(n_targets, kWide) : 0;
+  const Index joined = squares && n_targets <= 2 * mi::kPadding ? round_up(n_targets, kWide) : 0;
   // An odd number of cache lines a row, so that a column of the block spreads over the cache.
   const Index stride = round_up(cross + joined, mi::kPadding) | mi::kPadding;
   const Index depth = lesser(last - first, kBlockRows);
@@ -197,20 +192,18 @@ void add_products(const mi::Centred& x, Matrix<const double> t, Index n_targets,
     }
     for (Index i = 0; i < x.width; i += kRows) {
       const Matrix<const double> a = packed.from(0, i);
-      add_strip(a, a, (joined ? cross + joined : x.width) - i, rows, sums.from(i, i), ahead);
+      if (squares)
+        add_strip(a, a, (joined ? cross + joined : x.width) - i, rows, sums.from(i, i), ahead);
       if (joined || !n_targets) continue;
       add_strip(a, t.from(first), n_targets, rows, sums.from(i, cross), ahead);
     }
   }
 }
 
-mi::Status finish_readout(const mi::Readout& job, double* values, Index step,
-                          runtime::Context& context) {
-  const Index q = job.layout.features;
-  runtime::Buffer<double> scratch(job.scratch_doubles(job.d, q));
-  runtime::Buffer<Index> indices(job.scratch_indices(job.d, q));
-  const LoneThread team{job.d + q > 256 ? &context : nullptr};
-  return mi::read_out(team, job, scratch.data(), indices.data(), values, step);
+void add_column_products(const mi::Centred& x, Matrix<const double> t, Index n_targets, Index first,
+                         Index last, Matrix<double> sums) {
+  (x.samples.single ? add_columns_as<float> : add_columns_as<double>)(x, t, n_targets, first, last,
+                                                                      sums);
 }
 
 }  // namespace ib::IB_ISA

@@ -1,0 +1,43 @@
+// A table of counts of x's cells against y's, summed through a term such as c ln c: as the rows are
+// paired, and on average over all pairings.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "cpu/estimator.hpp"
+
+namespace ib::mi {
+
+struct Partition {
+  std::vector<Index> cells;  // of each row
+  Index n_cells;
+};
+
+class Contingency {
+ public:
+  // Of a cell's count; zero for an empty one.
+  using Term = double (*)(Index count);
+
+  Contingency(const Group& group, Term term, Partition x, Partition y);
+
+  double observed(Index draw) const;
+  double expected() const;
+  double x_alone() const { return total(x_sizes_); }
+  double y_alone() const { return total(y_sizes_); }
+
+ private:
+  // How many occupied cells hold each number of rows.
+  using Sizes = std::map<Index, Index>;
+
+  Sizes sizes_of(const Partition& partition) const;
+  double total(const Sizes& sizes) const;
+  double expected_term(Index a, Index b) const;
+
+  const Group& group_;
+  Term term_;
+  Partition x_, y_;
+  Sizes x_sizes_, y_sizes_;
+};
+
+}  // namespace ib::mi

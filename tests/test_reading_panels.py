@@ -94,8 +94,78 @@ def test_risk_free_rate():
     np.testing.assert_allclose(read(risk_free=rates, timing="lead").returns, expected - 1e-4)
     with pytest.raises(ValueError, match="no rate for 2 of the panel's months, from 1957-09"):
         read(risk_free=rates[:8])
-    with pytest.raises(ValueError, match="monthly rate in decimals"):
-        read(risk_free=rates * 500)
+
+
+YEAR = pd.period_range("1957-01", periods=12, freq="M")
+
+
+@pytest.mark.parametrize(
+    ("rate", "units", "as_file", "monthly"),
+    [
+        (0.004, "decimal", True, 0.004),
+        (0.4, "percent", True, 0.004),
+        ("0.4%", "decimal", True, 0.004),
+        ("0.4%", "percent", True, 0.004),
+        (0.05, "annual-decimal", False, 0.05 / 12),
+        (4.8, "annual-percent", False, 0.004),
+        (0.01, "percent", False, 0.0001),  # French's rates of 2010.
+        (0.35, "decimal", False, 0.35),  # Brazil's of 1993.
+    ],
+)
+def test_risk_free_units_in_doubt_must_be_stated(tmp_path, rate, units, as_file, monthly):
+    source = pd.Series(rate, YEAR, name="RF")
+    if as_file:
+        source.to_csv(source := tmp_path / "rates.csv")
+    with pytest.raises(ValueError, match="State its units: risk_free_units="):
+        read(risk_free=source)
+    panel = read(risk_free=source, risk_free_units=units)
+    np.testing.assert_allclose(FRAME["ret"] - panel.returns, monthly)
+    assert f"averages {12 * monthly:.2%} a year" in str(panel.report)
+
+
+@pytest.mark.parametrize("scale", [1, 100])
+def test_the_market_shows_the_units_of_the_rate(tmp_path, scale):
+    table = scale * pd.DataFrame({"mktrf": -0.03, "rf": 0.0001}, YEAR)
+    table.to_csv(tmp_path / "factors.csv")
+    for source in (table, tmp_path / "factors.csv"):
+        np.testing.assert_allclose(FRAME["ret"] - read(risk_free=source).returns, 0.0001)
+
+
+def test_text_options_reach_the_risk_free_file(tmp_path):
+    own, french, path = tmp_path / "own.csv", tmp_path / "french.csv", tmp_path / "panel.csv"
+    rows = "".join(YEAR.strftime("01/%m/%Y;1,500;1,250\n"))
+    own.write_text("Données\n;Mkt-RF;RF\n" + rows, "utf-16")
+    french.write_text(",Mkt-RF,RF\n" + "".join(YEAR.strftime("%m/28/%Y,1.50,1.25\n")))
+    FRAME.to_csv(path, sep=";", decimal=",", date_format="01/%m/%Y", encoding="utf-16")
+    options = {"encoding": "utf-16", "decimal": ",", "day_first": True}
+    with pytest.raises(ValueError, match="risk_free_encoding="):
+        read(path, risk_free=french, **options)
+    for rates in ({"risk_free": own}, {"risk_free": french, "risk_free_encoding": "utf-8"}):
+        np.testing.assert_allclose(FRAME["ret"] - read(path, **rates, **options).returns, 0.0125)
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        [f"{year}1231" for year in range(1980, 1988)],
+        pd.date_range("1980-03-31", periods=8, freq="QE"),
+        [f"20{month:02}01" for month in range(1, 9)],
+    ],
+    ids=["annual", "quarterly", "yymmdd"],
+)
+def test_returns_must_be_monthly(dates):
+    frame = FRAME.assign(date=np.repeat(dates, 12))
+    with pytest.raises(ValueError, match=r"two months running.*check_monthly=False"):
+        read(frame)
+    assert len(read(frame, check_monthly=False).months) == 8
+
+
+def test_fiscal_years_are_not_months_but_characteristics_may_be_sparse():
+    ends = pd.Period("1980-01") + 12 * (FRAME.index // 12) + FRAME.index % 12
+    with pytest.raises(ValueError, match="two months running"):
+        read(FRAME.assign(date=ends))
+    sparse = FRAME[FRAME["date"].dt.month % 2 == 0].drop(columns="ret")
+    assert len(read(sparse, returns_file=FRAME).months) == 4
 
 
 def test_daily_data_is_refused():
@@ -111,11 +181,34 @@ def test_percent_must_be_declared():
     assert_same_panel(read(in_percent, percent=True), read())
 
 
+def test_decimals_are_not_taken_for_percent():
+    with pytest.raises(ValueError, match="seems to be in decimals: leave out percent=True"):
+        read(percent=True)
+    stale_bonds = FRAME.assign(ret=10 * FRAME["ret"] * (FRAME.index % 3 == 0))
+    np.testing.assert_allclose(read(stale_bonds, percent=True).returns, stale_bonds["ret"] / 100)
+
+
+@pytest.mark.parametrize("percent", [False, True])
+def test_a_percent_sign_states_the_unit(percent):
+    signed = FRAME.assign(ret=FRAME["ret"].map("{:.3%}".format))
+    assert_same_panel(read(signed, percent=percent), read())
+
+
+@pytest.mark.parametrize(
+    ("code", "percent"), [(-9, False), (-9.99, False), (9999, False), (-999, True), (-99.99, True)]
+)
+def test_nines_are_not_taken_for_returns(code, percent):
+    returns = (FRAME["ret"] * (100 if percent else 1)).mask(FRAME.index.isin([5, 6]), code)
+    with pytest.raises(ValueError, match=f"row 5, has {code}, which is no return"):
+        read(FRAME.assign(ret=returns), percent=percent)
+
+
 def test_a_return_below_minus_one_is_no_code():
     values = [-1.2, -1.0, "-66", -77, -88.0, "-99.0", "B", "c", None, *FRAME["ret"][9:]]
     panel = read(FRAME.assign(ret=values))
     np.testing.assert_array_equal(panel.returns[:9], [-1.2, -1.0] + [np.nan] * 7)
     assert list(panel.report.unknown_returns.values()) == [6, 1]
+    assert "Kept 2 with a return of -99% or less" in str(panel.report)
 
 
 @pytest.mark.parametrize(
@@ -273,6 +366,34 @@ def test_factor_file_forms(tmp_path, text):
     np.testing.assert_allclose(100 * factors, expected)
 
 
+ROWS = [f"{month},1.50,0.5\n" for month in YEAR.strftime("%Y%m")]
+HEAD, BODY = ",Mkt-RF,SMB\n", "".join(ROWS)
+WHOLE_TABLES = {
+    "percent signs": HEAD + BODY.replace("1.50", "1.50%"),
+    "repeated header": "".join([HEAD, *ROWS[:4], HEAD, *ROWS[4:]]),
+    "pasted downloads": "".join([HEAD, *ROWS[:4], "1957,3,4\nCopyright\n", HEAD, *ROWS[4:]]),
+    "remark": "".join([HEAD, *ROWS[:4], "Break in the series\n", *ROWS[4:]]),
+    "second table": HEAD + BODY + "\nEqual weights\n" + HEAD + BODY.replace("1.50", "7"),
+    "dates in the title": "Factors 1957,1958,\nSample,195701,195712\n" + HEAD + BODY,
+    "units": HEAD + ",(%),(% a month)\n" + BODY,
+    "source": "Source:,Kenneth French,Dartmouth\ndate" + HEAD + BODY,
+}
+
+
+@pytest.mark.parametrize("form", WHOLE_TABLES)
+def test_no_factor_or_month_is_lost(tmp_path, form):
+    (tmp_path / "factors.csv").write_text(WHOLE_TABLES[form])
+    expected = pd.DataFrame({"Mkt-RF": 0.015, "SMB": 0.005}, YEAR.rename("date"))
+    pd.testing.assert_frame_equal(pricing.read_factors(tmp_path / "factors.csv"), expected)
+
+
+@pytest.mark.parametrize("missing", ["NA", ""])
+def test_a_factor_may_begin_late(tmp_path, missing):
+    expected = pd.Series([np.nan] * 3 + [0.015] * 9, YEAR, name="Mom")
+    (100 * expected).to_csv(tmp_path / "factors.csv", na_rep=missing)
+    np.testing.assert_allclose(pricing.read_factors(tmp_path / "factors.csv")["Mom"], expected)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -283,6 +404,9 @@ def test_factor_file_forms(tmp_path, text):
         (FACTORS[: FACTORS.index(",    1.50")], "line 5"),
         ("Nothing here", "no monthly rows"),
         (",SMB\n" + "".join(f"1957{m:02},0.02\n" for m in range(1, 13)), "percent=False"),
+        (",RF\n195703,0.004\n", "only RF.*percent=True or"),
+        (",A,B\n195703,1,2\n195704,1,2\n,B,A\n195705,2,1\n", "line 4, has another header"),
+        (',A,Note\n195703,1,"a\n195704,1,b"\n195705,1,c\n', "line 2, opens a quote"),
     ],
 )
 def test_factor_file_faults(tmp_path, text, message):

@@ -17,6 +17,11 @@ def main() -> None:
         commands = sys.modules.get("infobottle.commands")
         message = commands.in_command_terms(error) if commands else str(error)
         sys.exit(f"Error: {printable(message)}")
+    except (MemoryError, getattr(sys.modules.get("torch"), "OutOfMemoryError", MemoryError)):
+        sys.exit(
+            "Error: out of memory. Use fewer --n-jobs, --n-seeds or --characteristics, or a larger "
+            "machine. Finished fits are stored."
+        )
 
 
 if __name__ == "__main__":

@@ -20,14 +20,14 @@ app.command()(study)
 
 _FLAGS = {
     "percent=True": "--percent",
-    "percent=False": "a file in percent",
     "day_first=True": "--day-first",
     "day_first=False": "--month-first",
     "check_leaks=False": "--no-check-leaks",
+    "check_monthly=False": "--no-check-monthly",
 }
 _OPTIONS = (
     "date|asset|returns|returns_date|returns_asset|characteristics|exclude|market_value|timing"
-    "|decimal|encoding"
+    "|decimal|encoding|risk_free_units|risk_free_encoding"
 )
 
 

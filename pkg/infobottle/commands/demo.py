@@ -17,7 +17,6 @@ def demo(
     """Solve an IB curve and run a small study on a simulation. It needs no data."""
     pricing = require("infobottle.pricing", "pricing")
     figures = require("matplotlib.figure", "pricing")
-    out.mkdir(parents=True, exist_ok=True)
 
     say("Solving the IB curve of a channel that blurs 64 values")
     values = np.linspace(-3, 3, 64)
@@ -25,7 +24,6 @@ def demo(
     curve, onset = ib.curve(joint), ib.onset(joint)
     figure = figures.Figure((5.2, 3.8), layout="constrained")
     curve.plot(figure.subplots())
-    figure.savefig(out / "information_plane.png", dpi=200)
     print(f"IB curve at {len(curve.beta)} values of β; its onset is at β = {onset.beta:.4f}\n")
 
     say("Pricing a simulated market of 200 stocks, which has three true factors")
@@ -41,6 +39,8 @@ def demo(
             out=out,
             progress=progress,
         )
+    # Only now is the folder known to be the demo's own.
+    figure.savefig(out / "information_plane.png", dpi=200)
     print(result)
     print(result.to_text("n_active"))
     print(f"In {out}: information_plane.png, figure1.png (information by layer),")

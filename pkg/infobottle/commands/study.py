@@ -1,5 +1,6 @@
 """``infobottle study``."""
 
+import re
 import sys
 from contextlib import ExitStack
 from enum import StrEnum
@@ -36,6 +37,15 @@ _TIMING = (
     "lead: it is dated by its characteristics, and holds next month's return. same-month: both "
     "belong to the row's month, so the characteristics are lagged for you."
 )
+_UNITS = (
+    "decimal or percent, a month; or annual-decimal or annual-percent. French's files need none."
+)
+#: `read_factors`'s arguments, as the options that reach it.
+_FACTOR_OPTIONS = {
+    "percent=True": "--factors-in-percent",
+    "percent=False": "--factors-in-decimals",
+    "encoding=": "--factors-encoding ",
+}
 
 
 def study(
@@ -51,15 +61,24 @@ def study(
     returns_file: Annotated[Path | None, _file("A second file, with the returns.")] = None,
     returns_date: Annotated[str | None, Option(help="Its column of dates.")] = None,
     returns_asset: Annotated[str | None, Option(help="Its column of assets.")] = None,
-    risk_free: Annotated[Path | None, _file("A French file whose RF is subtracted.")] = None,
-    factors: Annotated[list[Path] | None, _file("A French file for FF; may repeat.")] = None,
+    risk_free: Annotated[Path | None, _file("A factor file whose RF is subtracted.")] = None,
+    risk_free_units: Annotated[str | None, Option(help=_UNITS)] = None,
+    risk_free_encoding: Annotated[str | None, Option(help="If not --encoding.")] = None,
+    factors: Annotated[list[Path] | None, _file("A factor file for FF; may repeat.")] = None,
+    factors_in_percent: Annotated[
+        bool | None,
+        Option("--factors-in-percent/--factors-in-decimals", help="French's files need neither."),
+    ] = None,
+    factors_encoding: Annotated[str | None, Option(help="If not --encoding.")] = None,
     percent: Annotated[bool, Option("--percent", help="Returns are in percent.")] = False,
     day_first: Annotated[
         bool | None, Option("--day-first/--month-first", help="For dates such as 01/03/1957.")
     ] = None,
     decimal: Annotated[str | None, Option(help="The decimal mark, if it is in doubt.")] = None,
-    encoding: Annotated[str, Option(help="Of the panel and the returns file.")] = "utf-8",
+    encoding: Annotated[str, Option(help="Of the text files.")] = "utf-8",
     check_leaks: Annotated[bool, Option(help="Refuse a column that reveals returns.")] = True,
+    check_monthly: Annotated[bool, Option(help="Refuse annual or quarterly returns.")] = True,
+    threads: Annotated[int | None, Option(help="For reading the panel.", min=1)] = None,
     train_end: Annotated[str | None, _month("training")] = None,
     validation_end: Annotated[str | None, _month("validation")] = None,
     refit: Annotated[bool, Option("--refit", help="Refit every twelve test months.")] = False,
@@ -69,7 +88,7 @@ def study(
     n_factors: Annotated[list[str] | None, _list("Values of K, if not 1,3,6,12,24.")] = None,
     bottleneck: Annotated[str, Option(help="λ for the +IB models, or auto.")] = "auto",
     n_seeds: Annotated[int, Option(help="Networks averaged in a model.", min=1)] = 10,
-    seed: Annotated[int, Option(help="The first seed.", min=0)] = 0,
+    seed: Annotated[int, Option(help="Sets the random numbers of every network.", min=0)] = 0,
     max_epochs: Annotated[int, Option(help="For each network.", min=1)] = 100,
     device: Annotated[str, Option(help="cpu, cuda or like cuda:1.")] = "cpu",
     figures: Annotated[bool, Option(help="Fit the deep networks of Figures 1 and 2.")] = True,
@@ -87,7 +106,17 @@ def study(
     if n_factors:
         chosen["n_factors"] = [_number("--n-factors", k, int) for k in _items(n_factors)]
     chosen["bottleneck"] = "auto" if bottleneck == "auto" else _number("--bottleneck", bottleneck)
-    observed = pricing.read_factors(*factors) if factors else None
+    cuts = [_cut(text, day_first) for text in (train_end, validation_end)]
+    if device != "cpu" and not scheduler:
+        _check_device(pricing.Autoencoder(1, device=device).device)
+    if factors:
+        chosen["factors"] = _factors(
+            factors,
+            percent=factors_in_percent,
+            encoding=factors_encoding or encoding,
+            decimal=decimal,
+            day_first=day_first,
+        )
     with ExitStack() as stack:
         if scheduler:
             client = stack.enter_context(require("distributed", "cluster").Client(scheduler))
@@ -106,19 +135,21 @@ def study(
             returns_date=returns_date,
             returns_asset=returns_asset,
             risk_free=risk_free,
+            risk_free_units=risk_free_units,
+            risk_free_encoding=risk_free_encoding,
             percent=percent,
             day_first=day_first,
             decimal=decimal,
             encoding=encoding,
             check_leaks=check_leaks,
+            check_monthly=check_monthly,
+            threads=threads,
         )
         say(f"{data!r}\n{data.report}")
         try:
             result = pricing.study(
                 data,
-                _cut(train_end),
-                _cut(validation_end),
-                factors=observed,
+                *cuts,
                 refit=refit,
                 n_seeds=n_seeds,
                 seed=seed,
@@ -151,8 +182,31 @@ def _number(option: str, text: str, kind: type = float) -> Any:
         raise ValueError(f"{option} has {text!r}; it takes {wanted}.") from None
 
 
-def _cut(text: str | None) -> str | int | None:
-    """Up to three digits count months; four are a year, and six a month."""
-    if text is None or not text.isdecimal():
-        return text
-    return int(text) if len(text) < 4 else f"{text[:4]}-{text[4:6]}".rstrip("-")
+def _cut(text: str | None, day_first: bool | None) -> Any:
+    """Up to three digits count months; anything else is a date."""
+    import pandas as pd
+
+    from infobottle.pricing.panel import month_of
+
+    if text is None:
+        return None
+    if text.isdecimal() and len(text) < 4:
+        return int(text)
+    return pd.Period(ordinal=month_of(text, day_first=day_first), freq="M")
+
+
+def _check_device(device: str) -> None:
+    try:
+        require("infobottle.pricing.stack", "pricing").Processor.open(device, 1)
+    except RuntimeError as error:
+        raise ValueError(str(error)) from None
+
+
+def _factors(paths: list[Path], **options: Any) -> Any:
+    from infobottle.pricing import read_factors
+
+    try:
+        return read_factors(*paths, **options)
+    except ValueError as error:
+        message = re.sub("|".join(_FACTOR_OPTIONS), lambda m: _FACTOR_OPTIONS[m[0]], str(error))
+        raise ValueError(message) from None

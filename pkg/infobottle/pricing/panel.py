@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from numbers import Integral
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from infobottle.pricing.report import Report
 #: A month such as "1974-12" or a Period, or a count of months from the panel's start.
 Cut: TypeAlias = str | pd.Period | int
 
-_YEAR_OR_QUARTER = re.compile(r"\d{4}(-?[Qq]\d)?")
+_YEAR_OR_QUARTER = re.compile(r"[12]\d{3}(-?[Qq][1-4])?")
 _DATE_AS_NUMBER = re.compile(r"(1[6-9]|2[0-5])\d\d(\d\d){0,2}")
 
 
@@ -132,7 +132,7 @@ class Panel:
         """The column of a characteristic, whatever its letter case and spacing; None if absent."""
         return find_name(name, self.names)
 
-    def _position(self, cut: Cut | None, side: str) -> int | None:
+    def _position(self, cut: Cut | None, side: Literal["left", "right"]) -> int | None:
         if cut is None:
             return None
         if isinstance(cut, Integral):
@@ -143,11 +143,13 @@ class Panel:
                     f'{len(self.months)}. Write a date as text: "{cut}".'
                 )
             return int(cut)
-        try:
-            # A year or a quarter runs from its first month to its last.
-            has_own_span = isinstance(cut, pd.Period) or _YEAR_OR_QUARTER.fullmatch(str(cut))
-            month = pd.Period(cut) if has_own_span else pd.Period(cut, "M")
-            month = month.asfreq("M", "start" if side == "left" else "end")
-        except (ValueError, TypeError, AttributeError):
-            raise ValueError(f'{cut!r} is not a month; write one as "1974-12".') from None
-        return int(self.months.searchsorted(month, side))
+        return int(self.months.asi8.searchsorted(month_of(cut, side == "right"), side))
+
+
+def month_of(cut: str | pd.Period, last: bool = True, day_first: bool | None = None) -> int:
+    """A cut's month, counted as Periods do. A year or a quarter gives its first or last."""
+    from infobottle.pricing.reading.dates import one_month  # The readers import this module.
+
+    if isinstance(cut, pd.Period) or _YEAR_OR_QUARTER.fullmatch(str(cut)):
+        return pd.Period(cut).asfreq("M", "end" if last else "start").ordinal
+    return one_month(cut, day_first)

@@ -19,6 +19,10 @@ class Report:
         The reason for each column that did not become a characteristic by default.
     missing : dict of str to float
         The share of each characteristic's values that were missing, and so took the median.
+    extreme_returns : int
+        Returns of −99% or less, or 900% or more. They are kept, but may be codes.
+    risk_free : float or None
+        Twelve times the mean monthly rate that was subtracted.
     """
 
     rows_read: int
@@ -27,6 +31,8 @@ class Report:
     unknown_returns: dict[str, int]
     dropped_columns: dict[str, str]
     missing: dict[str, float]
+    extreme_returns: int = 0
+    risk_free: float | None = None
 
     def __repr__(self) -> str:
         lines = [f"Kept {self.rows_kept:,} of {self.rows_read:,} rows."]
@@ -35,6 +41,13 @@ class Report:
             f"Kept {count:,} without a return: {reason}."
             for reason, count in self.unknown_returns.items()
         ]
+        if self.extreme_returns:
+            lines.append(
+                f"Kept {self.extreme_returns:,} with a return of -99% or less, or 900% or more: "
+                "check that none is a code for a missing one."
+            )
+        if self.risk_free is not None:
+            lines.append(f"Subtracted a risk-free rate that averages {self.risk_free:.2%} a year.")
         lines += [f"Dropped column {name!r}: {why}." for name, why in self.dropped_columns.items()]
         worst = max(self.missing, key=self.missing.__getitem__)
         share = sum(self.missing.values()) / len(self.missing)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import secrets
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ _STATE = ("history", "active", "months")
 
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
     """Whatever happens, ``path`` holds either all of ``content`` or what it held before."""
-    target = Path(path).resolve()
+    target = Path(os.path.expanduser(path)).resolve()
     temporary = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         with temporary.open("xb") as file:
@@ -32,7 +33,8 @@ def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
 def _checksum(document: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> str:
@@ -62,7 +64,7 @@ def write(
 
 def read(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any], Fitted]:
     """The model's class name, its settings and its fitted state."""
-    path = os.fspath(path)
+    path = os.path.expanduser(path)
     open(path, "rb").close()  # for the usual errors, which name the path
     damaged = f"{path} is truncated or damaged, or was not written by model.save"
     try:

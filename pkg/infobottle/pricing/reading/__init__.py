@@ -1,7 +1,8 @@
 """Panels and factors from researchers' files.
 
-`sources` opens a path or a frame as a `Table` of raw columns; `values`, `dates` and `assets` say
-what their cells mean; `panels` lines the rows up in time, and `guards` refuses what would mislead.
+`files`, `layout` and `delimited` find the table in a text file, and `sources` opens any path or
+frame as a `Table` of raw columns. `values`, `dates`, `keys`, `returns` and `rates` say what their
+cells mean; `panels` lines the rows up in time, and `leaks` refuses look-ahead.
 """
 
 from infobottle.pricing.reading.factors import read_factors

@@ -73,15 +73,17 @@ def is_date(cell: str) -> bool:
 def month_numbers(
     cells: Sequence[Any], day_first: bool | None, place: Callable[[int], str]
 ) -> NDArray[np.int64]:
-    """The month of each of a column's distinct cells. ``place(i)`` begins a message on cell i."""
+    """The month of each of a column's distinct cells. ``place(i)`` begins a message on cell i.
+
+    ``day_first`` serves only where no cell settles the order, so one value suits several files.
+    """
     if all(isinstance(cell, str) and len(cell) == 6 and cell.isdecimal() for cell in cells):
         year, month = np.divmod(np.array(list(map(int, cells)), np.int64), 100)
         if ((year >= _YEARS.start) & (year < _YEARS.stop) & (month >= 1) & (month <= 12)).all():
             return 12 * (year - 1970) + month - 1
     dates = {i: date_fields(cell) for i, cell in enumerate(cells) if not is_missing(cell)}
     either_way = {i: date for i, date in dates.items() if date and "first" in date}
-    if day_first is None:
-        day_first = _day_comes_first(either_way, cells, place)
+    day_first = _day_comes_first(either_way, cells, place, day_first)
     months = np.full(len(cells), NO_MONTH)
     for i, date in dates.items():
         if date and i in either_way:
@@ -93,16 +95,32 @@ def month_numbers(
     return months
 
 
+def one_month(cell: Any, day_first: bool | None = None) -> int:
+    """The month of a date that was typed as an argument."""
+    try:
+        (month,) = month_numbers([cell], day_first, str).tolist()
+    except ValueError:
+        month = NO_MONTH
+    if month == NO_MONTH:
+        raise ValueError(f'{cell!r} is not a month, or not plainly one; write it as "1974-12".')
+    return month
+
+
 def _exists(date: dict[str, int]) -> bool:
     return date["year"] in _YEARS and 1 <= date["month"] <= 12 and 1 <= date.get("day", 1) < 32
 
 
 def _day_comes_first(
-    dates: dict[int, dict[str, int]], cells: Sequence[Any], place: Callable[[int], str]
+    dates: dict[int, dict[str, int]],
+    cells: Sequence[Any],
+    place: Callable[[int], str],
+    stated: bool | None,
 ) -> bool:
     for date in dates.values():
         if max(date["first"], date["second"]) > 12:
             return date["first"] > 12
+    if stated is not None:
+        return stated
     for i, date in dates.items():
         if date["first"] != date["second"]:
             raise ValueError(

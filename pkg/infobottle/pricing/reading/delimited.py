@@ -7,66 +7,56 @@ as text from then on, and kept as text only in the blocks where it is more than 
 """
 
 import codecs
-import csv
-import io
 import itertools
 import re
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from infobottle.pricing._names import name_key
 from infobottle.pricing._threads import thread_map
-from infobottle.pricing.reading.files import SEPARATORS, open_bytes
-from infobottle.pricing.reading.sources import Request, arrow_series
-from infobottle.pricing.reading.table import Table, clean_names, column_position
+from infobottle.pricing.reading.files import open_utf8
+from infobottle.pricing.reading.layout import (
+    HEAD_LINES,
+    BadLine,
+    Header,
+    cells_of,
+    find_header,
+    lines_of,
+    rows_of,
+)
+from infobottle.pricing.reading.sources import Request, arrow_part
+from infobottle.pricing.reading.table import Part, Table, column_position
 from infobottle.pricing.reading.values import MISSING, decimal_mark
 
 #: Also the longest line. Smaller blocks pay more per column, and larger ones leave the cache.
 BLOCK_BYTES = 1 << 21
-#: The header must be among this many first lines.
-HEAD_LINES = 100
 
 _NUMBERS = pa.float64()
 _PACKED_BLOCKS = 32
-_LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n|\Z)")
-
-
-@dataclass(frozen=True)
-class _Header:
-    names: list[str]
-    separator: str
-    line: int
-    end: int
-    decimal: str | None
-
-
-class _BadLine(Exception):
-    """A line's number within its block, and what is wrong with it."""
+#: 1.500 is one and a half in London, and fifteen hundred in Berlin.
+_EITHER_MARK = r"^\W*[1-9]\d{0,2}\.\d{3}\W*$"
 
 
 def delimited_table(path: Path, request: Request) -> Table:
-    label = str(path)
-    with open_bytes(path, request.encoding) as stream:
-        if codecs.lookup(request.encoding).name not in ("utf-8", "utf-8-sig"):
-            stream = pa.transcoding_input_stream(pa.input_stream(stream), request.encoding, "utf-8")
+    label, keys = str(path), {name_key(str(name)) for name in request.keys.values()}
+    with open_utf8(path, request.encoding) as stream:
         blocks = _blocks(label, stream)
         head = next(blocks).removeprefix(codecs.BOM_UTF8)
-        header = _find_header(label, head, request)
-        parser = _Parser(label, header, request)
+        header = find_header(
+            label, head, lambda cells, _: len(keys.intersection(map(name_key, cells))) / len(keys)
+        )
+        parser = _Parser(label, header, head, request)
+        threads = request.threads if 2 * len(head) > BLOCK_BYTES else 1
         blocks = itertools.chain([head[header.end :]], blocks)
         chunks: dict[int, list[Any]] = {j: [] for j in parser.wanted}
-        line, parsed = (
-            header.line + 1,
-            thread_map(parser.parse, filter(len, blocks), request.threads),
-        )
+        line, parsed = header.line + 1, thread_map(parser.parse, filter(len, blocks), threads)
         try:
             for count, block in enumerate(parsed, 1):
                 for column, chunk in zip(chunks.values(), block, strict=True):
@@ -74,20 +64,19 @@ def delimited_table(path: Path, request: Request) -> Table:
                 line += len(block[0])
                 if count % _PACKED_BLOCKS == 0:
                     _pack(list(chunks.values()))
-        except _BadLine as error:
-            number, fault = error.args
-            raise ValueError(f"{label}, at line {line + number - 1}, {fault}") from None
+        except BadLine as error:
+            raise error.within(label, line) from None
     if line == header.line + 1:
         raise ValueError(f"{label} has no rows below its header.")
 
-    def parts(j: int) -> list[pd.Series]:
+    def parts(j: int) -> list[Part]:
         runs = itertools.groupby(chunks[j], lambda chunk: chunk.type)
-        return [arrow_series(pa.chunked_array(list(run))) for _, run in runs]
+        return [arrow_part(pa.chunked_array(list(run))) for _, run in runs]
 
     def typed(j: int) -> bool:
         return all(chunk.type == _NUMBERS for chunk in chunks[j])
 
-    return Table(label, header.names, parts, typed, header.line + 1, header.decimal)
+    return Table(label, header.names, parts, typed, range(header.line + 1, line), parser.decimal)
 
 
 def _pack(columns: list[list[Any]]) -> None:
@@ -99,7 +88,7 @@ def _pack(columns: list[list[Any]]) -> None:
     numeric = [c for c in columns if all(chunk.type == _NUMBERS for chunk in c[latest])]
     packed = np.empty((len(numeric), sum(map(len, columns[0][latest]))))
     for column, values in zip(numeric, packed, strict=True):
-        values[:] = arrow_series(pa.chunked_array(column[latest]))
+        values[:] = arrow_part(pa.chunked_array(column[latest]))
         column[latest] = [pa.array(values)]
 
 
@@ -133,41 +122,10 @@ def _end_before_open_quote(data: bytes, end: int) -> int:
     return end
 
 
-def _find_header(label: str, head: bytes, request: Request) -> _Header:
-    lines = list(itertools.islice(_LINE.finditer(head), HEAD_LINES))
-    keys = [name_key(str(name)) for name in request.keys.values()]
-
-    def cells(number: int, separator: str) -> list[str]:
-        text = lines[number][1].decode()
-        try:
-            return next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
-        except csv.Error:
-            return []
-
-    def merit(choice: tuple[int, str]) -> tuple[int, bool, int]:
-        names = cells(*choice)
-        found = len({name_key(name) for name in names}.intersection(keys))
-        return found, len(names) > 1 and choice[1] != " ", len(names)
-
-    # Without any key the widest line wins, so that the error can list the file's columns.
-    numbers = [
-        number
-        for number, line in enumerate(lines)
-        if any(key in name_key.__wrapped__(line[1].decode()) for key in keys)
-    ]
-    number, separator = max(itertools.product(numbers or range(len(lines)), SEPARATORS), key=merit)
-    names = clean_names(label, cells(number, separator))
-    if not any(names):
-        raise ValueError(f"{label} is empty, or has no header in its first {HEAD_LINES} lines.")
-    below = (cell for later in range(number + 1, len(lines)) for cell in cells(later, separator))
-    decimal = request.decimal or decimal_mark(below)
-    return _Header(names, separator, number + 1, lines[number].end(), decimal)
-
-
 class _Parser:
     """Turns a block into one Arrow array for each wanted column. Threads share it."""
 
-    def __init__(self, label: str, header: _Header, request: Request) -> None:
+    def __init__(self, label: str, header: Header, head: bytes, request: Request) -> None:
         self.label, self.header = label, header
         self.keys = {
             column_position(label, header.names, name, argument)
@@ -179,12 +137,24 @@ class _Parser:
             for j, name in enumerate(header.names)
             if request.columns is None or j in self.keys or name_key(name) in needed
         ]
-        self.as_text = frozenset(self.keys)
+        self.decimal = request.decimal or decimal_mark(self._first_values(head))
+        # Commas between cells imply points in numbers. Other separators leave the mark open.
+        self.open_mark = self.decimal is None and header.separator != ","
+        self.as_text = frozenset(self.wanted if self.open_mark else self.keys)
         self.blank = re.compile(
             rb"(?:\A|(?<=[\r\n]))[ \t\x1a"
             + re.escape(header.separator.encode())
             + rb"]+(?![^\r\n])"
         )
+
+    def _first_values(self, head: bytes) -> Iterator[str]:
+        """The cells of the first lines that may show a decimal mark, without dates and assets."""
+        marks = re.compile(rb'[."]' if self.header.separator == "," else rb"[.,]")
+        for line in itertools.islice(
+            filter(marks.search, lines_of(head, self.header.end)), HEAD_LINES
+        ):
+            cells = cells_of(line, self.header.separator)
+            yield from (cell for j, cell in enumerate(cells) if j not in self.keys)
 
     def parse(self, block: bytes) -> list[Any]:
         try:
@@ -192,21 +162,12 @@ class _Parser:
         except pa.ArrowInvalid:
             columns = self._read_as_text(block)
         if b'"' in block and (len(columns[0]) < (block.count(b"\n") or block.count(b"\r"))):
-            self._check_quotes(block)
+            # Some cell spans lines. If that is for a stray quote, it has swallowed rows.
+            deque(rows_of(block, self.header.separator), 0)
         return [
             column if j in self.keys or column.type == _NUMBERS else self._numbers(column)
             for j, column in zip(self.wanted, columns, strict=True)
         ]
-
-    def _check_quotes(self, block: bytes) -> None:
-        """Some cell spans lines. If that is for want of a closing quote, it has swallowed rows."""
-        text = io.StringIO(block.decode(errors="replace"), newline="")
-        reader, start = csv.reader(text, delimiter=self.header.separator, strict=True), 1
-        try:
-            for _ in reader:
-                start = reader.line_num + 1
-        except csv.Error:
-            raise _BadLine(start, "opens a quote that is not closed; mend that line.") from None
 
     def _read_as_text(self, block: bytes) -> list[Any]:
         ragged = []
@@ -221,7 +182,7 @@ class _Parser:
         except pa.ArrowInvalid as error:
             if ragged:
                 row = ragged[0]
-                raise _BadLine(
+                raise BadLine(
                     row.number,
                     f"has {row.actual_columns} cells, where its header has {row.expected_columns}: "
                     f"{row.text[:80]!r}. Mend or delete that line; a file cut short ends in one.",
@@ -254,7 +215,7 @@ class _Parser:
                 },
                 include_columns=[str(j) for j in self.wanted],
                 null_values=["", "NA"] if b"N" in block else [""],
-                decimal_point=self.header.decimal or ".",
+                decimal_point=self.decimal or ".",
             ),
         )
         return [
@@ -265,7 +226,7 @@ class _Parser:
     def _cast(self, text: Any, missing: tuple[str, ...] = ("", "NA")) -> Any:
         """The text as float64, or None if some of it is no plain number."""
         text = pc.if_else(pc.is_in(text, pa.array(missing)), None, text)
-        if self.header.decimal == ",":
+        if self.decimal == ",":
             text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
         try:
             # A failing cast writes a message for every cell, so try a few cells first.
@@ -275,5 +236,13 @@ class _Parser:
             return None
 
     def _numbers(self, text: Any) -> Any:
+        if self.open_mark:
+            row = pc.index(pc.match_substring_regex(text, _EITHER_MARK), True).as_py()
+            if row >= 0:
+                raise BadLine(
+                    row + 1,
+                    f"has {text[row].as_py()!r}, and the first rows do not show whether its point "
+                    'marks decimals or thousands. Name the decimal mark: decimal="." or ",".',
+                )
         numbers = self._cast(pc.ascii_lower(pc.ascii_trim_whitespace(text)), MISSING)
         return text if numbers is None else numbers

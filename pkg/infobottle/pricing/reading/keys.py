@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from infobottle.pricing.reading.dates import NO_MONTH, as_periods, month_numbers
-from infobottle.pricing.reading.table import Table
+from infobottle.pricing.reading.table import Part, Table
 from infobottle.pricing.reading.values import distinct, is_missing, to_whole
 
 
@@ -71,14 +71,33 @@ def read_keys(table: Table, date: int, asset: int, day_first: bool | None) -> Ke
     return Keys(rows, months[rows], codes[rows], assets, len(months))
 
 
-def _asset_codes(table: Table, j: int, column: pd.Series) -> tuple[NDArray[np.int64], pd.Index]:
+def refuse_non_monthly(label: str, keys: Keys) -> None:
+    """Raise if assets recur, but never in the next month: then the returns are hardly monthly."""
+    starts = np.flatnonzero(np.diff(keys.months, prepend=keys.months[0] - 1))
+    if len(starts) < 4 or len(keys.assets) == len(keys.codes):
+        return
+    months, edges = keys.months[starts], np.append(starts, len(keys.codes))
+    for t in np.flatnonzero(np.diff(months) == 1):
+        before, after = (keys.codes[edges[i] : edges[i + 1]] for i in (t, t + 1))
+        if not set(before.tolist()).isdisjoint(after.tolist()):
+            return
+    raise ValueError(
+        f"No asset in {label} has rows in two months running; its dates begin "
+        f"{', '.join(map(str, as_periods(months[:3])))}. Returns must be monthly, not annual or "
+        "quarterly, and years must have four digits. If these are monthly returns in chosen "
+        "months, pass check_monthly=False."
+    )
+
+
+def _asset_codes(table: Table, j: int, column: Part) -> tuple[NDArray[np.int64], pd.Index]:
     """Each row's position among the sorted labels, or −1."""
     codes, labels = distinct(table, j, column)
+    labels = pd.Index(labels)
     if isinstance(labels, pd.CategoricalIndex):
         labels = pd.Index(labels.tolist())
     if labels.dtype.kind not in "iu":
         # A frame's text labels stay as they are, so that results merge back into it.
-        labels = _tidy_labels(labels.tolist(), table.first_line is not None)
+        labels = _tidy_labels(labels.tolist(), table.lines is not None)
     positions, assets = pd.factorize(labels, sort=True)
     return np.append(positions, -1)[codes], pd.Index(assets.tolist(), name=table.names[j])
 

@@ -1,12 +1,12 @@
 """`read_panel`: characteristics and returns, lined up in time and ranked."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from infobottle._checks import thread_count
@@ -14,19 +14,17 @@ from infobottle.pricing._names import find_name, listed
 from infobottle.pricing._ranks import monthly_ranks
 from infobottle.pricing.panel import Panel
 from infobottle.pricing.reading.dates import as_periods
-from infobottle.pricing.reading.keys import Keys, read_keys
+from infobottle.pricing.reading.keys import Keys, read_keys, refuse_non_monthly
 from infobottle.pricing.reading.leaks import refuse_leaks
-from infobottle.pricing.reading.returns import read_returns, risk_free_rates
+from infobottle.pricing.reading.rates import monthly_rates, rates_in
+from infobottle.pricing.reading.returns import is_extreme, read_returns
 from infobottle.pricing.reading.sources import Request, open_table, release_memory
-from infobottle.pricing.reading.table import Table
+from infobottle.pricing.reading.table import Table, is_unnamed
 from infobottle.pricing.reading.values import holds_numbers, numbers
 from infobottle.pricing.report import Report
 from infobottle.runtime import build_info
 
 TIMINGS = ("lagged", "lead", "same-month")
-
-#: What pandas and R call a row number that they saved.
-_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__|\.\.\.\d+")
 
 
 def read_panel(
@@ -43,11 +41,14 @@ def read_panel(
     returns_date: str | None = None,
     returns_asset: str | None = None,
     risk_free: Any = None,
+    risk_free_units: str | None = None,
+    risk_free_encoding: str | None = None,
     percent: bool = False,
     day_first: bool | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8",
     check_leaks: bool = True,
+    check_monthly: bool = True,
     threads: int | None = None,
 ) -> Panel:
     """Read one row for each asset and month, and rank its characteristics within each month.
@@ -74,7 +75,13 @@ def read_panel(
     returns_date, returns_asset : str, optional
         Its columns, if they are not called ``date`` and ``asset``.
     risk_free : path, DataFrame or Series, optional
-        Monthly rates to subtract: a French factor file, a frame with "RF", or a Series in decimals.
+        Rates to subtract: a factor file or a frame with a column "RF", or a Series. Without it,
+        the returns must be excess returns.
+    risk_free_units : {"decimal", "percent", "annual-decimal", "annual-percent"}, optional
+        The first two are monthly. By default they are those of a column Mkt-RF beside the rate,
+        or decimals for a frame or Series; where that is in doubt, they must be stated.
+    risk_free_encoding : str, optional
+        If it is not ``encoding``.
     percent : bool
         Whether the returns are in percent.
     day_first : bool, optional
@@ -84,6 +91,8 @@ def read_panel(
     encoding : str
     check_leaks : bool
         Refuse a characteristic that plainly reveals its row's return.
+    check_monthly : bool
+        Refuse returns that never come in two months running, as in annual data.
     threads : int, optional
 
     Returns
@@ -108,21 +117,33 @@ def read_panel(
         raise ValueError(f'decimal is {decimal!r}; it must be "." or ",".')
     if returns_file is None and (returns_date or returns_asset):
         raise ValueError("returns_date and returns_asset name columns of a returns_file; pass one.")
+    if risk_free is None and (risk_free_units or risk_free_encoding):
+        raise ValueError("risk_free_units and risk_free_encoding describe risk_free; pass it.")
     chosen = None if characteristics is None else _as_list(characteristics)
     needed = None if chosen is None else [*chosen, returns, *_as_list(market_value or ())]
     threads = thread_count(threads) or build_info().threads
     request = Request({"date": date, "asset": asset}, needed, encoding, decimal, threads)
 
-    # The small file goes first, so that a mistake in it shows before the long read.
-    if returns_file is not None:
+    # The small files go first, so that a mistake in them shows before the long read.
+    if risk_free is not None:
+        rates = monthly_rates(
+            risk_free, risk_free_units, risk_free_encoding or encoding, decimal, day_first
+        )
+
+    def with_returns(source: Any, request: Request, label: str) -> tuple[Any, Keys, Any]:
+        table, keys = _open(source, request, label, day_first)
+        if check_monthly:
+            refuse_non_monthly(table.label, keys)
+        return table, keys, read_returns(table, table.find(returns, "returns"), keys.rows, percent)
+
+    if returns_file is None:
+        table, keys, earned = with_returns(source, request, "the frame")
+        returns_keys = keys
+    else:
         key_names = {"returns_date": returns_date or date, "returns_asset": returns_asset or asset}
         second = replace(request, keys=key_names, columns=[returns])
-        table, returns_keys = _open(returns_file, second, "returns_file", day_first)
-        earned = read_returns(table, table.find(returns, "returns"), returns_keys.rows, percent)
-    table, keys = _open(source, request, "the frame", day_first)
-    if returns_file is None:
-        returns_keys = keys
-        earned = read_returns(table, table.find(returns, "returns"), keys.rows, percent)
+        returns_keys, earned = with_returns(returns_file, second, "returns_file")[1:]
+        table, keys = _open(source, request, "the frame", day_first)
 
     months = keys.months + (timing != "lagged")
     joined = returns_file is not None or timing == "same-month"
@@ -130,9 +151,10 @@ def read_panel(
     values, dropped, unknown = _aligned(*earned, found)
     if found.max() < 0 and (returns_file is not None or months[0] < months[-1]):
         raise ValueError(_no_match(keys, months, returns_keys))
-    known = ~np.isnan(values)
+    known, n_extreme, annual_rate = ~np.isnan(values), np.count_nonzero(is_extreme(values)), None
     if risk_free is not None and known.any():
-        values[known] -= risk_free_rates(risk_free, months[known])
+        values[known] -= rates_in(rates, months[known])
+        annual_rate = 12 * float(rates_in(rates, pd.unique(months[known])).mean())
 
     columns, dropped_columns = _characteristics(table, request, returns, chosen, _as_list(exclude))
     names = tuple(table.names[j] for j in columns)
@@ -166,6 +188,8 @@ def read_panel(
             unknown_returns={reason: count for reason, count in unknown.items() if count},
             dropped_columns=dropped_columns,
             missing=dict(zip(names, (1 - counts / len(months)).tolist(), strict=True)),
+            extreme_returns=int(n_extreme),
+            risk_free=annual_rate,
         ),
     )
 
@@ -225,7 +249,7 @@ def _characteristics(
         for j, name in enumerate(table.names):
             if j in taken:
                 continue
-            if _UNNAMED.fullmatch(name):
+            if is_unnamed(name):
                 dropped[name or f"number {j + 1}"] = "it has no name"
             elif holds_numbers(table, j):
                 columns.append(j)

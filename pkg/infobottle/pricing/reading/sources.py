@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from infobottle._checks import require
-from infobottle.pricing.reading.table import Table, clean_names
+from infobottle.pricing.reading.table import Part, Table, clean_names
 
 #: For each byte of an Arrow validity bitmap, what to add to its eight values.
 _NULLS = np.where(np.arange(256)[:, None] >> np.arange(8) & 1, 0.0, np.nan)
@@ -64,22 +64,24 @@ def _pandas_table(frame: pd.DataFrame, label: str, decimal: str | None) -> Table
     )
 
 
-def is_typed(column: pd.Series) -> bool:
+def is_typed(column: Part) -> bool:
     """Whether the column's own type is boolean, integer or floating point."""
     return column.dtype.kind in "biuf"
 
 
-def arrow_series(column: Any) -> pd.Series:
-    """A chunked Arrow array in pandas. Arrow's own way with nulls is slow: it branches on each."""
-    if column.type != "double" or column.null_count == 0:
+def arrow_part(column: Any) -> Part:
+    """A chunked Arrow array. Arrow's own way with nulls is slow: it branches on each."""
+    if column.type != "double":
         return column.to_pandas()
-    array = column.combine_chunks()
+    if column.null_count == 0:
+        return column.to_numpy()
+    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     validity, data = array.buffers()
     span = slice(array.offset, array.offset + len(array))
     values = _NULLS.take(np.frombuffer(validity, np.uint8), axis=0).ravel()[span]
     with np.errstate(invalid="ignore"):
         values += np.frombuffer(data, np.float64, span.stop)[span]
-    return pd.Series(values, copy=False)
+    return values
 
 
 def _arrow_table(label: str, schema: Any, column: Any, decimal: str | None) -> Table:
@@ -88,8 +90,8 @@ def _arrow_table(label: str, schema: Any, column: Any, decimal: str | None) -> T
     def typed(j: int) -> bool:
         return types.is_floating(schema.field(j).type) or types.is_integer(schema.field(j).type)
 
-    def parts(j: int) -> list[pd.Series]:
-        return [arrow_series(column(j))]
+    def parts(j: int) -> list[Part]:
+        return [arrow_part(column(j))]
 
     return Table(label, clean_names(label, schema.names), parts, typed, decimal=decimal)
 

@@ -1,31 +1,38 @@
 """Raw columns, whichever file or frame they come from."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
+from numpy.typing import NDArray
 
 from infobottle.pricing._names import find_name, listed
 
 #: The widest published sets of characteristics have some 450 columns.
 MAX_COLUMNS = 10_000
 
+Part: TypeAlias = pd.Series | NDArray[Any]
+
+#: What pandas and R call a row number that they saved.
+_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__|\.\.\.\d+")
+
 
 @dataclass(frozen=True)
 class Table:
     """Named columns, fetched one at a time.
 
-    ``parts(j)`` gives column j as consecutive Series, since stretches of a file may hold numbers
-    and others text. ``typed(j)`` is true where it is known to hold only numbers. ``first_line`` is
-    the line of the first row in a text file, and ``decimal`` the decimal mark, where known.
+    ``parts(j)`` gives column j in consecutive pieces, since stretches of a file may hold numbers
+    and others text. ``typed(j)`` is true where it is known to hold only numbers. ``lines`` has the
+    rows' lines in a text file, and ``decimal`` is the decimal mark, where known.
     """
 
     label: str
     names: list[str]
-    parts: Callable[[int], list[pd.Series]]
+    parts: Callable[[int], list[Part]]
     typed: Callable[[int], bool]
-    first_line: int | None = None
+    lines: Sequence[int] | None = None
     decimal: str | None = None
 
     def find(self, name: Any, argument: str) -> int:
@@ -34,7 +41,7 @@ class Table:
 
     def where(self, row: int) -> str:
         """A row, as its owner would look for it."""
-        return f"row {row}" if self.first_line is None else f"line {self.first_line + row}"
+        return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
 
     def cell(self, j: int, row: int) -> str:
         """A cell, to begin a message."""
@@ -49,6 +56,10 @@ def column_position(label: str, names: list[str], name: Any, argument: str) -> i
             f"which are {listed(names)}."
         )
     return position
+
+
+def is_unnamed(name: str) -> bool:
+    return _UNNAMED.fullmatch(name) is not None
 
 
 def clean_names(label: str, names: list[Any]) -> list[str]:

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from infobottle.pricing.reading.sources import is_typed
-from infobottle.pricing.reading.table import Table
+from infobottle.pricing.reading.table import Part, Table
 
 #: Spellings of a missing value, in lower case. SAS and Stata also write .a to .z.
 MISSING = ("", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "none", "\\n", ".", "-")
@@ -52,8 +52,11 @@ def _tidy(text: str) -> str:
     return unicodedata.normalize("NFKC", text).replace("−", "-").strip().lower()
 
 
-def to_number(cell: Any, decimal: str | None) -> float | None:
-    """The cell's value, NaN if it is missing, or None if it is no number."""
+def to_number(cell: Any, decimal: str | None, percent: bool = False) -> float | None:
+    """The cell's value, NaN if it is missing, or None if it is no number.
+
+    1.5% is 0.015, unless the column is in ``percent``.
+    """
     if not isinstance(cell, str):
         return float(cell) if isinstance(cell, Real | Decimal | np.bool_) else None
     if decimal != "," and "_" not in cell:
@@ -64,6 +67,9 @@ def to_number(cell: Any, decimal: str | None) -> float | None:
     text = _tidy(cell)
     if text in _WORDS:
         return _WORDS[text]
+    if text.count("%") == 1 and text.rstrip(")").endswith("%"):
+        value = to_number(re.sub(r"\s*%", "", text), decimal)
+        return value if percent or value is None else value / 100
     if negative := _NEGATIVE.fullmatch(text):
         text = "-" + (negative[1] or negative[2])
     if decimal == ",":
@@ -98,7 +104,7 @@ def is_missing(cell: Any) -> bool:
     return isinstance(cell, str) and math.isnan(_WORDS.get(_tidy(cell), 0.0))
 
 
-def distinct(table: Table, j: int, part: pd.Series) -> tuple[NDArray[np.intp], pd.Index]:
+def distinct(table: Table, j: int, part: Part) -> tuple[NDArray[np.intp], Any]:
     """Codes, −1 for a null, and the values that they stand for, in order of appearance."""
     try:
         return pd.factorize(part)
@@ -120,7 +126,7 @@ def holds_numbers(table: Table, j: int) -> bool:
                 return True
         else:
             values = distinct(table, j, part)[1]
-            cells.extend(values[:: len(values) // 500 + 1])
+            cells.extend(values[:: len(values) // 100 + 1].tolist())
     votes = [
         to_number(cell, table.decimal) is not None
         or (isinstance(cell, str) and _NUMBER_LIKE.fullmatch(_tidy(cell)) is not None)
@@ -130,38 +136,44 @@ def holds_numbers(table: Table, j: int) -> bool:
     return 2 * sum(votes) >= len(votes)
 
 
-def numbers(table: Table, j: int, letter: float | None = None) -> NDArray[np.float64]:
+def numbers(
+    table: Table, j: int, percent: bool = False, letter: float | None = None
+) -> NDArray[np.float64]:
     """Column j, with NaN where it is missing. A single letter reads as ``letter``, if given."""
     columns, start = [], 0
     for part in table.parts(j):
-        columns.append(_floats(part) if is_typed(part) else _parsed(table, j, part, start, letter))
+        columns.append(
+            _floats(part) if is_typed(part) else _parsed(table, j, part, start, percent, letter)
+        )
         start += len(part)
     return columns[0] if len(columns) == 1 else np.concatenate(columns)
 
 
-def _floats(part: pd.Series) -> NDArray[np.float64]:
+def _floats(part: Part) -> NDArray[np.float64]:
+    if isinstance(part, np.ndarray):
+        return part.astype(np.float64, copy=False)
     if isinstance(part.dtype, np.dtype):
         return part.to_numpy(np.float64)
     return part.to_numpy(np.float64, na_value=np.nan)
 
 
 def _parsed(
-    table: Table, j: int, part: pd.Series, start: int, letter: float | None
+    table: Table, j: int, part: Part, start: int, percent: bool, letter: float | None
 ) -> NDArray[np.float64]:
     codes, cells = distinct(table, j, part)
     values = np.full(len(cells) + 1, np.nan)
     for code, cell in enumerate(cells.tolist()):
-        value = to_number(cell, table.decimal)
+        value = to_number(cell, table.decimal, percent)
         if value is None and isinstance(cell, str) and re.fullmatch("[a-z]", _tidy(cell)):
             value = letter
         if value is None:
             row = start + int(np.argmax(codes == code))
-            raise ValueError(f"{table.cell(j, row)} {not_a_number(cell)}")
+            raise ValueError(f"{table.cell(j, row)} {_not_a_number(cell)}")
         values[code] = value
     return values[codes]
 
 
-def not_a_number(cell: Any) -> str:
+def _not_a_number(cell: Any) -> str:
     """The end of a message about a cell that should be a number."""
     if isinstance(cell, str) and re.search("[.,]", cell) and could_be_number(cell):
         remedy = 'Write all numbers with one decimal mark, and name it: decimal="." or ",".'

@@ -26,7 +26,7 @@ def study(
     *,
     models: Sequence[str] | Mapping[str, str | plan.Maker] = plan.MODELS,
     n_factors: int | Sequence[int] = (1, 3, 6, 12, 24),
-    factors: pd.DataFrame | str | os.PathLike | None = None,
+    factors: pd.DataFrame | str | os.PathLike | Sequence[str | os.PathLike] | None = None,
     refit: bool = False,
     bottleneck: Bottleneck = "auto",
     n_seeds: int = 10,
@@ -53,7 +53,7 @@ def study(
         function from K to an unfitted model.
     n_factors : int or sequence of int
         The tables' columns, K.
-    factors : DataFrame or path, optional
+    factors : DataFrame, path or sequence of paths, optional
         Observed factors for ``"FF"``, as `read_factors` gives or reads them.
     refit : bool
         Refit every twelve test months, with training expanding and validation rolling.
@@ -96,7 +96,9 @@ def study(
     if refit not in (False, True):
         raise ValueError(f"refit is {refit!r}; it must be True, for yearly refits, or False.")
     if isinstance(factors, str | os.PathLike):
-        factors = read_factors(factors)
+        factors = [factors]
+    if isinstance(factors, Sequence):
+        factors = read_factors(*factors) if factors else None
     if figures and out is not None:
         require("matplotlib", "plot")
     network: dict[str, Any] = {

@@ -8,13 +8,14 @@ to every worker, even one that joins later or replaces a dead one.
 
 import pickle
 import secrets
+import sys
 import threading
 from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import joblib
-
+from infobottle._checks import require
 from infobottle.pricing.panel import Panel
 from infobottle.pricing.studies.jobs import Job, Record
 
@@ -32,9 +33,11 @@ def run_jobs(
     """Each job's record, as soon as the backend can hand it over."""
     if not jobs:
         return
+    joblib = require("joblib", "pricing")
     backend, _ = joblib.parallel.get_active_backend()
     streams = backend.supports_return_generator
     with ExitStack() as stack:
+        stack.enter_context(_explaining_deaths())
         client = getattr(backend, "client", None)
         reference = panel if client is None else stack.enter_context(_on_dask(client, panel))
         parallel = joblib.Parallel(
@@ -50,6 +53,20 @@ def run_jobs(
             yield from parallel(
                 joblib.delayed(_run)(job, reference) for job in jobs[start : start + size]
             )
+
+
+@contextmanager
+def _explaining_deaths() -> Iterator[None]:
+    try:
+        yield
+    except (
+        BrokenExecutor,
+        getattr(sys.modules.get("distributed"), "KilledWorker", BrokenExecutor),
+    ) as error:
+        raise ChildProcessError(
+            "A worker died during a fit, most often for want of memory. Run the study again with "
+            "fewer fits at a time; those stored in its folder are not repeated."
+        ) from error
 
 
 def _run(job: Job, panel: Panel | str) -> Record:

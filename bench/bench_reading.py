@@ -1,5 +1,7 @@
 """Reading and ranking panels."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,20 +14,46 @@ from infobottle import pricing
 SIZES = {"tiny": (2_000, 10, 24), "usual": (38_000, 94, 24), "large": (380_000, 94, 77)}
 
 
-def compare_reading(compare, work, source, load, **options):
+def size_of(source):
+    """The bytes that must be read."""
+    if isinstance(source, Path):
+        return source.stat().st_size
+    if isinstance(source, pd.DataFrame):
+        return int(source.memory_usage(index=False).sum())
+    return source.estimated_size()
+
+
+def compare_reading(compare, work, source, load, returns_file=None, rivals=None, **options):
     def gap(panel, theirs):
         raw, ranks = theirs
-        return np.abs(panel.characteristics - ranks[np.lexsort((raw.permno, raw.date))]).max()
+        order = np.lexsort((raw["permno"], raw["date"]))
+        returns = np.nan_to_num(panel.returns) - np.nan_to_num(np.asarray(raw["ret"])[order])
+        return max(np.abs(panel.characteristics - ranks[order]).max(), np.abs(returns).max())
 
     def pandas():
         raw = load(source)
         return raw, paper_panel.pandas_ranks(raw)
 
     def ours():
-        return pricing.read_panel(source, timing="lagged")
+        return pricing.read_panel(source, timing="lagged", returns_file=returns_file)
 
-    pricing.simulate(n_assets=2, n_months=2)  # Loads the compiled ranks.
-    compare(work, ours, {"pandas groupby().rank()": pandas}, error=gap, **options)
+    panel = ours()
+    n_bytes = sum(size_of(each) for each in (source, returns_file) if each is not None)
+    n_bytes += panel.characteristics.nbytes + panel.returns.nbytes
+    baselines = {"pandas groupby().rank()": pandas, **(rivals or {})}
+    compare(work, ours, baselines, error=gap, n_bytes=n_bytes, **options)
+
+
+def as_crsp(raw):
+    """Dates as text, and a letter for one return in a hundred."""
+    dates = pd.to_datetime(raw["date"], format="%Y%m%d").dt.strftime("%m/%d/%Y")
+    return raw.assign(date=dates, ret=raw["ret"].astype(str).mask(raw.index % 100 == 50, "C"))
+
+
+def read_crsp(path, **options):
+    raw = pd.read_csv(path, na_values=["B", "C"], **options)
+    raw["date"] = pd.to_datetime(raw["date"], format="%m/%d/%Y")
+    return raw
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -41,6 +69,58 @@ def test_csv(compare, tmp_path, size):
 def test_frame(compare, size):
     work = "read_panel, DataFrame, {:,} × {}".format(*SIZES[size])
     compare_reading(compare, work, paper_panel.frame(*SIZES[size]), lambda raw: raw)
+
+
+@pytest.mark.parametrize("size", ["tiny", "usual"])
+def test_float32(compare, size):
+    raw = paper_panel.frame(*SIZES[size])
+    raw = raw.astype(dict.fromkeys(raw.columns[3:], "float32")).copy()
+    work = "read_panel, DataFrame of float32, {:,} × {}".format(*SIZES[size])
+    compare_reading(compare, work, raw, lambda raw: raw)
+
+
+@pytest.mark.parametrize("size", ["tiny", "usual"])
+def test_polars(compare, size):
+    pl = pytest.importorskip("polars")
+    raw = pl.from_pandas(paper_panel.frame(*SIZES[size]))
+
+    def polars():
+        values = pl.exclude("permno", "date", "ret")
+        ranks = (2 * values.rank() / (values.count() + 1) - 1).over("date")
+        return raw, raw.select(ranks.fill_null(0).cast(pl.Float32)).to_numpy()
+
+    work = "read_panel, polars frame, {:,} × {}".format(*SIZES[size])
+    rivals = {"polars rank().over()": polars}
+    compare_reading(compare, work, raw, pl.DataFrame.to_pandas, rivals=rivals)
+
+
+@pytest.mark.parametrize("size", ["tiny", "usual"])
+def test_crsp_like(compare, tmp_path, size):
+    path = tmp_path / "panel.csv"
+    raw = as_crsp(paper_panel.frame(*SIZES[size])).assign(ticker="ACME")
+    raw.to_csv(path, index=False)
+    work = "read_panel, CSV with text dates, tickers and letter codes, {:,} × {}"
+    wanted = raw.columns[:-1]
+    compare_reading(
+        compare, work.format(*SIZES[size]), path, lambda p: read_crsp(p, usecols=wanted)
+    )
+
+
+@pytest.mark.parametrize("size", ["tiny", "usual"])
+def test_returns_file(compare, tmp_path, size):
+    path, crsp = tmp_path / "panel.csv", tmp_path / "crsp.csv"
+    raw = paper_panel.frame(*SIZES[size])
+    paper_panel.write_csv(path, [raw.drop(columns="ret")])
+    as_crsp(raw.iloc[:, :3].sort_values(["permno", "date"])).to_csv(crsp, index=False)
+
+    def merged(path):
+        raw, returns = pd.read_csv(path), read_crsp(crsp)
+        returns["date"] = 100 * returns["date"].dt.year + returns["date"].dt.month
+        raw["date"] //= 100
+        return returns.merge(raw, "right", ["permno", "date"])
+
+    work = "read_panel, CSV with a CRSP returns file, {:,} × {}".format(*SIZES[size])
+    compare_reading(compare, work, path, merged, crsp)
 
 
 def test_parquet(compare, tmp_path):
@@ -77,6 +157,7 @@ def test_factors(compare, shared_data):
         lambda: pricing.read_factors(path),
         {"pandas, told the layout": pandas},
         error=lambda ours, theirs: np.abs(ours - theirs).max(axis=None),
+        n_bytes=size_of(path) + size_of(pandas()),
     )
 
 
@@ -101,5 +182,8 @@ def test_simulate(compare, shape):
 
     work = "simulate, {:,} assets × {} months × {}".format(*shape)
     compare(
-        work, lambda: pricing.simulate("nonlinear", *shape), {"NumPy argsort, into a frame": numpy}
+        work,
+        lambda: pricing.simulate("nonlinear", *shape),
+        {"NumPy argsort, into a frame": numpy},
+        n_bytes=n_assets * n_months * (4 * n_characteristics + 8),  # Ranks and returns.
     )

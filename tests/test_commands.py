@@ -1,5 +1,7 @@
 import subprocess
 import sys
+from concurrent.futures.process import BrokenProcessPool
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -77,12 +79,46 @@ def test_study_equals_the_library_and_continues(run):
         ("--factors panel.csv", "repeats 1957-03"),
         ("--out panel.csv/results", "Not a directory"),
         ("--models CA1 --device gpu", "device is 'gpu'"),
+        ("--device cuda:99 --asset id", "no such GPU"),
+        ("--train-end 01/12/1957 --validation-end 1958", 'write it as "1974-12"'),
     ],
 )
 def test_mistakes_get_a_message(run, more, message):
     code, _ = run(f"{STUDY} {more}")
     assert code.startswith("Error: ")
     assert message in code
+
+
+def test_options_reach_factor_files_and_cuts(run):
+    months = pd.period_range("1957-01", "1960-12", freq="M").strftime("01/%m/%Y")
+    table = pd.DataFrame({"Marché": [0.015, -0.02, 0.007] * 16, "RF": 0.004}, months)
+    table.to_csv("own.csv", sep=";", decimal=",", encoding="cp1252")
+    line = (
+        f"{STUDY} --models FF --factors own.csv --risk-free own.csv --encoding cp1252 --day-first "
+        "--train-end 01/12/1957 --validation-end 01/12/1958 --threads 1"
+    )
+    assert "Pass --factors-in-decimals" in run(line)[0]
+    line += " --factors-in-decimals"
+    assert '--risk-free-units "decimal"' in run(line)[0]
+    code, printed = run(f"{line} --risk-free-units decimal")
+    assert code == 0
+    assert "averages 4.80% a year" in printed.err
+    assert pricing.load_study("out").settings["arguments"]["train_end"] == "1957-12"
+
+
+@pytest.mark.parametrize(
+    ("error", "message"), [(MemoryError, "out of memory"), (BrokenProcessPool, "A worker died")]
+)
+def test_running_out_of_memory_gets_a_message(run, error, message):
+    with mock.patch.object(pricing.IPCA, "fit", side_effect=error):
+        assert message in run(STUDY)[0]
+
+
+def test_demo_leaves_another_study_alone(run, tmp_path):
+    run(STUDY)
+    before = sorted(tmp_path.glob("out/*"))
+    assert "Nothing was changed" in run("demo --out out")[0]
+    assert sorted(tmp_path.glob("out/*")) == before
 
 
 def test_timing_has_no_default(run):

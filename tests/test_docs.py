@@ -69,7 +69,9 @@ def write_researchers_files():
     rng = np.random.default_rng(0)
     months = pd.period_range("1972-01", "2020-12", freq="M").strftime("%Y%m")
     rows = pd.MultiIndex.from_product([months, range(30)], names=["date", "permno"])
-    pd.DataFrame(rng.random((len(rows), 2)), rows, ["size", "value"]).to_csv("datashare.csv")
+    pd.DataFrame(rng.random((len(rows), 3)), rows, ["size", "value", "sic2"]).to_csv(
+        "datashare.csv"
+    )
     pd.DataFrame({"ret": rng.normal(0, 0.1, len(rows))}, rows).to_csv("crsp.csv")
     both = pd.read_csv("datashare.csv").merge(pd.read_csv("crsp.csv"))
     both.to_parquet("us_panel.parquet")

@@ -97,7 +97,7 @@ def test_years_and_quarters_include_all_their_months(panel, form):
     assert_same_panel(panel[form("2001Q2") : form("2001Q4")], panel[15:24])
 
 
-@pytest.mark.parametrize("cut", ["soon", "", 0.6, None])
+@pytest.mark.parametrize("cut", ["soon", "", 0.6, None, "01/12/2000", "01-06"])
 def test_split_refuses_what_is_no_month(panel, cut):
     with pytest.raises(ValueError, match=r"not a month|empty"):
         panel.split(cut)

@@ -4,6 +4,7 @@ import csv
 import gzip
 import subprocess
 import sys
+import zipfile
 from decimal import Decimal
 
 import numpy as np
@@ -81,6 +82,8 @@ FORMS = {
     "shuffled": saved(FRAME.sample(frac=1, random_state=0)),
     "reversed columns": saved(FRAME.iloc[:, ::-1]),
     "names": saved(FRAME.assign(name='3M "Co",\nSt. Paul,\n"MN"', listed="1946-01-14")),
+    "a note before the keys": saved(FRAME.assign(note="one\ntwo").iloc[:, ::-1]),
+    "points in dates only": saved(sep=";", decimal=",", date_format="%m.%Y"),
     "stray quote": saved(FRAME.assign(name="disk")).replace("disk", '5" disk'),
     "floating ids": styled("permno", float),
     "thousands": styled("size", "{:,.2f}".format),
@@ -199,6 +202,10 @@ FAULTS = {
     r"at line 12, opens a quote": saved(FRAME.assign(x=[*"a" * 10, *"QaQ", *"a" * 83])).replace(
         "Q", '"Q'
     ),
+    r"at line 6, opens a quote": saved(FRAME.assign(x=[*"aaaaQaZ", *"a" * 89]))
+    .replace("Q", '"Acme')
+    .replace("Z", '5"'),
+    r"line 3, has '1.500'.*decimal=": "date;permno;ret;size\n03.1957;1;0;2\n03.1957;2;0;1.500\n",
     r"two-digit year": saved(date_format="%m/%d/%y"),
     r"Excel, SAS and Stata": styled("date", lambda day: day.toordinal() - 693594),
     r"day_first=True or": saved(date_format="01/%m/%Y"),
@@ -222,6 +229,18 @@ def test_options_settle_what_is_ambiguous(read, clean):
     text = "date;permno;ret;size\n195703;1;0;1,500\n195703;2;0;2\n"
     assert read(text, decimal=",").characteristics[0, 0] < 0
     assert read(text, decimal=".").characteristics[0, 0] > 0
+    assert read(text.replace(",", "."), decimal=",").characteristics[0, 0] > 0
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "message"), [("compress_type", 9, "rare way"), ("flag_bits", 1, "password")]
+)
+def test_zips_that_python_cannot_open(tmp_path, field, value, message):
+    with zipfile.ZipFile(tmp_path / "panel.zip", "w") as archive:
+        archive.writestr("panel.csv", TEXT)
+        setattr(archive.filelist[0], field, value)
+    with pytest.raises(ValueError, match=f"{message}. Unzip it"):
+        pricing.read_panel(tmp_path / "panel.zip", timing="lagged")
 
 
 @pytest.mark.parametrize(

@@ -151,6 +151,14 @@ def test_refits_score_each_month_once_across_gaps():
     assert dates.tolist() == [*PANEL.months[12:24], *PANEL.months[37:-1]]
 
 
+def test_factors_may_be_several_files(tmp_path):
+    paths = [tmp_path / f"{name}.csv" for name in PANEL.true_factors]
+    for path in paths:
+        (100 * PANEL.true_factors[path.stem]).to_csv(path)
+    ours, expected = (small(models="FF", factors=f).table() for f in (paths, PANEL.true_factors))
+    pd.testing.assert_frame_equal(ours, expected)
+
+
 NAMES = ["=SUM(A1)", "[b]R&D_100% $x^2$ \\input{a} #~--<>|`'\"", "*α;=1", "two\nlines\x1b[2J", "-1"]
 
 

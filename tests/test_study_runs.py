@@ -119,6 +119,12 @@ def test_a_study_that_could_not_start_does_not_block_its_folder(finished, tmp_pa
     assert results(tmp_path) == results(finished)
 
 
+def test_a_failed_write_names_the_file_that_was_meant(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(NotADirectoryError, match="file/model'"):
+        pricing.IPCA(1).fit(PANEL).save(tmp_path / "file" / "model")
+
+
 def test_a_version_1_folder_opens():
     assert json.loads((VERSION_1 / "study.json").read_text())["infobottle_study"] == 1
     result = pricing.load_study(VERSION_1)

@@ -35,6 +35,7 @@ _FORMS = [
         rf"{_YEAR}{_GAP}{_NAME}(?:{_GAP}{_DAY})?",
     )
 ]
+_DIGITS = re.compile(r"[12]\d{3}(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])?")
 _SHORT_YEAR = re.compile(rf"(?:\d\d?[-/.]\d\d?[-/.]|(?:\d\d?{_GAP})?[a-z]{{3}}{_GAP})\d\d{_TIME}")
 
 
@@ -77,9 +78,11 @@ def month_numbers(
 
     ``day_first`` serves only where no cell settles the order, so one value suits several files.
     """
-    if all(isinstance(cell, str) and len(cell) == 6 and cell.isdecimal() for cell in cells):
-        year, month = np.divmod(np.array(list(map(int, cells)), np.int64), 100)
-        if ((year >= _YEARS.start) & (year < _YEARS.stop) & (month >= 1) & (month <= 12)).all():
+    # The usual form, all at once.
+    if all(_DIGITS.fullmatch(cell if isinstance(cell, str) else repr(cell)) for cell in cells):
+        digits = np.array(list(map(int, cells)), np.int64)
+        year, month = np.divmod(np.where(digits < 10**6, digits, digits // 100), 100)
+        if ((year >= _YEARS.start) & (year < _YEARS.stop)).all():
             return 12 * (year - 1970) + month - 1
     dates = {i: date_fields(cell) for i, cell in enumerate(cells) if not is_missing(cell)}
     either_way = {i: date for i, date in dates.items() if date and "first" in date}

@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from infobottle.pricing._names import name_key
+from infobottle.pricing._names import find_name, name_key
 from infobottle.pricing._threads import thread_map
 from infobottle.pricing.reading.files import open_utf8
 from infobottle.pricing.reading.layout import (
@@ -33,12 +33,13 @@ from infobottle.pricing.reading.layout import (
 )
 from infobottle.pricing.reading.sources import Request, arrow_part
 from infobottle.pricing.reading.table import Part, Table, column_position
-from infobottle.pricing.reading.values import MISSING, decimal_mark
+from infobottle.pricing.reading.values import MISSING, decimal_mark, to_number
 
 #: Also the longest line. Smaller blocks pay more per column, and larger ones leave the cache.
 BLOCK_BYTES = 1 << 21
 
 _NUMBERS = pa.float64()
+_NULL, _NULLS, _MISSING = pa.scalar(None, pa.string()), pa.array(["", "NA"]), pa.array(MISSING)
 _PACKED_BLOCKS = 32
 #: 1.500 is one and a half in London, and fifteen hundred in Berlin.
 _EITHER_MARK = r"^\W*[1-9]\d{0,2}\.\d{3}\W*$"
@@ -140,7 +141,9 @@ class _Parser:
         self.decimal = request.decimal or decimal_mark(self._first_values(head))
         # Commas between cells imply points in numbers. Other separators leave the mark open.
         self.open_mark = self.decimal is None and header.separator != ","
-        self.as_text = frozenset(self.wanted if self.open_mark else self.keys)
+        self.as_text = frozenset(
+            self.wanted if self.open_mark else self._likely_text(head, request)
+        )
         self.blank = re.compile(
             rb"(?:\A|(?<=[\r\n]))[ \t\x1a"
             + re.escape(header.separator.encode())
@@ -156,6 +159,15 @@ class _Parser:
             cells = cells_of(line, self.header.separator)
             yield from (cell for j, cell in enumerate(cells) if j not in self.keys)
 
+    def _likely_text(self, head: bytes, request: Request) -> Iterator[int]:
+        """A guess, which spares most files a second reading of their first block."""
+        first = cells_of(next(lines_of(head, self.header.end), b""), self.header.separator)
+        lettered = any(head.find(letter, self.header.end) >= 0 for letter in (b"B", b"C"))
+        yield from self.keys
+        yield from (j for j, cell in enumerate(first) if to_number(cell, self.decimal) is None)
+        if lettered and (j := find_name(str(request.returns), self.header.names)) is not None:
+            yield j
+
     def parse(self, block: bytes) -> list[Any]:
         try:
             columns = self._read(block, self.as_text)
@@ -170,6 +182,17 @@ class _Parser:
         ]
 
     def _read_as_text(self, block: bytes) -> list[Any]:
+        try:
+            columns = self._read(block, frozenset(self.wanted))
+        except pa.ArrowInvalid:
+            columns = self._read_ragged(block)
+        self.as_text |= {
+            j for j, text in zip(self.wanted, columns, strict=True) if self._cast(text) is None
+        }
+        return columns
+
+    def _read_ragged(self, block: bytes) -> list[Any]:
+        """Blank rows may have any number of cells, and no others."""
         ragged = []
 
         def refuse(row: Any) -> str:
@@ -178,7 +201,7 @@ class _Parser:
 
         block.decode()  # Raises if the fault lies in the encoding.
         try:
-            columns = self._read(self.blank.sub(b"", block), frozenset(self.wanted), refuse)
+            return self._read(self.blank.sub(b"", block), frozenset(self.wanted), refuse)
         except pa.ArrowInvalid as error:
             if ragged:
                 row = ragged[0]
@@ -188,10 +211,6 @@ class _Parser:
                     f"{row.text[:80]!r}. Mend or delete that line; a file cut short ends in one.",
                 ) from None
             raise ValueError(f"{self.label} cannot be read as a table: {error}") from None
-        self.as_text |= {
-            j for j, text in zip(self.wanted, columns, strict=True) if self._cast(text) is None
-        }
-        return columns
 
     def _read(self, block: bytes, as_text: frozenset[int], on_ragged: Any = None) -> list[Any]:
         table = pyarrow.csv.read_csv(
@@ -223,9 +242,9 @@ class _Parser:
             for column in table.columns
         ]
 
-    def _cast(self, text: Any, missing: tuple[str, ...] = ("", "NA")) -> Any:
+    def _cast(self, text: Any, missing: Any = _NULLS) -> Any:
         """The text as float64, or None if some of it is no plain number."""
-        text = pc.if_else(pc.is_in(text, pa.array(missing)), None, text)
+        text = pc.if_else(pc.is_in(text, missing), _NULL, text)
         if self.decimal == ",":
             text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
         try:
@@ -244,5 +263,5 @@ class _Parser:
                     f"has {text[row].as_py()!r}, and the first rows do not show whether its point "
                     'marks decimals or thousands. Name the decimal mark: decimal="." or ",".',
                 )
-        numbers = self._cast(pc.ascii_lower(pc.ascii_trim_whitespace(text)), MISSING)
+        numbers = self._cast(pc.ascii_lower(pc.ascii_trim_whitespace(text)), _MISSING)
         return text if numbers is None else numbers

@@ -1,5 +1,6 @@
 """Which asset and month each row of a table belongs to."""
 
+import re
 import unicodedata
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 from infobottle.pricing.reading.dates import NO_MONTH, as_periods, month_numbers
 from infobottle.pricing.reading.table import Part, Table
 from infobottle.pricing.reading.values import distinct, is_missing, to_whole
+
+_PLAIN_WHOLE = re.compile(r"[1-9][0-9]{0,17}")
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ def read_keys(table: Table, date: int, asset: int, day_first: bool | None) -> Ke
     (dates,), (labels,) = table.parts(date), table.parts(asset)
     date_codes, cells = distinct(table, date, dates)
     months = month_numbers(
-        cells.tolist(), day_first, lambda i: table.cell(date, int(np.argmax(date_codes == i)))
+        cells, day_first, lambda i: table.cell(date, int(np.argmax(date_codes == i)))
     )
     months = np.append(months, NO_MONTH)[date_codes]
     codes, assets = _asset_codes(table, asset, labels)
@@ -79,7 +82,7 @@ def refuse_non_monthly(label: str, keys: Keys) -> None:
     months, edges = keys.months[starts], np.append(starts, len(keys.codes))
     for t in np.flatnonzero(np.diff(months) == 1):
         before, after = (keys.codes[edges[i] : edges[i + 1]] for i in (t, t + 1))
-        if not set(before.tolist()).isdisjoint(after.tolist()):
+        if (before.take(before.searchsorted(after), mode="clip") == after).any():
             return
     raise ValueError(
         f"No asset in {label} has rows in two months running; its dates begin "
@@ -91,18 +94,21 @@ def refuse_non_monthly(label: str, keys: Keys) -> None:
 
 def _asset_codes(table: Table, j: int, column: Part) -> tuple[NDArray[np.int64], pd.Index]:
     """Each row's position among the sorted labels, or −1."""
-    codes, labels = distinct(table, j, column)
-    labels = pd.Index(labels)
-    if isinstance(labels, pd.CategoricalIndex):
-        labels = pd.Index(labels.tolist())
-    if labels.dtype.kind not in "iu":
-        # A frame's text labels stay as they are, so that results merge back into it.
-        labels = _tidy_labels(labels.tolist(), table.lines is not None)
-    positions, assets = pd.factorize(labels, sort=True)
-    return np.append(positions, -1)[codes], pd.Index(assets.tolist(), name=table.names[j])
+    codes, cells = distinct(table, j, column)
+    # A frame's text labels stay as they are, so that results merge back into it.
+    from_text = table.lines is not None
+    if from_text and all(map(_PLAIN_WHOLE.fullmatch, cells)):
+        cells = list(map(int, cells))
+    elif set(map(type, cells)) != {int}:
+        cells = _tidy_labels(cells, from_text)
+    labels = sorted(set(cells) - {None})
+    places = {label: i for i, label in enumerate(labels)}
+    positions = np.array([*(places.get(cell, -1) for cell in cells), -1])
+    numeric = labels and isinstance(labels[0], int)
+    return positions[codes], pd.Index(np.array(labels) if numeric else labels, name=table.names[j])
 
 
-def _tidy_labels(cells: list[Any], from_text: bool) -> pd.Index:
+def _tidy_labels(cells: list[Any], from_text: bool) -> list[Any]:
     texts = [unicodedata.normalize("NFKC", str(cell)).strip() for cell in cells]
     # NA is a missing value among numbers, and a ticker among tickers.
     known = [text for text in texts if text.isdigit() or not is_missing(text)]
@@ -110,8 +116,8 @@ def _tidy_labels(cells: list[Any], from_text: bool) -> pd.Index:
     numeric = from_text or not any(isinstance(cell, str) for cell in cells)
     padded = any(text[0] == "0" and text[1:2].isdigit() for text in known)
     if numeric and not padded and None not in wholes.values():
-        return pd.Index([wholes.get(text) for text in texts], dtype="Int64")
-    return pd.Index([text or None for text in texts], dtype=object)
+        return [wholes.get(text) for text in texts]
+    return [text or None for text in texts]
 
 
 def _matching(ours: pd.Index, theirs: pd.Index) -> NDArray[np.intp]:

@@ -122,7 +122,7 @@ def read_panel(
     chosen = None if characteristics is None else _as_list(characteristics)
     needed = None if chosen is None else [*chosen, returns, *_as_list(market_value or ())]
     threads = thread_count(threads) or build_info().threads
-    request = Request({"date": date, "asset": asset}, needed, encoding, decimal, threads)
+    request = Request({"date": date, "asset": asset}, needed, returns, encoding, decimal, threads)
 
     # The small files go first, so that a mistake in them shows before the long read.
     if risk_free is not None:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from infobottle._checks import require
-from infobottle.pricing.reading.table import Part, Table, clean_names
+from infobottle.pricing.reading.table import Part, Table, Text, clean_names
 
 #: For each byte of an Arrow validity bitmap, what to add to its eight values.
 _NULLS = np.where(np.arange(256)[:, None] >> np.arange(8) & 1, 0.0, np.nan)
@@ -21,11 +21,12 @@ class Request:
     """What to read, and how.
 
     ``keys`` names the date and asset columns, by the caller's argument. ``columns`` names the
-    others that are needed, or is None for all.
+    others that are needed, or is None for all. ``returns`` names one that may hold CRSP's letters.
     """
 
     keys: dict[str, str]
     columns: list[str] | None
+    returns: str
     encoding: str
     decimal: str | None
     threads: int
@@ -66,15 +67,20 @@ def _pandas_table(frame: pd.DataFrame, label: str, decimal: str | None) -> Table
 
 def is_typed(column: Part) -> bool:
     """Whether the column's own type is boolean, integer or floating point."""
-    return column.dtype.kind in "biuf"
+    return not isinstance(column, Text) and column.dtype.kind in "biuf"
 
 
 def arrow_part(column: Any) -> Part:
     """A chunked Arrow array. Arrow's own way with nulls is slow: it branches on each."""
-    if column.type != "double":
-        return column.to_pandas()
-    if column.null_count == 0:
+    kind = str(column.type)
+    if kind in ("string", "large_string") and len(column):
+        coded = column.dictionary_encode().combine_chunks()
+        codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices
+        return Text(codes.to_numpy(), coded.dictionary.to_pylist())
+    if kind in ("double", "float", "int64", "int32") and column.null_count == 0:
         return column.to_numpy()
+    if kind != "double":
+        return column.to_pandas()
     array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     validity, data = array.buffers()
     span = slice(array.offset, array.offset + len(array))

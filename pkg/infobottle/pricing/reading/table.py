@@ -13,7 +13,19 @@ from infobottle.pricing._names import find_name, listed
 #: The widest published sets of characteristics have some 450 columns.
 MAX_COLUMNS = 10_000
 
-Part: TypeAlias = pd.Series | NDArray[Any]
+
+@dataclass(frozen=True)
+class Text:
+    """Distinct cells in order of appearance, and each row's position among them, or −1."""
+
+    codes: NDArray[Any]
+    cells: list[str]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+
+Part: TypeAlias = pd.Series | NDArray[Any] | Text
 
 #: What pandas and R call a row number that they saved.
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__|\.\.\.\d+")

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from infobottle.pricing.reading.sources import is_typed
-from infobottle.pricing.reading.table import Part, Table
+from infobottle.pricing.reading.table import Part, Table, Text
 
 #: Spellings of a missing value, in lower case. SAS and Stata also write .a to .z.
 MISSING = ("", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "none", "\\n", ".", "-")
@@ -104,10 +104,13 @@ def is_missing(cell: Any) -> bool:
     return isinstance(cell, str) and math.isnan(_WORDS.get(_tidy(cell), 0.0))
 
 
-def distinct(table: Table, j: int, part: Part) -> tuple[NDArray[np.intp], Any]:
+def distinct(table: Table, j: int, part: Part) -> tuple[NDArray[Any], list[Any]]:
     """Codes, −1 for a null, and the values that they stand for, in order of appearance."""
+    if isinstance(part, Text):
+        return part.codes, part.cells
     try:
-        return pd.factorize(part)
+        codes, cells = pd.factorize(part)
+        return codes, cells.tolist()
     except (TypeError, NotImplementedError):
         raise ValueError(
             f"Column {table.names[j]!r} of {table.label} holds lists or other compound values; "
@@ -126,7 +129,7 @@ def holds_numbers(table: Table, j: int) -> bool:
                 return True
         else:
             values = distinct(table, j, part)[1]
-            cells.extend(values[:: len(values) // 100 + 1].tolist())
+            cells.extend(values[:: len(values) // 100 + 1])
     votes = [
         to_number(cell, table.decimal) is not None
         or (isinstance(cell, str) and _NUMBER_LIKE.fullmatch(_tidy(cell)) is not None)
@@ -149,7 +152,7 @@ def numbers(
     return columns[0] if len(columns) == 1 else np.concatenate(columns)
 
 
-def _floats(part: Part) -> NDArray[np.float64]:
+def _floats(part: Any) -> NDArray[np.float64]:
     if isinstance(part, np.ndarray):
         return part.astype(np.float64, copy=False)
     if isinstance(part.dtype, np.dtype):
@@ -161,16 +164,14 @@ def _parsed(
     table: Table, j: int, part: Part, start: int, percent: bool, letter: float | None
 ) -> NDArray[np.float64]:
     codes, cells = distinct(table, j, part)
-    values = np.full(len(cells) + 1, np.nan)
-    for code, cell in enumerate(cells.tolist()):
-        value = to_number(cell, table.decimal, percent)
-        if value is None and isinstance(cell, str) and re.fullmatch("[a-z]", _tidy(cell)):
-            value = letter
-        if value is None:
+    decimal = table.decimal
+    values = [to_number(cell, decimal, percent) for cell in cells]
+    for code in [code for code, value in enumerate(values) if value is None]:
+        if letter is None or not re.fullmatch("[a-z]", _tidy(str(cells[code]))):
             row = start + int(np.argmax(codes == code))
-            raise ValueError(f"{table.cell(j, row)} {_not_a_number(cell)}")
-        values[code] = value
-    return values[codes]
+            raise ValueError(f"{table.cell(j, row)} {_not_a_number(cells[code])}")
+        values[code] = letter
+    return np.array([*values, np.nan])[codes]
 
 
 def _not_a_number(cell: Any) -> str:

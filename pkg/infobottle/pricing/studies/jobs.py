@@ -3,11 +3,13 @@
 import copy
 import hashlib
 import json
+import math
 import platform
 import time
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from importlib import import_module
+from functools import cache, cached_property
+from importlib import metadata
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ from infobottle.pricing.bottleneck import UnavailableError
 from infobottle.pricing.model import Model
 from infobottle.pricing.panel import Panel
 from infobottle.pricing.static import FamaFrench
+from infobottle.runtime import __version__
 
 Record = dict[str, Any]
 
@@ -45,10 +48,14 @@ def describe(model: Model) -> dict[str, Any]:
     return description
 
 
+@cache
 def versions() -> dict[str, str]:
-    packages = ("infobottle", "numpy", "scipy", "numba", "pandas", "torch")
-    found = {name: str(import_module(name).__version__) for name in packages}
-    return {"python": platform.python_version(), **found}
+    """From the packages' records, since importing torch takes seconds."""
+    found = {"python": platform.python_version(), "infobottle": __version__}
+    for name in ("numpy", "scipy", "numba", "pandas", "torch"):
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found
 
 
 @dataclass(frozen=True)
@@ -72,10 +79,10 @@ class Job:
             record["bottleneck"] = model.bottleneck_
             if self.information is None:
                 months = model.evaluate(test)
-                record["dates"] = months.index.astype(str).tolist()
+                record["dates"] = months.index.asi8.astype("M8[M]").astype(str).tolist()
                 record["months"] = {
-                    name: [None if np.isnan(value) else value for value in column.tolist()]
-                    for name, column in months.items()
+                    name: [None if math.isnan(value) else value for value in column]
+                    for name, column in zip(months, months.to_numpy().T.tolist(), strict=True)
                 }
             else:
                 parts = {"validation": validation, "test": test[-self.information :]}

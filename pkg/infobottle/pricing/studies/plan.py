@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from infobottle.pricing._names import listed, name_key
+from infobottle.pricing._threads import thread_map
 from infobottle.pricing.bottleneck import Bottleneck, UnavailableError
 from infobottle.pricing.ipca import IPCA
 from infobottle.pricing.model import Model
@@ -18,6 +20,7 @@ from infobottle.pricing.networks import Autoencoder, NeuralIPCA
 from infobottle.pricing.panel import Cut, Panel
 from infobottle.pricing.static import PCA, FamaFrench
 from infobottle.pricing.studies.jobs import Job, Window, describe
+from infobottle.runtime import build_info
 
 Maker = Callable[[int], Model]
 
@@ -26,6 +29,8 @@ MODELS = ("FF", "PCA", "IPCA", "CA1", "NeuralIPCA", "IPCA+IB", "CA1+IB", "Neural
 HIDDEN = {"CA0": (), "CA1": (32,), "CA2": (32, 16), "CA3": (32, 16, 8)}
 #: The figures' networks have layers of this width: so many for Figure 1, and for Figure 2.
 FIGURE_WIDTH, INFORMATION_DEPTH, RETURN_DEPTHS = 32, 10, (1, 3, 6)
+#: The panel is hashed in pieces of this size, a piece a thread.
+_HASHED_BYTES = 1 << 20
 
 
 def makers(
@@ -99,6 +104,10 @@ def windows(
     ]
 
 
+def _sha256(array: NDArray[Any]) -> bytes:
+    return hashlib.sha256(np.ascontiguousarray(array).data).digest()
+
+
 def fingerprint(panel: Panel) -> dict[str, Any]:
     """A short account of the panel, with a hash of all that a fit can see."""
     checksum = hashlib.sha256(repr([name_key(name) for name in panel.names]).encode())
@@ -107,9 +116,14 @@ def fingerprint(panel: Panel) -> dict[str, Any]:
     for values in (panel.returns, panel.market_values):
         if values is not None:
             arrays.append(np.where(np.isnan(values), np.nan, values))
-    for array in (*arrays, panel.characteristics):
-        for start in range(0, len(array), 1 << 16):
-            checksum.update(np.ascontiguousarray(array[start : start + (1 << 16)]).data)
+    pieces = (
+        array[start : start + step]
+        for array in (*arrays, panel.characteristics)
+        for step in [_HASHED_BYTES // max(array[:1].nbytes, 1) + 1]
+        for start in range(0, len(array), step)
+    )
+    for digest in thread_map(_sha256, pieces, build_info().threads):
+        checksum.update(digest)
     return {
         "first_month": str(panel.months[0]),
         "last_month": str(panel.months[-1]),

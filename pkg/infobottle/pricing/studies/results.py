@@ -1,6 +1,5 @@
 """A finished study: its scores, and the tables and figures made from them."""
 
-import dataclasses
 import io
 import os
 from dataclasses import dataclass
@@ -10,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from infobottle._checks import require
 from infobottle.layerwise import LayerwiseInformation
 from infobottle.pricing._names import listed
 from infobottle.pricing.bottleneck import UnavailableError
+from infobottle.pricing.reading.dates import as_periods
 from infobottle.pricing.saving import write_atomically
 from infobottle.pricing.scores import Scores
 from infobottle.pricing.studies import tables
@@ -66,24 +67,42 @@ class Study:
     def months(self) -> pd.DataFrame:
         """`Model.evaluate`'s monthly sums and portfolio returns, by model, K and date."""
         cells = [cell for cell in self.settings["cells"] if not self._reason(cell)]
-        parts = {_label(cell): self._months(cell) for cell in cells}
-        if not parts:
+        if not cells:
             return pd.DataFrame()
         # With its levels in the study's own order, pandas counts the index as sorted.
         levels = [self.settings["arguments"][name] for name in ("models", "n_factors")]
-        return pd.concat(parts, levels=levels, names=["model", "n_factors"])
+        sizes = [sum(len(self.fits[key]["dates"]) for key in cell["fits"]) for cell in cells]
+        codes = [
+            np.repeat([level.index(label) for label in labels], sizes)
+            for level, labels in zip(levels, zip(*map(_label, cells), strict=True), strict=True)
+        ]
+        frame = self._months(*cells)
+        date_codes, dates = frame.index.factorize(sort=True)
+        frame.index = pd.MultiIndex(
+            [*levels, dates], [*codes, date_codes], names=["model", "n_factors", "date"]
+        )
+        return frame
 
     @property
     def versions(self) -> dict[str, list[str]]:
         """The versions of Python and of each package that made any of the fits."""
-        found = pd.DataFrame([record["versions"] for record in self.fits.values()])
-        return {name: sorted(set(found[name].dropna())) for name in found}
+        found: dict[str, set[str]] = {}
+        for record in self.fits.values():
+            for name, version in record["versions"].items():
+                found.setdefault(name, set()).add(version)
+        return {name: sorted(versions) for name, versions in found.items()}
 
     def table(self, score: str = "total_r2") -> pd.DataFrame:
         """A column of `scores` as models by K. R² is a fraction; NaN marks a cell without one."""
         if score not in self.scores:
             raise ValueError(f"score is {score!r}; choose from {listed(list(self.scores), 20)}.")
-        return self.scores[score].unstack().loc[self.settings["arguments"]["models"]]
+        arguments = self.settings["arguments"]
+        return pd.DataFrame(
+            self._grid(score),
+            pd.Index(arguments["models"], name="model"),
+            pd.Index(np.array(arguments["n_factors"]), name="n_factors"),
+            copy=True,
+        )
 
     def to_text(self, score: str = "total_r2") -> str:
         """A table for the terminal, with R² in percent and a note on each empty cell."""
@@ -104,7 +123,7 @@ class Study:
         depth = len(cell["settings"]["hidden"])
         return LayerwiseInformation(
             **{name: np.array(stored[name]) for name in ("values", "null", "live_units")},
-            groups=pd.PeriodIndex(stored["dates"], freq="M").to_numpy(),
+            groups=_periods(stored["dates"]).to_numpy(),
             names=("z", *map(str, range(1, depth + 1)), "β"),
             method="linear",
         )
@@ -142,18 +161,21 @@ class Study:
         parts = [cell, *(self.fits[key] for key in cell["fits"])]
         return next((part["unavailable"] for part in parts if "unavailable" in part), "")
 
-    def _months(self, cell: Cell) -> pd.DataFrame:
-        fits = [self.fits[key] for key in cell["fits"]]
-        dates = [date for fit in fits for date in fit["dates"]]
-        columns = {
-            name: [v for fit in fits for v in fit["months"][name]] for name in fits[0]["months"]
-        }
-        return pd.DataFrame(columns, pd.PeriodIndex(dates, freq="M", name="date"), dtype=float)
+    def _months(self, *cells: Cell) -> pd.DataFrame:
+        fits = [self.fits[key] for cell in cells for key in cell["fits"]]
+        names = list(fits[0]["months"])
+        values = np.hstack(
+            [np.array([fit["months"][name] for name in names], float) for fit in fits]
+        )
+        return pd.DataFrame(values.T, _periods([d for fit in fits for d in fit["dates"]]), names)
+
+    def _grid(self, score: str) -> NDArray[Any]:
+        return self.scores[score].to_numpy().reshape(len(self.settings["arguments"]["models"]), -1)
 
     def _scores(self, cell: Cell) -> dict[str, Any]:
         if self._reason(cell):
             return {}
-        scores = dataclasses.asdict(Scores.from_months(self._months(cell)))
+        scores = dict(vars(Scores.from_months(self._months(cell))))
         errors = {f"{name}_se": value for name, value in scores.pop("standard_errors").items()}
         penalty = np.median([self.fits[key]["bottleneck"] or 0 for key in cell["fits"]])
         return scores | errors | {"bottleneck": penalty}
@@ -164,7 +186,10 @@ class Study:
         windows = self.settings["windows"]
         first = pd.Period(windows[0]["validation"], "M") + 1
         period = f"{first} to {windows[-1]['test']}" + ", refitted yearly" * (len(windows) > 1)
-        return tables.sheet(score, self.table(score), self.table("unavailable"), period)
+        models, counts = (self.settings["arguments"][name] for name in ("models", "n_factors"))
+        return tables.sheet(
+            score, models, counts, self._grid(score), self._grid("unavailable"), period
+        )
 
     def _write(self, folder: Path) -> None:
         texts = {"scores.csv": tables.frame_as_csv(self.scores)}
@@ -185,6 +210,10 @@ class Study:
 
 def _label(cell: Cell) -> tuple[str, int]:
     return cell["model"], cell["n_factors"]
+
+
+def _periods(dates: list[str]) -> pd.PeriodIndex:
+    return as_periods(np.array(dates, "M8[M]").astype(np.int64))
 
 
 def _drawing() -> Any:

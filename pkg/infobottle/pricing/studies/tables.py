@@ -6,11 +6,13 @@ import math
 import re
 import textwrap
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import pandas as pd
+from numpy.typing import NDArray
 
 from infobottle._text import printable
 
@@ -63,7 +65,14 @@ class Sheet:
     style: str
 
 
-def sheet(score: str, values: pd.DataFrame, reasons: pd.DataFrame, period: str) -> Sheet:
+def sheet(
+    score: str,
+    models: list[str],
+    counts: list[int],
+    values: NDArray[Any],
+    reasons: NDArray[Any],
+    period: str,
+) -> Sheet:
     title, scale, style = HEADINGS[score]
     notes: dict[str, int] = {}
     absent = "It needs two test months" + ", and market values" * score.startswith("value") + "."
@@ -73,8 +82,8 @@ def sheet(score: str, values: pd.DataFrame, reasons: pd.DataFrame, period: str) 
             return notes.setdefault(reason or absent, len(notes) + 1)
         return scale * float(value)
 
-    rows = {name: list(map(cell, values.loc[name], reasons.loc[name])) for name in values.index}
-    return Sheet(f"{title}, {period}", values.columns.tolist(), rows, list(notes), style)
+    rows = {name: list(map(cell, values[i], reasons[i])) for i, name in enumerate(models)}
+    return Sheet(f"{title}, {period}", counts, rows, list(notes), style)
 
 
 def _width(text: str) -> int:
@@ -113,23 +122,24 @@ def as_csv(sheet: Sheet) -> str:
 
 
 def frame_as_csv(frame: pd.DataFrame) -> str:
-    flat = frame.reset_index()
-    return _csv([list(flat), *flat.astype(object).where(flat.notna(), "").to_numpy().tolist()])
+    levels = [frame.index.get_level_values(name) for name in frame.index.names if name]
+    labels = [(i if i.dtype.kind == "i" else i.astype(str)).tolist() for i in levels]
+    columns = [*labels, *frame.to_numpy(object, na_value="").T.tolist()]
+    return _csv([[*(level.name for level in levels), *frame], *zip(*columns, strict=True)])
 
 
-def _csv(rows: Iterable[list[Any]]) -> str:
+def _csv(rows: Iterable[Sequence[Any]]) -> str:
     """A spreadsheet would run text that begins like a formula, unless an apostrophe leads."""
 
-    def inert(cell: Any) -> Any:
-        if not isinstance(cell, str):
-            return cell
+    @cache
+    def inert(cell: str) -> str:
         text = printable(cell)
         return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
     stream = io.StringIO()
     # Quoted, since a spreadsheet that splits at semicolons would otherwise find new cells in text.
     writer = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows([inert(cell) for cell in row] for row in rows)
+    writer.writerows([inert(c) if isinstance(c, str) else c for c in row] for row in rows)
     return stream.getvalue()
 
 

@@ -31,7 +31,9 @@ def run_jobs(
     jobs: Sequence[Job], panel: Panel, n_jobs: int | None
 ) -> Generator[Record, None, None]:
     """Each job's record, as soon as the backend can hand it over."""
-    if not jobs:
+    # Only a caller who has imported joblib can have chosen a backend in it.
+    if not jobs or (n_jobs in (None, 1) and "joblib" not in sys.modules):
+        yield from (job.run(panel) for job in jobs)
         return
     joblib = require("joblib", "pricing")
     backend, _ = joblib.parallel.get_active_backend()

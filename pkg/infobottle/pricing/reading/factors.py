@@ -141,7 +141,7 @@ def monthly_columns(
             f"{path} repeats {index[i]} at {table.where(i)}. It must have one row a month: "
             "take the monthly file, not the daily or weekly one."
         )
-    named = [j for j in named if any(cells[j]) and holds_numbers(table, j)]
+    named = [j for j in named if holds_numbers(table, j)]
     names = [header.names[j] for j in named]
     if not names:
         raise ValueError(f"{path} has no column of numbers below a name.")

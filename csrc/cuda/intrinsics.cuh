@@ -34,17 +34,10 @@ __device__ __forceinline__ Function* with_all_registers(Function* function) {
   return function;
 }
 
-// Starts a copy of 4, 8 or 16 aligned bytes from global to shared memory; zeros if not `inside`.
-template <int kBytes>
-__device__ __forceinline__ void copy_async(void* to, const void* from, bool inside = true) {
+// Starts a copy of 16 aligned bytes from global to shared memory.
+__device__ __forceinline__ void copy_async(void* to, const void* from) {
   const unsigned address = unsigned(__cvta_generic_to_shared(to));
-  const int read = inside ? kBytes : 0;
-  if constexpr (kBytes == 16)
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
-                 "r"(read));
-  else
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(address), "l"(from),
-                 "n"(kBytes), "r"(read));
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(from));
 }
 
 // Two half-precision numbers in one word.

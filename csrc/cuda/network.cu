@@ -51,7 +51,7 @@ struct Block {
                                               int rows) {
     if constexpr (kShared) {
       for (int row = group(); row < rows; row += groups()) {
-        copy_async<16>(to[row] + 4 * lane(), from[row] + 4 * lane());
+        copy_async(to[row] + 4 * lane(), from[row] + 4 * lane());
       }
       commit_copies();
     }

@@ -80,7 +80,7 @@ void* shared_memory();
 void sync_block();
 // Waits for the lanes of `mask`. The last to arrive calls `finish` with every lane's `mine`.
 void meet(unsigned mask, void* mine, void (*finish)(void* const* lanes, unsigned mask));
-void copy_later(void* to, const void* from, int bytes, bool inside);
+void copy_async(void* to, const void* from);
 void commit_copies();
 void await_copies(int pending);
 
@@ -232,10 +232,7 @@ template <class T>
 T* shared_memory() {
   return static_cast<T*>(emulation::shared_memory());
 }
-template <int kBytes>
-void copy_async(void* to, const void* from, bool inside = true) {
-  emulation::copy_later(to, from, kBytes, inside);
-}
+using emulation::copy_async;
 struct Halves {
   _Float16 low, high;
   static Halves of(float a, float b) { return {_Float16(a), _Float16(b)}; }

@@ -18,9 +18,11 @@ namespace {
 constexpr std::size_t kStackBytes = 128 << 10;
 
 struct Copy {
+  static constexpr int kBytes = 16;
+
   void* to;
   const void* from;
-  int bytes, group;
+  int group;
 };
 
 struct Fibre {
@@ -167,14 +169,14 @@ void meet(unsigned mask, void* mine, void (*finish)(void* const*, unsigned)) {
   pause();
 }
 
-void copy_later(void* to, const void* from, int bytes, bool inside) {
-  if ((std::uintptr_t(to) | std::uintptr_t(inside ? from : nullptr)) % bytes) {
+void copy_async(void* to, const void* from) {
+  if ((std::uintptr_t(to) | std::uintptr_t(from)) % Copy::kBytes) {
     std::fputs("copy_async: misaligned address\n", stderr);
     std::abort();
   }
   Fibre& fibre = block.fibres[threadIdx.x];
-  std::memset(to, 0xff, bytes);
-  fibre.copies.push_back({to, inside ? from : nullptr, bytes, fibre.groups});
+  std::memset(to, 0xff, Copy::kBytes);
+  fibre.copies.push_back({to, from, fibre.groups});
 }
 
 void commit_copies() { ++block.fibres[threadIdx.x].groups; }
@@ -184,10 +186,7 @@ void await_copies(int pending) {
   for (; !fibre.copies.empty(); fibre.copies.pop_front()) {
     const Copy& copy = fibre.copies.front();
     if (copy.group >= fibre.groups - pending) break;
-    if (copy.from)
-      std::memcpy(copy.to, copy.from, copy.bytes);
-    else
-      std::memset(copy.to, 0, copy.bytes);
+    std::memcpy(copy.to, copy.from, Copy::kBytes);
   }
 }
 

@@ -26,8 +26,7 @@ def team(request, monkeypatch):
 @pytest.fixture
 def broad(monkeypatch):
     """Every textbook run takes the framework's matrix products."""
-    monkeypatch.setattr(_gpu_sweeps, "LEAST_PRODUCTS", 0)
-    monkeypatch.setattr(_gpu_sweeps, "RESIDENT_SHAPES", ())
+    monkeypatch.setattr(_gpu_sweeps, "beats_teams", lambda *_: True)
 
 
 def problem(shape, n_clusters, dtype="f8"):
@@ -146,6 +145,31 @@ def test_extreme_settings_give_distributions(torch_gpu, beta, alpha, dtype):
     result = ib.solve(joint, beta, alpha=alpha, init=init, accelerate=False, tol=0, max_iter=3)
     assert_allclose(torch_gpu.get(result.encoder).sum(1), 1, atol=1e-6)
     assert np.isfinite(result.objective)
+
+
+def test_resident_sweeps_ignore_what_follows_the_table(torch_gpu):
+    """That is 1 / p(y), which overflows here when multiplied by β."""
+    joint = (np.random.default_rng(0).random((6, 6)) + 0.1).astype("f4")
+    joint[:, 5] *= 1e-33
+    options = {"n_clusters": 17, "accelerate": False, "tol": 0, "max_iter": 3}
+    result, expected = (ib.solve(table, 1e6, **options) for table in (torch_gpu.put(joint), joint))
+    assert result.relevance == pytest.approx(expected.relevance, abs=TOLERANCE["f4"])
+
+
+@pytest.mark.parametrize(
+    ("n_betas", "n_clusters", "expected"), [(100, 33, True), (100, 32, False), (1, 33, False)]
+)
+def test_products_are_for_much_work_that_cannot_reside(torch_gpu, n_betas, n_clusters, expected):
+    tables = _gpu_sweeps.Tables.empty(torch_gpu.device, (1000, 64), "f4")
+    assert _gpu_sweeps.beats_teams(torch_gpu.device, tables, n_betas, n_clusters) == expected
+
+
+def test_a_curve_pickles_alike_after_use(gpu):
+    result = ib.curve(gpu.put(problem((8, 8), 2)[0]), [3.0], accelerate=False, tol=0, max_iter=3)
+    fresh, expected = len(pickle.dumps(result)), gpu.get(result[0].encoder)
+    used = pickle.dumps(result)
+    assert len(used) == fresh
+    assert_array_equal(gpu.get(pickle.loads(used)[0].encoder), expected)
 
 
 def test_a_pickled_curve_holds_each_state_once(torch_gpu):

@@ -144,10 +144,13 @@ def test_solve(accelerate, seed):
 
 
 @pytest.mark.parametrize("scale", [5e-324, 1e-300, 4e307])
-def test_the_scale_of_init_does_not_matter(scale):
-    joint, init = [[0.1, 0.4], [0.35, 0.15]], np.array([[3.0, 1], [1, 2]])
-    plain, scaled = (ib.solve(joint, 5, init=init * s, accelerate=False) for s in (1, scale))
-    assert_allclose(scaled.encoder, plain.encoder)
+def test_the_scale_of_init_does_not_matter(place, scale):
+    joint, init = place.put([[0.1, 0.4], [0.35, 0.15]]), np.array([[3.0, 1], [1, 2]])
+    plain, *others = (
+        place.get(ib.solve(joint, 5, init=place.put(init * s), accelerate=False).encoder)
+        for s in (1, scale, [[scale], [1]])
+    )
+    assert_allclose(others, [plain, plain])
 
 
 @pytest.mark.filterwarnings("ignore::infobottle.ConvergenceWarning")

@@ -119,8 +119,7 @@ class ResidentSweeps {
   }
 
   // Leaves this warp's part of J in shared memory, and returns this thread's part of H(Z|X).
-  // Columns past the table's end read its next row, which meets zeros here and is dropped in
-  // decode.
+  // In J, columns past the table's end come from whatever follows the row, and decode drops them.
   __device__ __forceinline__ double encode(T beta, const Sharpness<T>& sharpness,
                                            bool measures) const {
     const Matrix<T> table{table_.conditional.data, wide_y_};
@@ -131,8 +130,9 @@ class ResidentSweeps {
     // The next rows are on their way while these are worked on.
     Pair<T> rows[kAcross], weights;
     const auto fetch = [&](Index x) {
+      T* const row = table[x + tile_row()] + tile_column();
       each_column(
-          [&](int j) { rows[j] = pair_at(table[x + tile_row()] + kPad * j + tile_column()); });
+          [&](int j) { rows[j] = kPad * j < wide_y_ ? pair_at(row + kPad * j) : Pair<T>{}; });
       weights = pair_at(px + x);
     };
     Index x = Team::rank() / kWarp * kPad;

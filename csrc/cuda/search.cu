@@ -7,8 +7,6 @@
 namespace ib::cuda {
 namespace {
 
-constexpr Index kLargeTable = 1 << 16;
-
 __global__ void __launch_bounds__(kMostThreads, 1)
     run_search(Camp camp, const __grid_constant__ SolverJob<double> job) {
   Team::assemble(camp);

@@ -52,6 +52,9 @@ struct SolverJob {
   Index width;
 };
 
+// From this many entries a table's curve is cut into fewer runs, for fewer and larger teams.
+constexpr Index kLargeTable = 1 << 16;
+
 // The default solver, which gives states only.
 void search(const Call& call, const SolverJob<double>& job);
 

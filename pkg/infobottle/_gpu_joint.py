@@ -30,25 +30,29 @@ class GpuJoint(Joint):
         self.dtype = device.dtype(self.values)
         self._loaded: dict[Any, Tables] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Copies load their own tables: pickle would part arrays that kernels need adjacent."""
+        return vars(self) | {"_loaded": {}}
+
     def memory(self) -> float:
         with device_of(self.values) as device:
             return device.call("memory_bytes")
 
     def segments(self, n_betas: int) -> int:
-        # On a large table the cold starts cost more than finer sharing gains.
-        large = math.prod(self.shape) >= 2**16
         with device_of(self.values) as device:
+            # On a large table the cold starts cost more than finer sharing gains.
+            large = math.prod(self.shape) >= device.kernels.large_table
             return min(n_betas, max(1, device.call("multiprocessors") // (2 if large else 1)))
 
     def encoder(self, init: Any) -> Array:
         with device_of(self.values) as device:
             encoder = device.contiguous(device.floats("init", init), np.float64)
-            has_rows = encoder.ndim > 1 and 0 not in encoder.shape
-            if has_rows and not device.call(
-                "are_distributions", encoder, device.empty(1, np.float64)
-            ):
+            if encoder.ndim < 2 or 0 in encoder.shape:
+                return encoder
+            if not device.call("are_distributions", encoder, device.empty(1, np.float64)):
                 raise explain_entries("init", device.download(encoder), axes=1)
-            return encoder
+            # The kernels multiply by the inverse of a row's sum, which a subnormal row lacks.
+            return encoder / device.xp.amax(encoder, -1)[..., None]
 
     def deliver(self, array: NDArray[Any]) -> Array:
         with device_of(self.values) as device:
@@ -57,7 +61,7 @@ class GpuJoint(Joint):
     def detached(self) -> "GpuJoint":
         twin = copy.copy(self)
         with device_of(self.values) as device:
-            twin.values, twin._loaded = device.copy(self.values), {}
+            twin.values = device.copy(self.values)
         return twin
 
     def solve(

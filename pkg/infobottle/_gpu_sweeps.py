@@ -18,8 +18,6 @@ from infobottle._joint import TEST, Floats, Method, Options
 FIGURES = TEST + 1
 #: Multiply-adds in one product from which this beats teams inside one kernel, on an H100.
 LEAST_PRODUCTS = 1e8
-#: Up to these (clusters, columns) a team keeps the whole sweep in registers, which is faster still.
-RESIDENT_SHAPES = ((32, 64), (64, 32))
 #: The β of a curve go in batches whose arrays have about this many entries.
 BATCH_ENTRIES = 2**25
 #: The host waits for the GPU after this many multiply-adds, or sweeps if the figures can settle.
@@ -77,12 +75,16 @@ class State:
         return self.pool[self.first : self.first + self.n_clusters]
 
 
+def beats_teams(device: Device, tables: Tables, n_betas: int, n_clusters: int) -> bool:
+    """A team that can keep the whole sweep in registers is faster at any size."""
+    products = tables.count * n_betas * n_clusters * tables.n_x * tables.n_y
+    return products >= LEAST_PRODUCTS and not device.kernels.can_reside(n_clusters, tables.n_y)
+
+
 def suits(device: Device, tables: Tables, n_betas: int, options: Options) -> bool:
-    n = options.max_clusters
     return (
         options.method == Method.TEXTBOOK
-        and not any(n <= most and tables.n_y <= columns for most, columns in RESIDENT_SHAPES)
-        and tables.count * n_betas * n * tables.n_x * tables.n_y >= LEAST_PRODUCTS
+        and beats_teams(device, tables, n_betas, options.max_clusters)
         and device.multiplies_exactly(device.dtype(tables.conditional))
     )
 
@@ -144,7 +146,7 @@ class BroadSweeps:
         """The encoder, decoder and marginal of each table. An empty cluster decodes to p(y)."""
         n_x, n_y = self.tables.n_x, self.tables.n_y
         marginal = self.cluster_sums[..., 0]
-        lives = marginal[..., None] > (1e-290 if self.dtype == np.float64 else 1e-36)
+        lives = marginal[..., None] > self.device.kernels.negligible[self.dtype.name]
         decoder = self.device.xp.where(
             lives, self.joint / marginal[..., None], self.tables.py[:, None]
         )

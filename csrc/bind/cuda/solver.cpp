@@ -3,6 +3,7 @@
 
 #include "bind/cuda/common.hpp"
 #include "bind/options.hpp"
+#include "cuda/resident_sweeps.hpp"
 
 namespace ib::bind {
 namespace {
@@ -106,6 +107,10 @@ void broad_step(cuda::Stream stream, int step, Tensor<T> conditional, Tensor<T> 
 }
 
 const Binding binding([](py::module_& module) {
+  module.attr("large_table") = cuda::kLargeTable;
+  module.attr("negligible") =
+      py::dict(py::arg("float32") = kNegligible<float>, py::arg("float64") = kNegligible<double>);
+  module.def("can_reside", cuda::can_reside);
   module.def("load_tables", load_tables<double, double>);
   module.def("load_tables", load_tables<float, double>);
   module.def("load_tables", load_tables<float, float>);

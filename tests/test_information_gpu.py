@@ -1,10 +1,13 @@
 """The GPU's estimators of mutual information keep the CPU's contract."""
 
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import infobottle as ib
+from infobottle import _estimate
 from information_samples import KINDS, sample
 from reference import information as reference
 
@@ -64,9 +67,9 @@ def test_many_tiles(torch_gpu, dx, kind, method):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_ragged_groups_layers_and_permutations(gpu, dtype, method):
     groups = np.random.default_rng(0).permutation(np.repeat(["b", "a", "c"], [90, 64, 45]))
-    x, y = sample(len(groups), 34, 1, "relu")
+    x, y = sample(len(groups), 34, 1, "relu", dtype)
     x[groups == "b", 5] = 1
-    layers = [layer.astype(dtype) for layer in (x, x[:, 0], x[:, :12], 0 * x[:, :2])]
+    layers = [x, x[:, 0], x[:, :12], 0 * x[:, :2]]
     draws = 20 if method == "linear" else 1
     found = agree(gpu, layers, y, method, dtype, groups=groups, n_permutations=draws, seed=7)
     assert "groups=3" in repr(found)
@@ -83,6 +86,65 @@ def test_wide_layers_with_outliers_and_few_directions(torch_gpu, rank, method):
     y[50:100] *= 1e-3
     y[-1] = 40
     agree(torch_gpu, [x], y, method)
+
+
+@pytest.mark.parametrize("method", ["ksg", "ksg2"])
+def test_a_float64_y_keeps_its_precision_beside_float32_x(torch_gpu, method):
+    x, y = sample(2000, 1, 1)
+    x, y = x.astype("f4"), np.exp(4 * y)
+    found = ib.mutual_information(torch_gpu.put(x), torch_gpu.put(y), method=method)
+    assert found == pytest.approx(ib.mutual_information(x, y, method=method), abs=1e-9)
+
+
+@pytest.mark.parametrize("n_groups", [1, 2])
+def test_dead_units_do_not_make_a_layer_too_wide(gpu, n_groups):
+    x, y = sample(60, 3, 1)
+    groups, wide = np.arange(60) % n_groups, np.zeros((60, 1030))
+    wide[:, [5, 700, 1029]] = x
+    wide[groups == 0, 700] = 1
+    agree(gpu, [wide, 0 * wide], y, "linear", groups=groups)
+    agree(gpu, [x + y], wide, "linear", groups=groups)
+    wide[7, 800] = np.nan
+    with pytest.raises(ValueError, match=r"x\[7, 800\] is nan"):
+        ib.mutual_information(gpu.put(wide), gpu.put(y), method="linear")
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_frameworks_sort_changes_no_bit(gpu, dtype, monkeypatch):
+    x, y = sample(300, 3, 1, "rounded", dtype)
+
+    def run():
+        found = ib.layerwise_information([gpu.put(x.astype("f8"))], gpu.put(y), n_permutations=2)
+        return np.append(gpu.get(found.values), gpu.get(found.null))
+
+    expected = run()
+    monkeypatch.setattr(_estimate, "LEAST_ROWS_TO_ARGSORT", 0)
+    assert_array_equal(run(), expected)
+    y[41] = np.nan
+    with pytest.raises(ValueError, match=r"y\[41\] is nan"):
+        run()
+
+
+def test_results_are_converted_on_their_own_device(gpu, monkeypatch):
+    kind, entered = type(gpu.device), []
+    real_scope, real_contiguous = kind.scope, kind.contiguous
+
+    @contextmanager
+    def scope(device):
+        entered.append(device)
+        with real_scope(device):
+            yield
+        entered.pop()
+
+    def contiguous(*arguments):
+        assert entered, "CuPy would use whichever device is current"
+        return real_contiguous(*arguments)
+
+    monkeypatch.setattr(kind, "scope", scope)
+    monkeypatch.setattr(kind, "contiguous", contiguous)
+    x, y = map(gpu.put, sample(40, 2, 1, dtype="f4"))
+    assert gpu.get(ib.layerwise_information([x], y).values).dtype == np.float32
 
 
 def test_more_permutations_than_one_pass_holds(torch_gpu):
@@ -135,7 +197,7 @@ def test_what_the_gpu_refuses(gpu):
     x, y = sample(30, 40, 1)
     with pytest.raises(ValueError, match="Too few rows"):
         ib.mutual_information(gpu.put(x), gpu.put(y), method="linear")
-    with pytest.raises(ValueError, match="2,000 columns"):
+    with pytest.raises(ValueError, match="2,000 varying columns"):
         ib.mutual_information(gpu.put(np.tile(x, 50)), gpu.put(y), method="linear")
     with pytest.raises(ValueError, match="on a GPU; move"):
         ib.mutual_information(gpu.put(x), gpu.put(y), method="copula")

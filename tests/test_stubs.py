@@ -13,8 +13,16 @@ def declared(module):
     return {name: node for name, node in names.items() if not name.startswith("_")}
 
 
+def defined(module):
+    return {name for name in dir(module) if not name.startswith("_")}
+
+
 def test_the_native_stub_is_complete():
-    assert set(declared("_native")) == {name for name in dir(_native) if not name.startswith("_")}
+    assert set(declared("_native")) == defined(_native)
+
+
+def test_the_cuda_stub_is_complete(torch_gpu):
+    assert set(declared("_cuda")) == defined(torch_gpu.device.kernels)
 
 
 def test_the_statuses_in_the_stub():

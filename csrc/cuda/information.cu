@@ -105,7 +105,8 @@ void flag_repeated_rows(const Call& call, const Batch& batch) {
 }  // namespace samples
 
 Index layerwise_information(Stream stream, void* workspace, const mi::Problem& problem,
-                            const mi::Options& options, const mi::Results& results) {
+                            const Index* y_order, const mi::Options& options,
+                            const mi::Results& results) {
   using namespace samples;
   if (options.method > Method::linear) {
     throw std::invalid_argument(
@@ -124,8 +125,9 @@ Index layerwise_information(Stream stream, void* workspace, const mi::Problem& p
                group_of};
   queue.each(call.n_rows(), label_rows, call.rows.groups, group_of);
   queue.clear(results.values, (1 + options.n_permutations) * call.n_cells());
-  const auto estimate = options.method == Method::linear ? estimate_linear : estimate_ksg;
-  flag_repeated_rows(call, estimate(call, results));
+  const bool linear = options.method == Method::linear;
+  flag_repeated_rows(
+      call, linear ? estimate_linear(call, y_order, results) : estimate_ksg(call, results));
   return queue.bytes();
 }
 

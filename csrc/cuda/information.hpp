@@ -8,8 +8,10 @@ namespace ib::cuda {
 
 // As on the CPU, except that a faulty estimate is left at any value. `problem.layers` and
 // `problem.bounds` are host arrays; the samples and the results are on the device. Returns the
-// bytes of `workspace` that it needs, and does nothing else if that is null.
+// bytes of `workspace` that it needs, and does nothing else if that is null. For one group and one
+// column of y, `y_order` may list the rows by ascending y, which spares "linear" its sort.
 Index layerwise_information(Stream stream, void* workspace, const mi::Problem& problem,
-                            const mi::Options& options, const mi::Results& results);
+                            const Index* y_order, const mi::Options& options,
+                            const mi::Results& results);
 
 }  // namespace ib::cuda

@@ -288,7 +288,8 @@ void estimate_as(const Call& call, const Batch& batch) {
 
 Batch estimate_ksg(const Call& call, const Results& results) {
   const Batch batch = survey(call, call.problem.y, results);
-  bool single = true;
+  // Rounding a float64 y would tie the bulk of its values if a few lie far out.
+  bool single = call.problem.y.single || call.problem.y.classes;
   for (Index i = 0; i < batch.n_layers; ++i) single &= call.problem.layers[i].single;
   (single ? estimate_as<float> : estimate_as<double>)(call, batch);
   return batch;

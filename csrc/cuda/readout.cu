@@ -9,9 +9,10 @@ namespace {
 
 constexpr int kTile = 32;
 
-__global__ void key_targets(Samples y, Index n_rows, Keyed* items) {
+__global__ void key_targets(Samples y, const Index* y_order, Index n_rows, Keyed* items) {
   for (Index at = first_thread(); at < y.width * n_rows; at += all_threads()) {
-    items[at] = {greater(y.at(at % n_rows, at / n_rows), -kInfinity), at % n_rows};
+    const Index row = y_order ? y_order[at] : at % n_rows;
+    items[at] = {greater(y.at(row, at / n_rows), -kInfinity), row};
   }
 }
 
@@ -239,23 +240,23 @@ __global__ void __launch_bounds__(kMostReadThreads, 1)
   }
 }
 
-Samples rank_features(const Call& call) {
+Samples rank_features(const Call& call, const Index* y_order) {
   Queue& queue = call.queue;
   const Samples& y = call.problem.y;
   const Index n_items = y.width * call.n_rows();
-  Keyed* items = queue.take<Keyed>(2 * n_items);
+  Keyed* items = queue.take<Keyed>(y_order ? n_items : 2 * n_items);
   double* features = queue.take<double>(3 * n_items);
-  queue.each(n_items, key_targets, y, call.n_rows(), items);
-  const Keyed* sorted = sort_groups(call, items, items + n_items, y.width);
+  queue.each(n_items, key_targets, y, y_order, call.n_rows(), items);
+  const Keyed* sorted = y_order ? items : sort_groups(call, items, items + n_items, y.width);
   queue.each(n_items, rank_targets, call.rows, y, sorted, features);
   return {features, 3 * y.width, 3 * y.width};
 }
 
 }  // namespace
 
-Batch estimate_linear(const Call& call, const Results& results) {
+Batch estimate_linear(const Call& call, const Index* y_order, const Results& results) {
   Queue& queue = call.queue;
-  const Samples features = rank_features(call);
+  const Samples features = rank_features(call, y_order);
   const Batch batch = survey(call, features, results);
   const Index n_columns = call.problem.n_groups * batch.columns.total;
   Centring* centres = queue.take<Centring>(n_columns);

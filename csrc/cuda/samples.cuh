@@ -241,6 +241,6 @@ inline Index draws_at_once(const Call& call, Index bytes) {
 
 // Each returns the batch that it surveyed.
 Batch estimate_ksg(const Call& call, const Results& results);
-Batch estimate_linear(const Call& call, const Results& results);
+Batch estimate_linear(const Call& call, const Index* y_order, const Results& results);
 
 }  // namespace ib::cuda::samples

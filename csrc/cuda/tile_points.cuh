@@ -26,8 +26,8 @@ struct MeasureMoments {
 };
 
 // A dead column becomes zeros, which no distance notices.
-template <class T>
-__global__ void standardise_columns(Batch batch, const Moments* moments, Standardiser* scales) {
+static __global__ void standardise_columns(Batch batch, const Moments* moments,
+                                           Standardiser* scales) {
   const Index width = batch.columns.total;
   for (Index at = first_thread(); at < batch.n_groups() * width; at += all_threads()) {
     const Summary column = batch.summaries[at];
@@ -36,11 +36,6 @@ __global__ void standardise_columns(Batch batch, const Moments* moments, Standar
     if (column.live()) {
       scale = Standardiser::of(side, column, moments[at].sum, moments[at].squares,
                                batch.rows.groups.size(at / width));
-      if (sizeof(T) == 4 && !side.single && !side.classes) {
-        // A float64 y is rounded to the layers' precision once it is standardised.
-        scale.margin =
-            greater(scale.margin, 0x1p-21 * greater(-scale(column.low), scale(column.high)));
-      }
     }
     scales[at] = scale;
   }
@@ -186,8 +181,8 @@ Points<T> make_points(const Call& call, const Batch& batch) {
   Queue& queue = call.queue;
   const Index n_columns = call.problem.n_groups * batch.columns.total;
   Standardiser* scales = queue.take<Standardiser>(n_columns);
-  queue.each(n_columns, standardise_columns<T>, batch,
-             measure_columns(queue, batch, MeasureMoments{}), scales);
+  queue.each(n_columns, standardise_columns, batch, measure_columns(queue, batch, MeasureMoments{}),
+             scales);
 
   const Ranges tiles =
       queue.ranges(call.problem.n_groups, [&](Index g) { return ceil_div(call.size(g), kWarp); });

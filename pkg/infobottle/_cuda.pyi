@@ -13,7 +13,12 @@ _How: TypeAlias = tuple[Callable[[int], _Tensor], Callable[[int], None] | None, 
 
 toolkit: str
 architectures: tuple[str, ...]
+large_table: int
+#: By the dtype's name.
+negligible: dict[str, float]
 
+def can_reside(n_clusters: int, n_y: int, /) -> bool: ...
+def too_wide(live: int, n: int, /) -> bool: ...
 def multiprocessors(stream: _Stream, /) -> int: ...
 def memory_bytes(stream: _Stream, /) -> int: ...
 def kl_matrix(
@@ -100,6 +105,7 @@ def layerwise_information(
     y_classes: bool,
     bounds: Sequence[int],
     order: _Tensor,
+    y_order: _Tensor,
     by_column: bool,
     method: int,
     k: int,

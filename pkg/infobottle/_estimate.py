@@ -3,6 +3,7 @@
 import warnings
 from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,9 @@ OK, SATURATED, REPEATED, X_NOT_FINITE, Y_NOT_FINITE, TOO_FEW_ROWS = range(6)
 
 MAX_NEIGHBOURS = 1024
 MAX_PERMUTATIONS = 1_000_000
+#: From this many rows in a lone group, "linear" on a GPU has the framework sort y: a radix sort
+#: then replaces nine or more passes of the kernels' merge sort.
+LEAST_ROWS_TO_ARGSORT = 2**18
 
 
 class EstimateWarning(UserWarning):
@@ -73,7 +77,8 @@ class Estimates:
         """``values`` and ``live`` in the framework of the samples, and in their precision."""
         dtype = np.float32 if self.single else np.float64
         if self.device:
-            return self.device.contiguous(self.values, dtype), self.live
+            with self.device:
+                return self.device.contiguous(self.values, dtype), self.live
         return like(self.values.astype(dtype, copy=False), self.source), like(
             self.live, self.source
         )
@@ -144,6 +149,29 @@ def _report(
         raise _too_few_rows(options, found.groups, group, detail)
 
 
+def _narrowed(
+    device: Device, side: Side, groups: Groups, order: Array | None, options: Options
+) -> Side:
+    """A wide side less the columns that vary in no group, or the CPU's error if too many do.
+
+    The GPU forms the covariance of all columns, which could exhaust its memory.
+    """
+    values, sizes, too_wide = side.values, np.diff(groups.bounds), device.kernels.too_wide
+    if not too_wide(values.shape[1], sizes.min()):
+        return side
+    if not device.xp.isfinite(values).all():
+        raise not_finite(side)
+    spans = (slice(*span) for span in pairwise(groups.bounds.tolist()))
+    blocks = (values[span if order is None else order[span]] for span in spans)
+    varies = device.download(device.xp.stack([(rows != rows[0]).any(0) for rows in blocks]))
+    for group, live in enumerate(varies.sum(1)):
+        if too_wide(live, sizes[group]):
+            raise _too_few_rows(options, groups, group, f"{side.name} ({live:,} varying columns)")
+    varies[0, 0] = True  # the kernels need a column
+    kept = device.upload(np.flatnonzero(varies.any(0)))
+    return Side(side.name, device.contiguous(values[:, kept]))
+
+
 def _run_on_gpu(
     device: Device,
     sides: list[Side],
@@ -153,21 +181,22 @@ def _run_on_gpu(
     by_column: bool,
 ) -> tuple[Array, Array, NDArray[np.int8]]:
     """Only the statuses, a byte an estimate, come to the host."""
+    order = None if groups.order is None else device.upload(groups.order)
+    y_order = None
     if options.method == "linear":
-        # The covariance of a hopelessly wide layer could exhaust the memory before it is refused.
-        sizes = np.diff(groups.bounds)
-        for side in [target] if by_column else [*sides, target]:
-            if (width := side.values.shape[1]) > max(sizes.min(), 1024):
-                detail = f"{side.name} ({width:,} columns)"
-                raise _too_few_rows(options, groups, int(sizes.argmin()), detail)
+        target = _narrowed(device, target, groups, order, options)
+        if not by_column:
+            sides = [_narrowed(device, side, groups, order, options) for side in sides]
+        n, y_width = target.values.shape
+        if len(groups.bounds) == 2 and y_width == 1 and n >= LEAST_ROWS_TO_ARGSORT:
+            y_order = device.xp.argsort(target.values[:, 0])
     shape = sides[0].values.shape[1] if by_column else len(sides), len(groups.bounds) - 1
     values = device.empty((1 + options.n_permutations, *shape), np.float64)
     live, status = device.empty(shape, np.int64), device.empty(shape, np.int8)
     arguments = (
         *(values, live, status, [device.export(side.values) for side in sides]),
         *(target.values, target.n_classes > 0, groups.bounds.tolist()),
-        None if groups.order is None else device.upload(groups.order),
-        by_column,
+        *(order, y_order, by_column),
         *options.native(),
     )
     workspace = device.empty(device.call("layerwise_information", None, *arguments), np.uint8)

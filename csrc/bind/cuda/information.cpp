@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "bind/cuda/common.hpp"
+#include "core/readout.hpp"
 
 namespace ib::bind {
 namespace {
@@ -23,8 +24,8 @@ mi::Samples samples_of(const Floats& array, bool classes, const Index* order) {
 Index layerwise(cuda::Stream stream, Tensor<std::uint8_t> workspace, Tensor<double> values,
                 Tensor<Index> live, Tensor<std::int8_t> status, const std::vector<Floats>& layers,
                 const Floats& y, bool y_classes, const std::vector<Index>& bounds,
-                Tensor<Index> order, bool by_column, int method, Index k, Index bins,
-                Index n_permutations, std::uint64_t seed) {
+                Tensor<Index> order, Tensor<Index> y_order, bool by_column, int method, Index k,
+                Index bins, Index n_permutations, std::uint64_t seed) {
   std::vector<mi::Samples> sides;
   for (const Floats& layer : layers) {
     const mi::Samples side = samples_of(layer, false, order.data);
@@ -36,11 +37,15 @@ Index layerwise(cuda::Stream stream, Tensor<std::uint8_t> workspace, Tensor<doub
                             bounds.data(), Index(bounds.size()) - 1};
   py::gil_scoped_release released;
   return cuda::layerwise_information(
-      stream, workspace.data, problem, {mi::Method(method), k, bins, n_permutations, seed},
+      stream, workspace.data, problem, y_order.data,
+      {mi::Method(method), k, bins, n_permutations, seed},
       {values.data, live.data, reinterpret_cast<mi::Status*>(status.data)});
 }
 
-Binding binding([](py::module_& module) { module.def("layerwise_information", layerwise); });
+Binding binding([](py::module_& module) {
+  module.def("layerwise_information", layerwise);
+  module.def("too_wide", mi::too_wide);
+});
 
 }  // namespace
 }  // namespace ib::bind

@@ -62,6 +62,12 @@ struct Options {
 
 constexpr Index kMaxNeighbours = 1024;
 
+// Column c has entries [starts[c], starts[c + 1]) of some samples, which end in one more, a zero.
+struct SparsePattern {
+  const Index* starts;
+  const Index* rows;  // of each entry
+};
+
 // Every layer against one y. Group g is rows [bounds[g], bounds[g + 1]) of each.
 struct Problem {
   const Samples* layers;
@@ -69,7 +75,9 @@ struct Problem {
   Samples y;
   const Index* bounds;
   Index n_groups;
-  const Samples* matrix = nullptr;  // if not null, the layers are its columns
+  // If not null, the layers are its columns, and there is one group and no permutation.
+  const Samples* matrix = nullptr;
+  const SparsePattern* sparse = nullptr;  // if not null, `matrix` holds only the entries
 };
 
 struct Results {

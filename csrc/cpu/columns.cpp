@@ -1,5 +1,7 @@
 #include "cpu/columns.hpp"
 
+#include <algorithm>
+
 #include "core/ksg.hpp"
 #include "cpu/moments.hpp"
 
@@ -41,11 +43,22 @@ Buffer<Ranked> Columns::sorted(runtime::Context& context, Index column) const {
   return items;
 }
 
-Standardised::Standardised(runtime::Context& context, const Columns& columns)
+Standardised::Standardised(const Standardised& all, const std::vector<Index>& rows)
+    : n(Index(rows.size())), width(all.width), values(n * width), margin(all.margin) {
+  for (Index i = 0; i < n; ++i) std::copy_n(all[rows[i]], width, &values[i * width]);
+}
+
+Standardised::Standardised(runtime::Context& context, const Columns& columns, Index zeros)
     : n(columns.n), width(columns.width()), values(n * width) {
+  std::vector<Summary> summaries = columns.summaries;
   std::vector<Centring> centres;
-  for (const Summary& summary : columns.summaries) centres.push_back(Centring::of(summary));
   std::vector<double> sums(width), squares(width);
+  for (Index c = 0; c < width; ++c) {
+    summaries[c].half_mean *= double(n) / double(n + zeros);
+    centres.push_back(Centring::of(summaries[c]));
+    sums[c] = zeros * centres[c](0);
+    squares[c] = sums[c] * centres[c](0);
+  }
   for (Index row = 0; row < n; ++row) {
     if (row % 4096 == 4095) context.check();
     for (Index c = 0; c < width; ++c) {
@@ -57,7 +70,7 @@ Standardised::Standardised(runtime::Context& context, const Columns& columns)
   std::vector<Standardiser> scales;
   for (Index c = 0; c < width; ++c) {
     scales.push_back(
-        Standardiser::of(columns.samples, columns.summaries[c], sums[c], squares[c], n));
+        Standardiser::of(columns.samples, summaries[c], sums[c], squares[c], n + zeros));
     margin = greater(margin, scales[c].margin);
   }
   for (double* row = values.data(); row < values.data() + n * width; row += width) {

@@ -27,7 +27,9 @@ struct Standardised {
   runtime::Buffer<double> values;
   double margin = 0;  // the largest of the columns' Standardiser::margin
 
-  Standardised(runtime::Context& context, const Columns& columns);
+  // The variance also counts `zeros` rows of zeros that were left out.
+  Standardised(runtime::Context& context, const Columns& columns, Index zeros = 0);
+  Standardised(const Standardised& all, const std::vector<Index>& rows);
   const double* operator[](Index row) const { return values.data() + row * width; }
 };
 

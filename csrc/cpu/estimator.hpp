@@ -37,9 +37,15 @@ struct Group {
   // Calls body(layer) for every layer, in parallel.
   template <class Body>
   void for_each_layer(const Body& body) const;
-  // Settles the layers that are constant or at fault, and calls body(cell) on the others.
+  // Settles a layer that is constant or at fault, and otherwise calls body(cell).
   template <class Body>
-  void for_each_cell(const Body& body) const;
+  void with_cell(Index layer, const Columns& x, const Body& body) const;
+  template <class Body>
+  void with_cell(Index layer, const Body& body) const;
+  template <class Body>
+  void for_each_cell(const Body& body) const {
+    for_each_layer([&](Index layer) { with_cell(layer, body); });
+  }
 };
 
 void estimate_ksg(const Group& group);
@@ -77,15 +83,26 @@ void Group::for_each_layer(const Body& body) const {
 }
 
 template <class Body>
-void Group::for_each_cell(const Body& body) const {
-  for_each_layer([&](Index layer) {
-    const Index at = layer * problem.n_groups + index, step = problem.n_layers * problem.n_groups;
-    const Columns x(context, this->layer(layer), n());
-    results.live[at] = x.width();
-    if (!x.finite) results.status[at] = Status::x_not_finite;
-    if (!x.finite || x.width() == 0 || y.width() == 0) return;
-    body(Cell{layer, x, results.values + at, step, results.status[at]});
-  });
+void Group::with_cell(Index layer, const Columns& x, const Body& body) const {
+  const Index at = layer * problem.n_groups + index, step = problem.n_layers * problem.n_groups;
+  results.live[at] = x.width();
+  if (!x.finite) results.status[at] = Status::x_not_finite;
+  if (!x.finite || x.width() == 0 || y.width() == 0) return;
+  body(Cell{layer, x, results.values + at, step, results.status[at]});
+}
+
+template <class Body>
+void Group::with_cell(Index layer, const Body& body) const {
+  Samples x = this->layer(layer);
+  std::vector<Index> entries;
+  if (const SparsePattern* sparse = problem.sparse) {
+    entries.assign(n(), sparse->starts[problem.n_layers]);
+    for (Index i = sparse->starts[layer]; i < sparse->starts[layer + 1]; ++i) {
+      entries[sparse->rows[i]] = i;
+    }
+    x.order = entries.data();
+  }
+  with_cell(layer, Columns(context, x, n()), body);
 }
 
 }  // namespace ib::mi

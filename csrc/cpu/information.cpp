@@ -35,6 +35,7 @@ Status estimate_group(runtime::Context& context, const Problem& problem, const O
   (neighbours                         ? estimate_ksg
    : options.method == Method::binned ? estimate_binned
                                       : estimate_readout)(group);
+  if (problem.matrix) return Status::ok;
   const Index widest = widest_layer(results, problem.n_layers, problem.n_groups, index);
   const bool repeated = results.live[widest * problem.n_groups + index] > 0 &&
                         has_repeated_rows(group.layer(widest), y.samples, n);

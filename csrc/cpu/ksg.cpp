@@ -8,6 +8,7 @@
 
 #include "cpu/box_tree.hpp"
 #include "cpu/estimator.hpp"
+#include "cpu/thinning.hpp"
 
 namespace ib::mi {
 namespace {
@@ -23,9 +24,7 @@ struct Probe {
 
 class Margin {
  public:
-  Margin(Context& context, const Columns& columns) : points(context, columns) {}
-
-  void index(Context& context) {
+  Margin(Context& context, Standardised values) : points(std::move(values)) {
     if (points.width > 1) {
       tree_.emplace(context, PointSource{points});
       return;
@@ -57,6 +56,9 @@ class Margin {
       for (Index i = 0; i < leaf.count; ++i) probes[tree_->row(leaf.first + i)].count = counts[i];
     });
   }
+
+  // Of a margin of one column.
+  const Ranked* sorted() const { return sorted_.data(); }
 
   const Standardised points;
 
@@ -114,7 +116,7 @@ class Estimate {
       : context_(group.context),
         x_(x),
         y_(y),
-        n_(group.n()),
+        n_(x.points.n),
         k_(group.options.k),
         second_(group.options.method == Method::ksg2),
         margin_(greater(x.points.margin, y.points.margin)),
@@ -130,21 +132,27 @@ class Estimate {
     }
   }
 
-  Status run(const Index* partner, const DigammaTable& psi, double& value) {
+  Status run(const Index* partner, const DigammaTable& psi, double& value,
+             const Thinned* thinned = nullptr) {
     find_radii(partner);
     x_.count(context_, in_x_.data());
     y_.count(context_, in_y_.data());
+    const Index n = n_ + (thinned ? thinned->left_out() : 0);
     double total = 0;
     Index n_pinned = 0;
     for (Index row = 0; row < n_; ++row) {
       const bool by_extent = joint_[row] == kByExtent;
-      const Counts counts{by_extent ? k_ + 1 : joint_[row], in_x_[row].count,
-                          in_y_[partner[row]].count};
-      total += psi(n_) + (by_extent ? ksg2_term(psi, k_, counts) : ksg_term(psi, counts));
-      n_pinned += pinned(counts, k_);
+      Counts counts{by_extent ? k_ + 1 : joint_[row], in_x_[row].count, in_y_[partner[row]].count};
+      if (thinned) {
+        const double to_zero = std::fabs(*x_.points[row] - *x_.points[n_ - 1]);
+        thinned->complete(counts, to_zero <= in_x_[row].radius, *y_.points[row], in_y_[row].radius);
+      }
+      const Index weight = thinned ? thinned->weights[row] : 1;
+      total += weight * (psi(n) + (by_extent ? ksg2_term(psi, k_, counts) : ksg_term(psi, counts)));
+      n_pinned += weight * pinned(counts, k_);
     }
-    value = total / n_;
-    return ksg_status(n_pinned, n_);
+    value = total / n;
+    return ksg_status(n_pinned, n);
   }
 
  private:
@@ -207,25 +215,47 @@ class Estimate {
   std::vector<bool> x_shared_, y_shared_;  // whether another row has the same value there
 };
 
+void estimate_cell(const Group& group, const Margin& y, const DigammaTable& psi, const Cell& cell) {
+  if (cell.x.samples.classes && group.y.samples.classes) return estimate_classes(group, cell);
+  const Margin x(group.context, {group.context, cell.x});
+  Estimate estimate(group, x, y);
+  Buffer<Index> partner(group.n());
+  for (Index draw = 0; draw < group.n_draws(); ++draw) {
+    group.pair(partner.data(), draw);
+    const Status status = estimate.run(partner.data(), psi, cell.values[draw * cell.step]);
+    if (draw == 0) cell.status = status;
+    if (draw > 0) group.context.check();
+  }
+}
+
+void estimate_thinned(const Group& group, const Margin& all_y, const DigammaTable& psi,
+                      const Levels& levels, Index column) {
+  Context& context = group.context;
+  const Thinned thinned(group, levels, column);
+  Samples samples = group.layer(column);
+  samples.order = thinned.entries.data();
+  group.with_cell(
+      column, Columns(context, samples, Index(thinned.rows.size())), [&](const Cell& cell) {
+        const Margin x(context, {context, cell.x, thinned.left_out()});
+        const Margin y(context, {all_y.points, thinned.rows});
+        std::vector<Index> partner(cell.x.n);
+        std::iota(partner.begin(), partner.end(), Index(0));
+        cell.status = Estimate(group, x, y).run(partner.data(), psi, *cell.values, &thinned);
+      });
+}
+
 }  // namespace
 
 void estimate_ksg(const Group& group) {
-  Context& context = group.context;
-  Margin y(context, group.y);
-  y.index(context);
+  const Margin y(group.context, {group.context, group.y});
   const DigammaTable psi(group.n());
-  group.for_each_cell([&](const Cell& cell) {
-    if (cell.x.samples.classes && group.y.samples.classes) return estimate_classes(group, cell);
-    Margin x(context, cell.x);
-    x.index(context);
-    Estimate estimate(group, x, y);
-    Buffer<Index> partner(group.n());
-    for (Index draw = 0; draw < group.n_draws(); ++draw) {
-      group.pair(partner.data(), draw);
-      const Status status = estimate.run(partner.data(), psi, cell.values[draw * cell.step]);
-      if (draw == 0) cell.status = status;
-      if (draw > 0) context.check();
+  std::optional<Levels> levels;
+  if (group.problem.sparse && y.points.width == 1) levels.emplace(y.sorted(), group.n());
+  group.for_each_layer([&](Index layer) {
+    if (levels && Thinned::pays(group, *levels, layer)) {
+      return estimate_thinned(group, y, psi, *levels, layer);
     }
+    group.with_cell(layer, [&](const Cell& cell) { estimate_cell(group, y, psi, cell); });
   });
 }
 

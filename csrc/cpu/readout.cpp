@@ -3,6 +3,7 @@
 #include <cmath>
 #include <optional>
 
+#include "cpu/column_scores.hpp"
 #include "cpu/estimator.hpp"
 #include "cpu/finish_readout.hpp"
 #include "cpu/moments.hpp"
@@ -57,28 +58,6 @@ class NormalScores {
   Index n_;
   Buffer<double> untied_;
 };
-
-// The sum over the chunks of what add(first, last, part) adds to `size` zeros.
-template <class Add>
-Buffer<double> sum_chunks(runtime::Context& context, const RowChunks& chunks, Index size,
-                          const Add& add) {
-  Buffer<double> parts(chunks.count() * size);
-  const Index rows_a_check = greater(Index(96), (1 << 28) / size);
-  chunks.run(context, [&](Index chunk, Index first, Index last) {
-    std::fill_n(&parts[chunk * size], size, 0.0);
-    for (; first < last; first += rows_a_check) {
-      add(first, lesser(last, first + rows_a_check), &parts[chunk * size]);
-      if (first + rows_a_check < last) context.check();
-    }
-  });
-  if (chunks.count() == 1) return parts;
-  Buffer<double> sums(size);
-  std::copy_n(parts.data(), size, sums.data());
-  for (Index chunk = 1; chunk < chunks.count(); ++chunk) {
-    for (Index i = 0; i < size; ++i) sums[i] += parts[chunk * size + i];
-  }
-  return sums;
-}
 
 // [x'x | x't], of which the first part has only its upper triangle, and only if `squares`.
 class Products {
@@ -261,37 +240,6 @@ class Layer {
   Factor factor_;
 };
 
-// Each of a block of adjacent columns alone, in two passes over their rows.
-void read_columns(const Group& group, const Target& target, Index first_column, Index width) {
-  Samples block = group.problem.matrix->column(first_column);
-  block.width = width;
-  const Columns x(group.context, block, group.n());
-  std::vector<double> gains(width), offsets(width);
-  for (Index c = 0; c < x.width(); ++c) {
-    const Centring centre = Centring::of(x.summaries[c]);
-    gains[x.live[c]] = centre.gain;
-    offsets[x.live[c]] = centre.offset;
-  }
-  const Centred centred{block, width, nullptr, gains.data(), offsets.data(), nullptr};
-  const Index q = target.layout.features, raw = target.layout.raw, stride = q + width;
-  const Matrix<const double> features = target.columns.from(0, target.layout.start(0));
-  const RowChunks chunks(x.n, greater(4 * q, (1 << 18) / (width + 8)));
-  const Buffer<double> memory = sum_chunks(
-      group.context, chunks, (q + 2) * stride, [&](Index first, Index last, double* part) {
-        IB_DISPATCH(add_column_products)(centred, features, q, first, last, {part + q, stride});
-      });
-  const Matrix<double> sums{memory.data(), stride};
-  for (Index i = 0; i < q; ++i) std::copy_n(target.covariance()[raw + i] + raw, q, sums[i]);
-  double* values = group.results.values + first_column;
-  const bool enough = IB_DISPATCH(finish_columns)(sums, q, width, x.n, values, group.context);
-  Status* status = group.results.status + first_column;
-  for (const Index c : x.live) {
-    group.results.live[first_column + c] = 1;
-    if (!enough) status[c] = Status::too_few_rows;
-  }
-  if (!x.finite) std::fill_n(status, width, Status::x_not_finite);
-}
-
 }  // namespace
 
 void estimate_readout(const Group& group) {
@@ -305,11 +253,10 @@ void estimate_readout(const Group& group) {
   const NormalScores* scores = normal ? &*normal : nullptr;
   Target target(group, scores);
   target.prepare(0);
-  if (problem.matrix && !scores && problem.n_groups == 1 && group.n_draws() == 1) {
-    constexpr Index kBlock = 512;
-    const auto width = [&](Index i) { return lesser(kBlock, problem.n_layers - i * kBlock); };
-    return for_each_balanced(group.context, ceil_div(problem.n_layers, kBlock), width,
-                             [&](Index i) { read_columns(group, target, i * kBlock, width(i)); });
+  if (problem.matrix && !scores) {
+    const TargetLayout& layout = target.layout;
+    return score_columns(group, {layout.features, target.columns.from(0, layout.start(0)),
+                                 target.covariance().from(layout.raw, layout.raw)});
   }
   std::vector<std::optional<Layer>> kept(group.n_draws() > target.batch() ? problem.n_layers : 0);
   group.for_each_cell([&](const Cell& cell) {

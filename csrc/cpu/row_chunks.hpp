@@ -1,6 +1,9 @@
 // Rows cut into at most 64 pieces by shape alone, so that sums do not depend on the threads.
 #pragma once
 
+#include <algorithm>
+
+#include "runtime/buffer.hpp"
 #include "runtime/pool.hpp"
 
 namespace ib::mi {
@@ -21,5 +24,27 @@ struct RowChunks {
     });
   }
 };
+
+// The sum over the chunks of what add(first, last, part) adds to `size` zeros.
+template <class Add>
+runtime::Buffer<double> sum_chunks(runtime::Context& context, const RowChunks& chunks, Index size,
+                                   const Add& add) {
+  runtime::Buffer<double> parts(chunks.count() * size);
+  const Index rows_a_check = greater(Index(96), (1 << 28) / size);
+  chunks.run(context, [&](Index chunk, Index first, Index last) {
+    std::fill_n(&parts[chunk * size], size, 0.0);
+    for (; first < last; first += rows_a_check) {
+      add(first, lesser(last, first + rows_a_check), &parts[chunk * size]);
+      if (first + rows_a_check < last) context.check();
+    }
+  });
+  if (chunks.count() == 1) return parts;
+  runtime::Buffer<double> sums(size);
+  std::copy_n(parts.data(), size, sums.data());
+  for (Index chunk = 1; chunk < chunks.count(); ++chunk) {
+    for (Index i = 0; i < size; ++i) sums[i] += parts[chunk * size + i];
+  }
+  return sums;
+}
 
 }  // namespace ib::mi

@@ -25,6 +25,9 @@ MAX_PERMUTATIONS = 1_000_000
 #: then replaces nine or more passes of the kernels' merge sort.
 LEAST_ROWS_TO_ARGSORT = 2**18
 
+#: A column of the entries and a last zero, where each column's entries start, and their rows.
+SparseColumns = tuple[NDArray[Any], NDArray[np.int64], NDArray[np.int64]]
+
 
 class EstimateWarning(UserWarning):
     """The samples break an assumption of the estimator, so the estimate cannot be trusted."""
@@ -213,8 +216,12 @@ def estimate(
     *,
     by_column: bool = False,
     classes: bool = False,
+    sparse: SparseColumns | None = None,
 ) -> Estimates:
-    """Estimate I(x; y) for each named x, or ``by_column`` for each column of the only one."""
+    """Estimate I(x; y) for each named x, or ``by_column`` for each column of the only one.
+
+    With ``sparse``, those are its columns, and x gives only their name, length and dtype.
+    """
     n_threads = thread_count(threads)
     device = find_device(**named, y=y)
     with device or nullcontext():
@@ -237,6 +244,7 @@ def estimate(
                 groups.bounds,
                 groups.order,
                 by_column,
+                sparse,
                 *options.native(),
                 n_threads,
             )

@@ -61,6 +61,7 @@ def layerwise_information(
     bounds: _Indices,
     order: _Indices | None,
     by_column: bool,
+    sparse: tuple[_Array, _Indices, _Indices] | None,
     method: int,
     k: int,
     bins: int,

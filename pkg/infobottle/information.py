@@ -5,14 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from infobottle._arrays import Array
-from infobottle._estimate import Options, estimate
+from infobottle._arrays import Array, to_floats
+from infobottle._estimate import Options, SparseColumns, estimate
 from infobottle._gpu import find_device
 from infobottle._samples import not_finite_at
 from infobottle.layerwise import LayerwiseInformation
 
-#: A sparse matrix is filled in this many entries at a time.
-_DENSE_ENTRIES = 2**24
+
+def _sparse_columns(X: Array) -> SparseColumns:
+    columns = X.tocsc(copy=True)
+    columns.check_format()
+    columns.sum_duplicates()
+    entries = to_floats("X", columns.data)
+    starts, rows = columns.indptr.astype(np.int64), columns.indices.astype(np.int64)
+    for at in np.flatnonzero(~np.isfinite(entries))[:1]:
+        raise not_finite_at("X", entries[at], rows[at], starts.searchsorted(at, "right") - 1)
+    return np.append(entries, entries.dtype.type(0))[:, None], starts, rows
 
 
 def mutual_information(
@@ -161,17 +169,12 @@ def mutual_info_scores(
     >>> int(mutual_info_scores(X, np.cos(X[:, 3]) + 0.1 * X[:, 0]).argmax())
     3
     """
-    options = Options(method, k)
-
-    def score(block: Array) -> Array:
-        found = estimate({"X": block}, y, None, options, threads, by_column=True, classes=classes)
-        return found.arrays()[0][0, :, 0]
-
-    if not hasattr(X, "tocsc") or find_device(X=X) or X.ndim != 2 or 0 in X.shape:
-        return score(X)
-    entries = X.tocoo()
-    for at in np.flatnonzero(~np.isfinite(entries.data))[:1]:
-        raise not_finite_at("X", entries.data[at], entries.row[at], entries.col[at])
-    columns, step = X.tocsc(), max(1, _DENSE_ENTRIES // X.shape[0])
-    blocks = (columns[:, i : i + step].toarray(order="C") for i in range(0, X.shape[1], step))
-    return np.concatenate([score(block) for block in blocks])
+    options, sparse = Options(method, k), None
+    if hasattr(X, "tocsc") and not find_device(X=X) and X.ndim == 2 and 0 not in X.shape:
+        sparse = _sparse_columns(X)
+        X = np.zeros(X.shape[0], sparse[0].dtype)
+    named = {"X": X}
+    found = estimate(
+        named, y, None, options, threads, by_column=True, classes=classes, sparse=sparse
+    )
+    return found.arrays()[0][0, :, 0]

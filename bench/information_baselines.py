@@ -5,6 +5,8 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
+import torch
 from scipy.linalg import lapack
 from scipy.spatial import KDTree
 from scipy.special import digamma, ndtri
@@ -46,23 +48,64 @@ def sorted_count(column, radius):
     return np.searchsorted(values, values + radius, "right") - values.searchsorted(values - radius)
 
 
-def tree_ksg(x, y, k=3, kth=scipy_kth, count=scipy_count):
-    """Algorithm 1 on tie-free data. A margin of one column is sorted, which beats any tree."""
-    x, y = (np.asarray(v, np.float64).reshape(len(v), -1) for v in (x, y))
-    x = x[:, np.ptp(x, 0) > 0]
-    x, y = x / x.std(0), y / y.std(0)
-    radius = kth(np.hstack([x, y]), k) - 1e-12
-    counts = [
-        sorted_count(v[:, 0], radius) if v.shape[1] == 1 else count(v, radius) for v in (x, y)
-    ]
-    return digamma(len(x)) + digamma(k) - sum(digamma(c).mean() for c in counts)
+def standardised(values):
+    values = np.asarray(values, np.float64).reshape(len(values), -1)
+    values = values[:, np.ptp(values, 0) > 0]
+    return values / values.std(0)
 
 
-def trees(x, y):
+def margin_count(points, radius, count=scipy_count):
+    """A margin of one column is sorted, which beats any tree."""
+    return sorted_count(points[:, 0], radius) if points.shape[1] == 1 else count(points, radius)
+
+
+def tree_ksg(x, y, k=3, ties=False, kth=scipy_kth, count=scipy_count):
+    """Algorithm 1. Without ties it can spare the joint count."""
+    x, y = standardised(x), standardised(y)
+    joint = np.hstack([x, y])
+    radius = np.maximum(kth(joint, k) - 1e-12, 1e-12)
+    margins = sum(digamma(margin_count(v, radius, count)).mean() for v in (x, y))
+    return digamma(len(x)) + np.mean(digamma(count(joint, radius) if ties else k)) - margins
+
+
+def trees(x, y, k=3, ties=False):
     return {
-        "SciPy KDTree": lambda: tree_ksg(x, y),
-        "scikit-learn KDTree": lambda: tree_ksg(x, y, 3, sklearn_kth, sklearn_count),
+        "SciPy KDTree": lambda: tree_ksg(x, y, k, ties),
+        "scikit-learn KDTree": lambda: tree_ksg(x, y, k, ties, sklearn_kth, sklearn_count),
     }
+
+
+def tree_ksg2(x, y, k=3):
+    """Algorithm 2 on tie-free data."""
+    x, y = standardised(x), standardised(y)
+    joint = np.hstack([x, y])
+    tree = KDTree(joint, balanced_tree=False)
+    near = tree.query(joint, k + 1, p=np.inf, workers=ib.build_info().threads)[1]
+    counts = [margin_count(v, abs(v[near] - v[:, None]).max((1, 2)) + 1e-12) - 1 for v in (x, y)]
+    return digamma(len(x)) + digamma(k) - 1 / k - sum(digamma(c).mean() for c in counts)
+
+
+def table_ksg(tables):
+    """KSG on discrete data, from tables of counts in which no occupied cell has k rows or fewer."""
+
+    def total(counts):
+        return (counts * digamma(np.maximum(counts, 1))).sum(-1)
+
+    n = tables.sum((-2, -1))
+    return digamma(n) + (total(tables).sum(-1) - total(tables.sum(-1)) - total(tables.sum(-2))) / n
+
+
+def counted_ksg(x, y):
+    (x, rows), (y, columns) = pd.factorize(x), pd.factorize(y)
+    counts = np.bincount(x * len(columns) + y, minlength=len(rows) * len(columns))
+    return table_ksg(counts.reshape(len(rows), -1))
+
+
+def one_hot_scores(x, y):
+    """For a sparse x of zeros and ones, and classes 0, 1, ..."""
+    sizes = np.bincount(y)
+    ones = x.T @ np.eye(len(sizes))[y]
+    return table_ksg(np.stack([ones, sizes - ones], 1))
 
 
 def whitener(covariance):
@@ -79,14 +122,20 @@ def whitened(features):
     return features[:, kept] @ matrix
 
 
+def from_cross(cross, n, d):
+    """The estimate from whitened cross-covariances, (..., d, J)."""
+    j = np.arange(1, cross.shape[-1] + 1)
+    bias = (digamma((n - j) / 2) - digamma((n - d - j) / 2)).sum()
+    return -0.5 * (np.linalg.slogdet(np.eye(len(j)) - cross.mT @ cross)[1] + bias)
+
+
 def read_out(x, target):
     """One product in x's own precision, and small factorisations."""
-    n, j = len(x), np.arange(1, target.shape[1] + 1)
+    n = len(x)
     x = x - np.full(n, 1 / n, x.dtype) @ x
     kept, matrix = whitener((x.T @ x).astype(np.float64))
     cross = matrix.T @ (x.T @ target.astype(x.dtype, copy=False))[kept]
-    bias = (digamma((n - j) / 2) - digamma((n - len(kept) - j) / 2)).sum()
-    return -0.5 * (np.linalg.slogdet(np.eye(len(j)) - cross.T @ cross)[1] + bias)
+    return from_cross(cross, n, len(kept))
 
 
 def rank_target(y):
@@ -101,6 +150,53 @@ def linear(layers, y, bounds):
         target = rank_target(y[first:last])
         values.append([read_out(layer[first:last], target) for layer in layers])
     return np.transpose(values)
+
+
+def equal_groups(x, y, groups):
+    """Groups of one size and of full rank, all in one batch."""
+    order = groups.astype(np.int16).argsort(kind="stable").reshape(groups.max() + 1, -1)
+    n = order.shape[1]
+    u = rankdata(y[order], axis=1) * (2 / (n + 1)) - 1
+    both = np.concatenate([x[order], u[..., None], (u * u)[..., None]], -1)
+    both -= both.mean(1, keepdims=True)
+    covariance = both.mT @ both
+    left = np.linalg.cholesky(covariance)[:, -2:, -2:]
+    ratio = (left[:, 0, 0] * left[:, 1, 1]) ** 2 / np.linalg.det(covariance[:, -2:, -2:])
+    return from_cross(np.zeros((1, 2)), n, x.shape[1]) - 0.5 * np.log(ratio)
+
+
+def shuffled(x, y, n_permutations):
+    """The estimate, then its null. x is factorised once, and meets all the shuffles at once."""
+    rng, target, x = np.random.default_rng(0), rank_target(y), x - x.mean(0)
+    kept, matrix = whitener(x.T @ x)
+    targets = np.hstack(
+        [target, *(target.take(rng.permutation(len(y)), 0) for _ in range(n_permutations))]
+    )
+    cross = (matrix.T @ (x.T @ targets)[kept]).reshape(len(kept), -1, 2)
+    return from_cross(cross.transpose(1, 0, 2), len(y), len(kept))
+
+
+def linear_scores(x, y):
+    """x is not centred, which spares a copy and is exact enough for columns of mean near zero."""
+    n, target = len(y), rank_target(y)
+    products = np.vstack([np.ones(n), target.T]) @ x
+    variance = np.einsum("ij,ij->j", x, x) - products[0] ** 2 / n
+    explained = (products[1:] ** 2).sum(0) / variance
+    return from_cross(np.zeros((1, 2)), n, 1) - 0.5 * np.log1p(-explained)
+
+
+def hooked(model, batches):
+    """The input and each layer's outputs, copied by forward hooks."""
+    kept = [[] for _ in model]
+    hooks = [
+        layer.register_forward_hook(lambda _, __, output, own=own: own.append(output.clone()))
+        for layer, own in zip(model, kept, strict=True)
+    ]
+    for batch in batches:
+        model(batch)
+    for hook in hooks:
+        hook.remove()
+    return [torch.cat(parts) for parts in (batches, *kept)]
 
 
 def copula(x, y):

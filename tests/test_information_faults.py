@@ -141,6 +141,10 @@ def test_classes_on_both_sides(n, count, spread, tolerance, method):
     names = [rng.permutation(count).astype(str) for _ in range(3)]
     values = [ib.mutual_information(a[x], b[y], method=method) for a in names for b in names]
     assert np.ptp(values) == 0
+    beside_numbers = ib.layerwise_information(
+        [x.astype(str), rng.random(n)], y.astype(str), method=method
+    )
+    assert beside_numbers.values[0, 0] == values[0]
     assert values[0] == pytest.approx(np.log(count / spread), abs=tolerance)
 
 

@@ -216,7 +216,6 @@ class Estimate {
 };
 
 void estimate_cell(const Group& group, const Margin& y, const DigammaTable& psi, const Cell& cell) {
-  if (cell.x.samples.classes && group.y.samples.classes) return estimate_classes(group, cell);
   const Margin x(group.context, {group.context, cell.x});
   Estimate estimate(group, x, y);
   Buffer<Index> partner(group.n());
@@ -247,11 +246,18 @@ void estimate_thinned(const Group& group, const Margin& all_y, const DigammaTabl
 }  // namespace
 
 void estimate_ksg(const Group& group) {
+  const Problem& problem = group.problem;
+  const auto labelled = [&](const Samples& x) { return x.classes && problem.y.classes; };
+  const auto tabulate = [&](const Cell& cell) { estimate_classes(group, cell); };
+  if (std::all_of(problem.layers, problem.layers + problem.n_layers, labelled)) {
+    return group.for_each_cell(tabulate);
+  }
   const Margin y(group.context, {group.context, group.y});
   const DigammaTable psi(group.n());
   std::optional<Levels> levels;
-  if (group.problem.sparse && y.points.width == 1) levels.emplace(y.sorted(), group.n());
+  if (problem.sparse && y.points.width == 1) levels.emplace(y.sorted(), group.n());
   group.for_each_layer([&](Index layer) {
+    if (labelled(problem.layers[layer])) return group.with_cell(layer, tabulate);
     if (levels && Thinned::pays(group, *levels, layer)) {
       return estimate_thinned(group, y, psi, *levels, layer);
     }

@@ -8,8 +8,8 @@ namespace {
 using Hash = std::uint64_t;
 
 struct Slot {
-  Hash hash;
-  Index rows;
+  std::uint32_t tag;  // the half of the hash that does not give the place
+  std::uint32_t rows;
 };
 
 // Counts the rows whose hash has no bit of `skip`, with open addressing.
@@ -22,10 +22,11 @@ Tally tally(Index n, const HashOf& hash_of, Hash skip = 0) {
   for (Index row = 0; row < n && 4 * counts.distinct < 3 * size; ++row) {
     const Hash hash = hash_of(row);
     if (hash & skip) continue;
+    const auto tag = std::uint32_t(hash >> 32);
     Index at = Index(hash & (size - 1));
-    while (slots[at].rows && slots[at].hash != hash) at = (at + 1) & (size - 1);
-    const Index earlier = slots[at].rows;
-    slots[at] = {hash, earlier + 1};
+    while (slots[at].rows && slots[at].tag != tag) at = (at + 1) & (size - 1);
+    slots[at].tag = tag;
+    const Index earlier = slots[at].rows++;
     counts.distinct += earlier == 0;
     counts.repeated += earlier == 1;
     counts.pairs += earlier;

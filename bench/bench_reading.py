@@ -46,7 +46,7 @@ def compare_reading(compare, work, source, load, returns_file=None, rivals=None,
 
 def as_crsp(raw):
     """Dates as text, and a letter for one return in a hundred."""
-    dates = pd.to_datetime(raw["date"], format="%Y%m%d").dt.strftime("%m/%d/%Y")
+    dates = pd.to_datetime(raw["date"].astype(str), format="%Y%m%d").dt.strftime("%m/%d/%Y")
     return raw.assign(date=dates, ret=raw["ret"].astype(str).mask(raw.index % 100 == 50, "C"))
 
 
@@ -86,7 +86,7 @@ def test_polars(compare, size):
 
     def polars():
         values = pl.exclude("permno", "date", "ret")
-        ranks = (2 * values.rank() / (values.count() + 1) - 1).over("date")
+        ranks = (values.rank() * 2 / (values.count() + 1) - 1).over("date")
         return raw, raw.select(ranks.fill_null(0).cast(pl.Float32)).to_numpy()
 
     work = "read_panel, polars frame, {:,} × {}".format(*SIZES[size])

@@ -54,8 +54,11 @@ def test_split(compare, n_assets):
     )
 
 
-@pytest.mark.parametrize(("n_assets", "finished"), [(200, False), (2000, False), (200, True)])
-def test_study(compare, tmp_path, n_assets, finished):
+@pytest.mark.parametrize(
+    ("n_assets", "case"), [(200, "stored"), (2000, "stored"), (200, "bare"), (200, "finished")]
+)
+def test_study(compare, tmp_path, n_assets, case):
+    finished = case == "finished"
     panel, counts = pricing.simulate(n_assets=n_assets), (1, 3, 6)
     network = {"n_seeds": 2, "max_epochs": 5}
     makers = {"IPCA": pricing.IPCA, "CA1": lambda k: pricing.Autoencoder(k, **network)}
@@ -101,11 +104,11 @@ def test_study(compare, tmp_path, n_assets, finished):
     work = "taken up when finished" if finished else "stored with its tables"
     work = f"study, {work}, 6 fits on {len(panel.returns):,} rows"
     baseline = "our fits in a loop, stored by pandas" + ", data unchecked" * finished
-    compare(work, stored(study), {baseline: stored(stored_loop)}, **options)
-    if n_assets == 200 and not finished:
-        compare(
-            work, stored(study), {"our fits in a loop that stores nothing": bare_loop}, **options
-        )
+    if case == "bare":
+        baselines = {"our fits in a loop that stores nothing": bare_loop}
+    else:
+        baselines = {baseline: stored(stored_loop)}
+    compare(work, stored(study), baselines, **options)
 
 
 @pytest.fixture(scope="module")

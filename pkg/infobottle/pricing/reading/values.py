@@ -130,11 +130,11 @@ def holds_numbers(table: Table, j: int) -> bool:
         else:
             values = distinct(table, j, part)[1]
             cells.extend(values[:: len(values) // 100 + 1])
+    read = ((cell, to_number(cell, table.decimal)) for cell in cells)
     votes = [
-        to_number(cell, table.decimal) is not None
-        or (isinstance(cell, str) and _NUMBER_LIKE.fullmatch(_tidy(cell)) is not None)
-        for cell in cells
-        if not is_missing(cell)
+        value is not None or (isinstance(cell, str) and bool(_NUMBER_LIKE.fullmatch(_tidy(cell))))
+        for cell, value in read
+        if value is None or not math.isnan(value)
     ]
     return 2 * sum(votes) >= len(votes)
 

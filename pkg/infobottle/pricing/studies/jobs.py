@@ -37,7 +37,11 @@ class Window(NamedTuple):
 
 
 def digest(document: Any) -> str:
-    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:20]
+    return checksum(json.dumps(document, sort_keys=True).encode())
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:20]
 
 
 def describe(model: Model) -> dict[str, Any]:

@@ -16,11 +16,10 @@ from infobottle.layerwise import LayerwiseInformation
 from infobottle.pricing._names import listed
 from infobottle.pricing.bottleneck import UnavailableError
 from infobottle.pricing.reading.dates import as_periods
-from infobottle.pricing.saving import write_atomically
 from infobottle.pricing.scores import Scores
 from infobottle.pricing.studies import tables
 from infobottle.pricing.studies.jobs import Record
-from infobottle.pricing.studies.store import TABLES, Store, write_json
+from infobottle.pricing.studies.store import TABLES, Store, write, write_json
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -198,14 +197,14 @@ class Study:
             sheet = self._sheet(score)
             texts |= {f"{name}.csv": tables.as_csv(sheet), f"{name}.tex": tables.as_latex(sheet)}
         for name, text in texts.items():
-            write_atomically(folder / name, text.encode())
-        write_json(folder / "versions.json", self.versions, indent=1)
+            write(folder / name, text.encode())
+        write_json(folder / "versions.json", self.versions)
         if self.settings["figures"] is not None:
             for number, figure in enumerate((self.figure1(), self.figure2()), 1):
                 for kind in ("pdf", "png"):
                     content = io.BytesIO()
                     _drawing().save(figure, content, kind)
-                    write_atomically(folder / f"figure{number}.{kind}", content.getvalue())
+                    write(folder / f"figure{number}.{kind}", content.getvalue())
 
 
 def _label(cell: Cell) -> tuple[str, int]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from infobottle.pricing.saving import write_atomically
-from infobottle.pricing.studies.jobs import Record, digest
+from infobottle.pricing.studies.jobs import Record, checksum, digest
 
 FORMAT_VERSION = 1
 MANIFEST = "study.json"
@@ -68,21 +68,24 @@ class Store:
             )
         (folder / "fits").mkdir(parents=True, exist_ok=True)
         store = cls(folder, manifest)
-        write_json(folder / MANIFEST, manifest | {"checksum": store.identity}, indent=1)
+        write_json(folder / MANIFEST, manifest | {"checksum": store.identity})
         return store
 
     def add(self, record: Record) -> None:
-        document = {"study": self.identity, "checksum": digest(record), "fit": record}
-        write_json(self.folder / "fits" / f"{record['key']}.json", document)
+        fit = json.dumps(record, allow_nan=False).encode()
+        head = f'{{"study": "{self.identity}", "checksum": "{checksum(fit)}", "fit": '
+        write(self.folder / "fits" / f"{record['key']}.json", head.encode() + fit + b"}\n")
 
     def records(self) -> dict[str, Record]:
         """The finished fits by key. A damaged one counts as not yet done."""
         records = {}
         for path in sorted(self.folder.glob("fits/*.json")):
             try:
-                document = json.loads(path.read_bytes())
-                study, record = document["study"], document["fit"]
-                if document["checksum"] != digest(record):
+                document = json.loads(content := path.read_bytes())
+                study, record, stated = document["study"], document["fit"], document["checksum"]
+                # The format allows a checksum of the fit's text or, slower, of its sorted form.
+                text = content.partition(b'"fit": ')[2].rstrip()[:-1]
+                if stated != checksum(text) and stated != digest(record):
                     continue
             except (ValueError, KeyError, TypeError):
                 continue
@@ -92,8 +95,14 @@ class Store:
         return records
 
 
-def write_json(path: Path, document: Any, indent: int | None = None) -> None:
-    write_atomically(path, (json.dumps(document, indent=indent, allow_nan=False) + "\n").encode())
+def write(path: Path, content: bytes) -> None:
+    """A file that is already right stays untouched, as when a finished study is taken up."""
+    if not (path.is_file() and path.read_bytes() == content):
+        write_atomically(path, content)
+
+
+def write_json(path: Path, document: Any) -> None:
+    write(path, (json.dumps(document, indent=1, allow_nan=False) + "\n").encode())
 
 
 def _outputs(folder: Path) -> list[str]:

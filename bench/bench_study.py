@@ -26,14 +26,26 @@ def size_of(folder, pattern):
 
 
 def pandas_scores(months):
-    """The main scores by model and K, from the monthly tables."""
-    groups = months.groupby(["model", "n_factors"], sort=False)
-    sums, tangency = groups.sum(), groups["tangency"]
-    scores = {
-        f"{kind}_r2": 1 - sums[f"{kind}_error"] / sums["squared_returns"]
-        for kind in ("total", "held_out", "predictive")
-    }
-    return pd.DataFrame(scores | {"tangency_sharpe": 12**0.5 * tangency.mean() / tangency.std()})
+    """The scores and their standard errors by model and K, from the monthly tables."""
+    cell, labels = months.index.droplevel("date").factorize()
+    n, squares = np.bincount(cell)[:, None], months[["squared_returns"]].to_numpy()
+
+    def by_cell(values, statistic):
+        return pd.DataFrame(values).groupby(cell).agg(statistic).to_numpy()
+
+    errors = months[["total_error", "held_out_error", "predictive_error"]].to_numpy()
+    total = by_cell(squares, "sum")
+    ratio = by_cell(errors, "sum") / total
+    r2_error = by_cell(errors - ratio[cell] * squares, "std") * n**0.5 / total
+    returns = months[["tangency", "long_short"]].to_numpy()
+    mean, spread = by_cell(returns, "mean"), by_cell(returns, "std")
+    standard = (returns - mean[cell]) / spread[cell]
+    sharpe_error = (
+        by_cell(standard - (mean / spread)[cell] * standard**2 / 2, "std") * (12 / n) ** 0.5
+    )
+    names = ["total_r2", "held_out_r2", "predictive_r2", "tangency_sharpe", "long_short_sharpe"]
+    values = np.hstack([1 - ratio, 12**0.5 * mean / spread, r2_error, sharpe_error])
+    return pd.DataFrame(values, labels, [*names, *(f"{name}_se" for name in names)])
 
 
 @pytest.mark.parametrize("n_assets", [20, 2_000])
@@ -141,7 +153,7 @@ def test_scores(compare, folder):
     compare(
         "Study.scores, with standard errors, 40 cells",
         lambda: dataclasses.replace(result).scores,
-        {"pandas groupby, four scores and no errors": lambda: pandas_scores(months)},
+        {"pandas groupby, from a monthly table at hand": lambda: pandas_scores(months)},
         error=lambda ours, theirs: gap(ours.loc[expected.index, expected.columns], theirs),
         n_bytes=months.to_numpy().nbytes,
     )

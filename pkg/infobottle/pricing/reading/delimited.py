@@ -1,9 +1,9 @@
 """CSV files and their kin, parsed by Arrow.
 
-The header is the line that names the date and asset columns, and the separator is the one that
-splits it so. The rest goes to Arrow in blocks of whole lines, a block a thread, so that memory
-holds only a few blocks as text. Columns are asked for as float64; one that Arrow refuses is read
-as text from then on, and kept as text only in the blocks where it is more than padded numbers.
+The header is the line that names the date and asset columns. The rest goes to Arrow in blocks of
+whole lines, a block a thread, so that memory holds only a few blocks as text. Columns are asked for
+as float64; one that Arrow refuses is read as text from then on, and kept as text only in the blocks
+where it is more than padded numbers.
 """
 
 import codecs
@@ -31,7 +31,7 @@ from infobottle.pricing.reading.layout import (
     lines_of,
     rows_of,
 )
-from infobottle.pricing.reading.sources import Request, arrow_part
+from infobottle.pricing.reading.sources import Request, arrow_floats, arrow_part
 from infobottle.pricing.reading.table import Part, Table, column_position
 from infobottle.pricing.reading.values import MISSING, decimal_mark, to_number
 
@@ -89,7 +89,7 @@ def _pack(columns: list[list[Any]]) -> None:
     numeric = [c for c in columns if all(chunk.type == _NUMBERS for chunk in c[latest])]
     packed = np.empty((len(numeric), sum(map(len, columns[0][latest]))))
     for column, values in zip(numeric, packed, strict=True):
-        values[:] = arrow_part(pa.chunked_array(column[latest]))
+        values[:] = arrow_floats(pa.chunked_array(column[latest]))
         column[latest] = [pa.array(values)]
 
 

@@ -17,7 +17,7 @@ from infobottle.pricing.reading.dates import as_periods
 from infobottle.pricing.reading.keys import Keys, read_keys, refuse_non_monthly
 from infobottle.pricing.reading.leaks import refuse_leaks
 from infobottle.pricing.reading.rates import monthly_rates, rates_in
-from infobottle.pricing.reading.returns import is_extreme, read_returns
+from infobottle.pricing.reading.returns import Returns, is_extreme, read_returns
 from infobottle.pricing.reading.sources import Request, open_table, release_memory
 from infobottle.pricing.reading.table import Table, is_unnamed
 from infobottle.pricing.reading.values import holds_numbers, numbers
@@ -130,7 +130,7 @@ def read_panel(
             risk_free, risk_free_units, risk_free_encoding or encoding, decimal, day_first
         )
 
-    def with_returns(source: Any, request: Request, label: str) -> tuple[Any, Keys, Any]:
+    def with_returns(source: Any, request: Request, label: str) -> tuple[Any, Keys, Returns]:
         table, keys = _open(source, request, label, day_first)
         if check_monthly:
             refuse_non_monthly(table.label, keys)

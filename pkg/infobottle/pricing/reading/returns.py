@@ -1,10 +1,14 @@
 """Returns in decimals, without the codes that mark missing ones."""
 
+from typing import TypeAlias
+
 import numpy as np
 from numpy.typing import NDArray
 
 from infobottle.pricing.reading.table import Table
 from infobottle.pricing.reading.values import numbers
+
+Returns: TypeAlias = tuple[NDArray[np.float64], NDArray[np.bool_]]
 
 CRSP_CODES = (-44.0, -55.0, -66.0, -77.0, -88.0, -99.0)
 #: Honest panels of stocks have a median absolute return of at most 0.11, and of bonds about 0.01.
@@ -20,9 +24,7 @@ def is_extreme(returns: NDArray[np.float64]) -> NDArray[np.bool_]:
     return (returns <= -0.99) | (returns >= 9)
 
 
-def read_returns(
-    table: Table, j: int, rows: NDArray[np.int64], percent: bool
-) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+def read_returns(table: Table, j: int, rows: NDArray[np.int64], percent: bool) -> Returns:
     """The rows' returns, NaN where unknown, and which of those CRSP had marked with a code."""
     unit = 100.0 if percent else 1.0
     returns = numbers(table, j, percent, letter=CRSP_CODES[0] * unit)[rows] / unit

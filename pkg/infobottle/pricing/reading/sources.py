@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from infobottle._checks import require
 from infobottle.pricing.reading.table import Part, Table, Text, clean_names
@@ -71,16 +72,21 @@ def is_typed(column: Part) -> bool:
 
 
 def arrow_part(column: Any) -> Part:
-    """A chunked Arrow array. Arrow's own way with nulls is slow: it branches on each."""
+    """A chunked Arrow array, by way of pandas only if its type is a rare one."""
     kind = str(column.type)
     if kind in ("string", "large_string") and len(column):
         coded = column.dictionary_encode().combine_chunks()
         codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices
         return Text(codes.to_numpy(), coded.dictionary.to_pylist())
-    if kind in ("double", "float", "int64", "int32") and column.null_count == 0:
+    if kind in ("float", "int64", "int32") and column.null_count == 0:
         return column.to_numpy()
-    if kind != "double":
-        return column.to_pandas()
+    return arrow_floats(column) if kind == "double" else column.to_pandas()
+
+
+def arrow_floats(column: Any) -> NDArray[np.float64]:
+    """Arrow's own way with nulls is slow: it branches on each."""
+    if column.null_count == 0:
+        return column.to_numpy()
     array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     validity, data = array.buffers()
     span = slice(array.offset, array.offset + len(array))

@@ -1,6 +1,7 @@
+import dataclasses
+import os
 import subprocess
 import sys
-from concurrent.futures.process import BrokenProcessPool
 from unittest import mock
 
 import pandas as pd
@@ -106,12 +107,22 @@ def test_options_reach_factor_files_and_cuts(run):
     assert pricing.load_study("out").settings["arguments"]["train_end"] == "1957-12"
 
 
-@pytest.mark.parametrize(
-    ("error", "message"), [(MemoryError, "out of memory"), (BrokenProcessPool, "A worker died")]
-)
-def test_running_out_of_memory_gets_a_message(run, error, message):
-    with mock.patch.object(pricing.IPCA, "fit", side_effect=error):
-        assert message in run(STUDY)[0]
+def test_running_out_of_memory_gets_a_message(run):
+    with mock.patch.object(pricing.IPCA, "fit", side_effect=MemoryError):
+        assert "out of memory" in run(STUDY)[0]
+
+
+class Fatal:
+    """Ends the process that unpickles it."""
+
+    def __reduce__(self):
+        return os._exit, (1,)
+
+
+def test_a_dead_worker_gets_a_message(run):
+    panel = dataclasses.replace(pricing.simulate("linear", 20, 12, 3), report=Fatal())
+    with mock.patch.object(pricing, "read_panel", return_value=panel):
+        assert "Error: A worker died" in run(f"{STUDY} --n-jobs 2")[0]
 
 
 def test_demo_leaves_another_study_alone(run, tmp_path):

@@ -25,13 +25,14 @@ pricing.read_panel(frame, timing="lagged")
 for model in pricing.IPCA(2), pricing.PCA(2), pricing.FamaFrench(panel.true_factors, 2):
     model.fit(panel[:12]).save(sys.argv[1])
     pricing.load(sys.argv[1]).score(panel[12:])
+pricing.study(panel, models=["PCA", "IPCA+IB"], n_factors=1, figures=False)
 pricing.load_study(sys.argv[2]).table("total_r2")
 print(*sys.modules)
 """
     output = printed(script, tmp_path / "model", DATA / "study_version_1")
     at_first, at_last = (set(line.split()) for line in output.splitlines())
     assert not {"torch", "scipy", "numba", "joblib", "safetensors"} & at_first
-    assert not {"torch", "matplotlib"} & at_last
+    assert not {"torch", "matplotlib", "scipy.optimize", "scipy.sparse"} & at_last
 
 
 def test_a_network_without_torch_gets_the_install_command():

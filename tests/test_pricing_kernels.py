@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from infobottle.pricing.architecture import Architecture
-from infobottle.pricing.months import month_rows, pack
+from infobottle.pricing.months import month_rows, pack, pack_returns
 from infobottle.pricing.stack import MonthLoss, Processor, Stack
 from infobottle.pricing.training import Trainer
 from places import GPUS, take
@@ -130,9 +130,21 @@ def test_held_out_values_equal_refits_without_each_stock(processor, count, hidde
         assert errors[model] == pytest.approx(np.nansum((r - held_out) ** 2), rel=1e-3)
         sums = [(mean[known] ** 2).sum(axis=0), variance.sum(0)]
         np.testing.assert_allclose(summary[model, 1:], sums, rtol=1e-4)
-        one = (tensor[model : model + 1] for tensor in case.models)
-        activations = np.hstack(case.stack.activations(*one))
-        np.testing.assert_allclose(activations, np.hstack([*units, mean]), atol=1e-5)
+        for stack in case.stack, Stack(case.shape, pack_returns(case.panel, SCALE, 0), processor):
+            activations = np.hstack(stack.activations(case.models[0][model : model + 1]))
+            np.testing.assert_allclose(activations, np.hstack([*units, mean]), atol=1e-5)
+
+
+@pytest.mark.parametrize("hidden", [pytest.param((9, 5), marks=pytest.mark.sanitize), ()])
+def test_each_characteristic_is_taken_out_in_turn(processor, hidden, monkeypatch):
+    monkeypatch.setattr("infobottle.pricing.stack._VARIANT_ROWS", 1500)
+    case = Case(processor, [20, 150], 4, hidden, 2, True)
+    factors = np.array([[0.1, -0.2], [0.3, 0.1]])
+    found = np.concatenate(list(case.stack.without_each(case.models[0], 1, factors)))
+    for fitted, mask in zip(found, 1 - np.eye(5, 4), strict=True):
+        z = torch.tensor(case.month(1)[0] * mask)
+        means = [reference.network(case.weights(m), z)[1].numpy(force=True) for m in range(2)]
+        np.testing.assert_allclose(fitted, np.einsum("sik,sk->i", means, factors) / 2, atol=1e-5)
 
 
 @pytest.mark.parametrize("mixes", [True, False])

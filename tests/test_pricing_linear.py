@@ -1,14 +1,19 @@
 """IPCA, PCA and Fama-French against textbook versions."""
 
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.linalg import subspace_angles
+from scipy.optimize import rosen, rosen_der
 
-from infobottle import pricing
-from pricing_panels import observed_factors, ragged_panel
+from infobottle import _native, pricing
+from infobottle.pricing.descent import minimise
+from infobottle.pricing.months import month_rows
+from infobottle.pricing.regression import Loadings, solve
+from pricing_panels import MODELS, observed_factors, ragged_panel
 from reference import pricing as reference
 
 PANEL = ragged_panel([80, 30, 140] * 14, 4, unknown=0.05)
@@ -81,11 +86,78 @@ def test_pca_recovers_loadings_through_gaps():
     assert subspace_angles(loadings.to_numpy(), truth).max() < 0.02
 
 
-def test_a_stock_is_the_same_as_a_number_in_training_and_as_text_in_validation():
-    train, validation = TRAIN.split(24)
-    as_text = replace(validation, assets=validation.assets.astype(str))
-    found, expected = (pricing.PCA(2).fit(train, part) for part in (as_text, validation))
-    pd.testing.assert_frame_equal(found.predict(TEST), expected.predict(TEST))
+SPELLINGS = {"number": int, "text": str, "padded": "{:07d}".format, "float": float}
+
+
+def spelled(panel, spelling):
+    return replace(panel, assets=panel.assets.map(SPELLINGS[spelling]))
+
+
+@pytest.mark.parametrize("name", ["PCA", "FamaFrench"])
+@pytest.mark.parametrize("spellings", list(permutations(SPELLINGS, 3))[::3], ids="-".join)
+def test_a_stock_is_the_same_however_its_number_is_spelled(name, spellings):
+    parts = PANEL[1:].split(1, 35)  # most stocks first appear in validation
+    train, validation, test = map(spelled, parts, spellings)
+    found, expected = MODELS[name](2).fit(train, validation), MODELS[name](2).fit(*parts[:2])
+    np.testing.assert_array_equal(found.predict(test).fitted, expected.predict(parts[2]).fitted)
+
+
+def test_labels_that_differ_only_in_zeros_stay_apart_within_one_panel():
+    labels = pd.Index(["01", "1", *map("T{}".format, PANEL.assets[2:])])
+    train, test = replace(PANEL, assets=labels).split(36)
+    found, expected = pricing.PCA(2).fit(train), pricing.PCA(2).fit(TRAIN)
+    np.testing.assert_array_equal(found.predict(test).fitted, expected.predict(TEST).fitted)
+
+
+def test_a_second_fit_forgets_the_stocks_of_the_first():
+    model = pricing.PCA(2).fit(replace(TRAIN, assets=TRAIN.assets + 7))
+    model.predict(TEST)
+    assert model.fit(TRAIN).score(TEST) == pricing.PCA(2).fit(TRAIN).score(TEST)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("k", [1, 4, pytest.param(7, marks=pytest.mark.sanitize), 30])
+def test_monthly_regressions_match_refits_without_each_stock(k):
+    panel = ragged_panel([129, 50, 300], 40, unknown=0.1)
+    gamma = np.random.default_rng(0).normal(size=(41, k)).astype(np.float32)
+    values = _native.project_rows(panel.characteristics, gamma)
+    np.testing.assert_allclose(
+        values, reference.instruments(panel.characteristics) @ gamma, atol=1e-4
+    )
+    factors, held_out = Loadings(values).regress(panel, held_out=True)
+    for t in range(3):
+        rows = month_rows(panel, t)
+        known = rows.start + np.flatnonzero(~np.isnan(panel.returns[rows]))
+        x, r = values[known].astype(float), panel.returns[known]
+        np.testing.assert_allclose(factors[t], np.linalg.lstsq(x, r)[0], atol=1e-6)
+        expected = x[-1] @ np.linalg.lstsq(x[:-1], r[:-1])[0]
+        assert held_out[known[-1]] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("n", [1, 6, pytest.param(13, marks=pytest.mark.sanitize), 70])
+def test_normal_equations_match_lapack(n):
+    x = np.random.default_rng(0).normal(size=(50, 3 * n, n))
+    expected = np.linalg.solve(x.mT @ x, x[:, :3].mT).mT
+    np.testing.assert_allclose(solve(x.mT @ x, x[:, :3]), expected, atol=1e-6)
+
+
+def test_a_panel_whose_arrays_disagree_is_refused():
+    for model in pricing.IPCA(2).fit(TRAIN), pricing.PCA(2).fit(TRAIN):
+        with pytest.raises(ValueError, match="do not match"):
+            model.predict(replace(TEST, returns=TEST.returns[:-1]))
+    with pytest.raises(ValueError, match="do not match"):
+        model.predict(replace(TEST, assets=TEST.assets[:3]))
+
+
+def test_descent_follows_a_curved_valley_and_says_when_it_runs_out_of_steps():
+    def objective(point):
+        return rosen(point), rosen_der(point)
+
+    point, converged = minimise(objective, np.full(20, -0.5), 1e-16, 1000)
+    assert converged
+    np.testing.assert_allclose(point, 1, atol=1e-6)
+    assert not minimise(objective, np.full(20, -0.5), 1e-16, 5)[1]
 
 
 def test_fama_french_regresses_each_stock_and_pools_short_histories():

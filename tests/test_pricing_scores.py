@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 from infobottle import pricing
+from infobottle.pricing import portfolios
 from infobottle.pricing.bottleneck import choose
-from infobottle.pricing.portfolios import FactorMoments, long_short
+from infobottle.pricing.portfolios import long_short, tangency
 from pricing_panels import ragged_panel
 from reference import pricing as reference
 
@@ -31,7 +32,7 @@ def test_scores_match_their_definitions(model):
         bottom, top = month.head(len(month) // 10), month.tail(len(month) // 10)
         weighted = np.average(top.r, weights=top.value) - np.average(bottom.r, weights=bottom.value)
         spreads.append((top.r.mean() - bottom.r.mean(), weighted))
-    tangency = reference.tangency_returns(
+    expected = reference.tangency_returns(
         model.factors().to_numpy(), model.factors(TEST).to_numpy()
     )
     scores, squares = model.score(TEST), np.sum(rows.r**2)
@@ -39,8 +40,8 @@ def test_scores_match_their_definitions(model):
     assert scores.predictive_r2 == pytest.approx(
         1 - np.sum((rows.r - rows.forecast) ** 2) / squares
     )
-    np.testing.assert_allclose(model.evaluate(TEST).tangency, tangency)
-    assert scores.tangency_sharpe == pytest.approx(sharpe(tangency))
+    np.testing.assert_allclose(model.evaluate(TEST).tangency, expected)
+    assert scores.tangency_sharpe == pytest.approx(sharpe(expected))
     assert scores.long_short_sharpe == pytest.approx(sharpe(np.array(spreads)[:, 0]))
     assert scores.value_weighted_sharpe == pytest.approx(sharpe(np.array(spreads)[:, 1]))
     assert model.score(replace(TEST, market_values=None)).value_weighted_sharpe is None
@@ -85,12 +86,30 @@ def test_one_month_has_no_sharpe_ratio_and_months_may_not_repeat(model):
 def test_tangency_ignores_inactive_duplicate_and_constant_factors():
     factors = np.random.default_rng(0).normal(0.01, 0.05, (41, 3))
     padded = np.column_stack([factors, 1e-6 * factors[:, 0], np.full(41, 0.1)])
-    moments = FactorMoments(padded[:30, None])
-    for month in padded[30:40]:
-        moments.add(month[None])
-    weights = moments.tangency(np.array([[True, True, False, True, True]]))
+    active = np.array([[True, True, False, True, True]])
+    weights = tangency(padded[:30, None], padded[30:, None], np.ones(11, bool), active)[-1]
     expected = reference.tangency_returns(factors[:40, :2], factors[40:, :2])
     np.testing.assert_allclose(weights @ padded[40], expected)
+
+
+@pytest.mark.parametrize("batch", [1, 100, 2**17])
+def test_tangency_skips_unknown_months_in_batches_of_any_size(batch, monkeypatch):
+    monkeypatch.setattr(portfolios, "_BATCH_VALUES", batch)
+    history, later = np.random.default_rng(0).normal(0.01, 0.05, (2, 20, 2, 3))
+    known = np.arange(20) % 6 > 0
+    weights = tangency(history, later, known, np.ones((2, 3), bool))
+    expected = reference.tangency_returns(history[:, 1], later[known, 1])
+    np.testing.assert_allclose((weights * later).sum(axis=2)[known, 1], expected)
+
+
+def test_tangency_holds_only_what_has_varied_while_months_are_fewer_than_factors():
+    later = np.random.default_rng(0).normal(0.01, 0.05, (4, 1, 5))
+    weights = tangency(later[:0], later, np.ones(4, bool), np.ones((1, 5), bool))[:, 0]
+    assert not weights[:2].any()
+    past = later[:3, 0]
+    expected = np.linalg.pinv(np.corrcoef(past.T), 1e-10) @ (past.mean(axis=0) / past.std(axis=0))
+    expected /= past.std(axis=0)
+    np.testing.assert_allclose(weights[3], 0.01 * expected / np.std(past @ expected, ddof=1))
 
 
 def test_tied_forecasts_share_a_decile_and_missing_returns_do_not_reshape_it():

@@ -43,10 +43,14 @@ void define_job(py::module_& module) {
   });
   job.def("thread_workspace", [](const Job& self) { return thread_workspace(self); });
   job.def_readwrite("n_models", &Job::n_models);
+  job.def_readwrite("n_months", &Job::n_months);
+  job.def_readwrite("n_seeds", &Job::n_seeds);
+  job.def_readwrite("first_omitted", &Job::first_omitted);
   job.def_readwrite("max_chunks", &Job::max_chunks);
   job.def_readwrite("n_rows", &Job::n_rows);
   job.def_readwrite("data_rows", &Job::data_rows);
   def_address(job, "data", &Job::data);
+  def_address(job, "characteristics", &Job::characteristics);
   def_address(job, "months", &Job::months);
   def_address(job, "portfolios", &Job::portfolios);
   def_address(job, "month", &Job::month);
@@ -59,6 +63,7 @@ void define_job(py::module_& module) {
   def_address(job, "summary", &Job::summary);
   def_address(job, "rows", &Job::rows);
   def_address(job, "activations", &Job::activations);
+  def_address(job, "first_products", &Job::first_products);
   module.def("run_network", [](const Job& self, int threads) {
     run_released(threads, [&](auto& context) { IB_DISPATCH(run_network)(context, self); });
   });

@@ -110,12 +110,15 @@ IB_INLINE Index largest_scratch(const Shape& shape) {
   return size;
 }
 
-// One pass of a stack of models over one month. Every pointer is on the device that runs it.
+// One pass of a stack of models over each month. Every pointer is on the device that runs it.
 struct Job {
   Shape shape;
-  Index n_models = 0, max_chunks = 0, n_rows = 0;
+  Index n_models = 0, n_months = 1, max_chunks = 0, n_rows = 0;
   int data_rows = 0;            // of a chunk
   const float* data = nullptr;  // chunks by data_rows by kStride
+  // Optional: n_rows by the characteristics, which the chunks then lack. For a single pass that
+  // spares packing them.
+  const float* characteristics = nullptr;
   const Month* months = nullptr;
   const float* portfolios = nullptr;  // months by n_portfolios
   const Index* month = nullptr;       // read on the device, so one CUDA graph serves every month
@@ -132,6 +135,21 @@ struct Job {
   float* rows = nullptr;     // models by (fitted, held out, forecast) rows
   // Instead, for one model: each hidden layer and then the loadings, as n_rows by its width.
   float* activations = nullptr;
+
+  // Optional, and only without `gradient`: the first layer's products, chunks by n_seeds by outputs
+  // by kChunk. Model m then has the parameters of seed m % n_seeds, and does without characteristic
+  // first_omitted + m / n_seeds, if there is one.
+  const float* first_products = nullptr;
+  Index n_seeds = 0, first_omitted = 0;
+
+  // Of several months, each has its own entry in `month`, `loss` and `summary`.
+  IB_INLINE Job for_month(Index t) const {
+    Job job = *this;
+    job.month += t;
+    job.loss += t * n_models;
+    if (summary) job.summary += t * n_models * 3 * shape.n_factors;
+    return job;
+  }
 };
 
 // A matrix of weights, or its transpose.
@@ -165,28 +183,5 @@ IB_INLINE void for_each_phase(const Job& job, const Run& run) {
   run(Phase::output, head, head == 0 && !regression);
   for (int l = head - 1; job.gradient && l >= 0; --l) run(Phase::backward, l, false);
 }
-
-// Adam (Kingma and Ba, 2015) with the usual constants, on `size` parameters.
-struct Adam {
-  Index size;
-  float rate;
-  const Index* step;  // counts from 1
-  const float* gradient;
-  float *parameters, *mean, *square;
-
-  IB_SHARED IB_INLINE void update(Index begin, Index end, Index stride) const {
-    const float scaled_rate = rate / (1 - __builtin_powf(0.9f, float(*step)));
-    const float unbias = 1 / (1 - __builtin_powf(0.999f, float(*step)));
-#ifndef __CUDACC__
-#pragma omp simd
-#endif
-    for (Index i = begin; i < end; i += stride) {
-      const float slope = gradient[i];
-      const float first = mean[i] = 0.9f * mean[i] + 0.1f * slope;
-      const float second = square[i] = 0.999f * square[i] + 0.001f * slope * slope;
-      parameters[i] -= scaled_rate * first / (__builtin_sqrtf(second * unbias) + 1e-8f);
-    }
-  }
-};
 
 }  // namespace ib::network

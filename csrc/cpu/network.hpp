@@ -1,6 +1,7 @@
 // The pricing networks' CPU kernels. csrc/core/network.hpp describes the data.
 #pragma once
 
+#include "core/adam.hpp"
 #include "core/network.hpp"
 #include "cpu/dispatch.hpp"
 #include "runtime/pool.hpp"

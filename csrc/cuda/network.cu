@@ -40,6 +40,7 @@ struct Block {
   __device__ static void store(float* to, float value) { *to = value; }
   __device__ static float exp(float value) { return expf(value); }
 
+  __device__ static void expect(const float*, Index) {}
   __device__ static Matrix<float> staging(Matrix<float> scratch, Matrix<float>) { return scratch; }
 
   __device__ static void sync() {
@@ -190,8 +191,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   Slice slice = plan.slice(job, blockIdx.x, blockIdx.y);
   if (slice.index >= slice.count) return;
   if constexpr (kShared) slice.scratch = shared_memory<float>();
-  const Block<kShared> team;
-  Pass<Block<kShared>>(team, job, slice, layer).run(kPhase, is_first);
+  run_phase(Block<kShared>(), job, slice, layer, kPhase, is_first);
 }
 
 __global__ void __launch_bounds__(kThreads)
@@ -211,13 +211,7 @@ auto kernel_for(Phase phase) {
                                    : phase_kernel<Phase::backward, kShared>;
 }
 
-}  // namespace
-
-Index network_workspace(Stream stream, const Job& job) {
-  return job.n_models * Plan(stream, job).model_size;
-}
-
-void run_network(Stream stream, const Job& job) {
+void run_month(Stream stream, const Job& job) {
   const Plan plan(stream, job);
   const dim3 blocks(unsigned(job.n_models), unsigned(plan.slices));
   for_each_phase(job, [&](Phase phase, int layer, bool is_first) {
@@ -226,6 +220,16 @@ void run_network(Stream stream, const Job& job) {
     launch(stream, kernel, {blocks, kThreads, bytes}, job, plan, layer, is_first);
   });
   launch(stream, finish_kernel, {dim3(blocks.x), kThreads}, job, plan);
+}
+
+}  // namespace
+
+Index network_workspace(Stream stream, const Job& job) {
+  return job.n_models * Plan(stream, job).model_size;
+}
+
+void run_network(Stream stream, const Job& job) {
+  for (Index t = 0; t < job.n_months; ++t) run_month(stream, job.for_month(t));
 }
 
 void run_adam(Stream stream, const Adam& adam) {

@@ -1,6 +1,7 @@
 // The pricing networks' GPU kernels. csrc/core/network.hpp describes the data.
 #pragma once
 
+#include "core/adam.hpp"
 #include "core/network.hpp"
 #include "cuda/stream.hpp"
 

@@ -10,6 +10,18 @@ constexpr int kTileRows = 6, kTileVectors = kRegisters / 8;
 template <class T>
 constexpr int kTileColumns = kTileVectors * kLanes<T>;
 
+// Rows shared out evenly among tiles. Seven go as four and three: a tile of one row cannot hide
+// the latency of its sums.
+struct RowTiles {
+  Index count, least, taller;
+
+  IB_INLINE explicit RowTiles(Index rows)
+      : count(ceil_div(rows, kTileRows)),
+        least(count ? rows / count : 0),
+        taller(rows - count * least) {}
+  IB_INLINE Index height(Index tile) const { return least + (tile < taller); }
+};
+
 // c = a b (or c += a b), for `Rows` rows of a and `Vectors` vectors' width of b.
 template <class T, int Rows, int Vectors>
 IB_INLINE void multiply_tile(Matrix<T> a, Matrix<T> b, Matrix<T> c, Index depth, bool accumulate) {

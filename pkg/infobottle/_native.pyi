@@ -73,11 +73,15 @@ def layerwise_information(
 
 class NetworkJob:
     n_models: int
+    n_months: int
+    n_seeds: int
+    first_omitted: int
     max_chunks: int
     n_rows: int
     data_rows: int
     # Addresses.
     data: int
+    characteristics: int
     months: int
     portfolios: int
     month: int
@@ -90,6 +94,7 @@ class NetworkJob:
     summary: int
     rows: int
     activations: int
+    first_products: int
     @property
     def address(self) -> int: ...
     def set_shape(self, widths: Sequence[int], factors: int, portfolios: int, /) -> int: ...
@@ -109,6 +114,36 @@ class AdamJob:
 
 def run_network(job: NetworkJob, threads: int, /) -> None: ...
 def run_adam(job: AdamJob, threads: int, /) -> None: ...
+def project_rows(z: NDArray[np.float32], gamma: NDArray[np.float32], /) -> NDArray[np.float32]: ...
+def regress_months(
+    offsets: _Indices,
+    returns: _Floats,
+    loadings: NDArray[np.floating],
+    stocks: NDArray[np.int32] | None,
+    variances: _Floats,
+    ridge: float,
+    leave_out: bool,
+    /,
+) -> tuple[_Floats, _Floats]: ...
+def combine_months(
+    offsets: _Indices,
+    returns: _Floats,
+    loadings: NDArray[np.floating],
+    stocks: NDArray[np.int32] | None,
+    factors: _Floats,
+    /,
+) -> _Floats: ...
+def sum_columns(offsets: _Indices, returns: _Floats, z: NDArray[np.float32], /) -> _Floats: ...
+def squared_errors(offsets: _Indices, returns: _Floats, fitted: _Floats | None, /) -> _Floats: ...
+def long_short(
+    offsets: _Indices, returns: _Floats, forecasts: _Floats, values: _Floats | None, /
+) -> _Floats: ...
+def solve_systems(
+    matrices: _Floats, right: _Floats, ridge: float, /
+) -> tuple[_Floats, _Floats]: ...
+def sparse_times(
+    n_rows: int, rows: _Indices, columns: _Indices, entries: _Floats, dense: _Floats, /
+) -> _Floats: ...
 def pack_months(
     characteristics: NDArray[np.float32],
     returns: _Floats,

@@ -1,6 +1,5 @@
 // Packs a panel's months into chunks, and forms their moments and managed portfolios.
-#include "core/elimination.hpp"
-#include "cpu/kernels/chunk_team.hpp"
+#include "cpu/kernels/cholesky.hpp"
 #include "cpu/network.hpp"
 
 namespace ib::IB_ISA {
@@ -20,12 +19,12 @@ class MonthPacker {
         n_(p_ + 1),
         padded_(int(round_up(n_ + 1, kLanes<float>))),
         floats_(Index(p_ + kLeaveOut) * kStride + Index(kChunk + n_) * padded_),
-        doubles_(Index(2 * n_) * (n_ + 1)),
-        system_{doubles_.data(), 2 * n_} {}
+        leaves_out_(packing.data_rows > p_ + kLeaveOut),
+        system_(n_, 1 + n_ * leaves_out_) {}
 
   void run(runtime::Context& context) {
     const bool with_moments = packing_.moments || packing_.portfolios;
-    for (Index i = 0; with_moments && i < Index(2 * n_) * n_; ++i) doubles_[i] = 0;
+    if (with_moments) system_.clear();
     const Index n_chunks = ceil_div(month_.n_stocks, kChunk);
     for (Index c = 0; c < n_chunks; ++c) {
       const Index first = month_.first_row + c * kChunk;
@@ -35,15 +34,14 @@ class MonthPacker {
       if (with_moments) add_moments(source, count, chunk(c));
       context.check();
     }
-    for (int i = 0; with_moments && i < n_; ++i) {
-      for (int j = 0; j < i; ++j) system_[i][j] = system_[j][i];
-      if (!packing_.moments) continue;
+    for (int i = 0; packing_.moments && i < n_; ++i) {
       double* row = packing_.moments + (index_ * n_ + i) * (n_ + 1);
-      for (int j = 0; j <= n_; ++j) row[j] = system_[i][j];
+      for (int j = 0; j < i; ++j) row[j] = system_[j][i];
+      for (int j = i; j <= n_; ++j) row[j] = system_[i][j];
     }
     if (!packing_.portfolios) return;
     solve_portfolios();
-    if (packing_.data_rows == p_ + kLeaveOut) return;
+    if (!leaves_out_) return;
     const Matrix<const float> inverse = invert();
     for (Index c = 0; c < n_chunks; ++c) {
       leave_out(inverse, chunk(c));
@@ -94,24 +92,24 @@ class MonthPacker {
   void solve_portfolios() const {
     const double ridge = kPortfolioRidge * double(greater<Index>(month_.n_known, 1));
     for (int i = 0; i < n_; ++i) {
-      portfolios()[i] = system_[i][n_];
       system_[i][i] += ridge;
+      if (leaves_out_) system_[i][n_ + 1 + i] = 1;
     }
-    whiten(chunks::Team(), system_, n_, ridge);
-    solve_whitened(chunks::Team(), system_, n_, portfolios(), system_[n_]);
+    system_.eliminate(ridge);
+    system_.substitute(0, portfolios());
   }
 
+  // The identity has become a lower triangular U, and the inverse is U'U.
   Matrix<const float> invert() const {
-    const Matrix<float> inverse = spare();
-    double* row = system_[n_];
+    const runtime::Buffer<float> memory(Index(2 * n_) * padded_);
+    const Matrix<float> lower{memory.data(), padded_}, upper = lower.from(n_), inverse = spare();
     for (int i = 0; i < n_; ++i) {
-      for (int j = 0; j <= i; ++j) row[j] = 0;
-      for (int k = i; k < n_; ++k) {
-        const double* factor = system_[k] + n_;
-        const double weight = factor[i];
-        for (int j = 0; j <= i; ++j) row[j] += weight * factor[j];
-      }
-      for (int j = 0; j <= i; ++j) inverse[i][j] = inverse[j][i] = float(row[j]);
+      for (int j = 0; j < padded_; ++j) lower[i][j] = j <= i ? float(system_[i][n_ + 1 + j]) : 0;
+    }
+    chunks::transpose({lower.data, padded_}, upper, n_, n_);
+    for (int j = 0; j < n_; j += kTileColumns<float>) {
+      chunks::multiply({upper[0] + j, padded_}, {lower[j] + j, padded_}, inverse.from(0, j), n_,
+                       n_ - j, lesser(kTileColumns<float>, padded_ - j), false);
     }
     return {inverse.data, inverse.stride};
   }
@@ -137,8 +135,8 @@ class MonthPacker {
   const Month month_;
   const int p_, n_, padded_;  // characteristics; with the constant; and the return, to a vector
   const runtime::Buffer<float> floats_;
-  const runtime::Buffer<double> doubles_;
-  const Matrix<double> system_;
+  const bool leaves_out_;
+  const System system_;  // [Z'Z | Z'r], then the identity if it leaves out
 };
 
 }  // namespace

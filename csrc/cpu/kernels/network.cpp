@@ -1,4 +1,4 @@
-// A stack of pricing networks, a model to a task, and its Adam update.
+// A stack of pricing networks, a model and month to a task, and its Adam update.
 #include "cpu/network.hpp"
 
 #include "core/network_finish.hpp"
@@ -7,18 +7,18 @@
 
 namespace ib::IB_ISA {
 
-void run_network(runtime::Context& context, const network::Job& job) {
+void run_network(runtime::Context& context, const network::Job& all) {
   using namespace network;
   const runtime::FlushSubnormals flush;
-  const Index each = thread_workspace(job);
-  runtime::parallel_for(context, job.n_models, [&](Index model, int worker) {
+  const Index each = thread_workspace(all);
+  runtime::parallel_for(context, all.n_months * all.n_models, [&](Index task, int worker) {
+    const Job job = all.for_month(task / all.n_models);
     float* records = job.workspace + worker * each;
     float* stored = records + job.shape.record_size;
     float* scratch = stored + job.max_chunks * job.shape.stored_size();
-    const Slice slice{model, 0, 1, job.max_chunks, records, stored, scratch};
+    const Slice slice{task % all.n_models, 0, 1, job.max_chunks, records, stored, scratch};
     for_each_phase(job, [&](Phase phase, int layer, bool is_first) {
-      const chunks::Team team;
-      Pass<chunks::Team>(team, job, slice, layer).run(phase, is_first);
+      run_phase(chunks::Team(), job, slice, layer, phase, is_first);
       context.check();
     });
     finish(chunks::Team(), job, slice);

@@ -97,17 +97,15 @@ template <class T>
 __attribute__((noinline)) void multiply(Matrix<T> a, Index rows, const Panels<T>& b, Range depth,
                                         Range columns, Matrix<T> c, bool accumulate,
                                         Index origin = 0) {
-  // Seven rows go as four and three: a tile of one row cannot hide the latency of its sums.
-  const Index tiles = ceil_div(rows, kTileRows), tall = tiles ? rows % tiles : 0;
-  const Index height = tiles ? rows / tiles : 0;
+  const RowTiles tiles(rows);
   const Index steps = ceil_div(depth.size(), tuning::kDepth);
   const Index step = steps > 1 ? ceil_div(depth.size(), steps) : depth.size();
   for (Index left = columns.begin; left < columns.end; left += tuning::kColumns) {
     const Index right = lesser(left + tuning::kColumns, columns.end);
     for (Index k = depth.begin; k < depth.end; k += step) {
       const Index length = lesser(step, depth.end - k);
-      for (Index tile = 0, row = 0; tile < tiles; ++tile) {
-        const Index count = height + (tile < tall);
+      for (Index tile = 0, row = 0; tile < tiles.count; ++tile) {
+        const Index count = tiles.height(tile);
         for (Index column = left; column < right; column += Panels<T>::kWidth) {
           multiply_tile<T>(count, (right - column) / kLanes<T>, a.from(row, k),
                            b.panel(column).from(k), c.from(row, column - origin), length,

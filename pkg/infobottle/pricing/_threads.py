@@ -1,34 +1,12 @@
 """Threads for work that releases the GIL."""
 
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache
 from typing import TypeVar
-
-from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-_blas_lock = threading.RLock()
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """One BLAS thread within. NumPy and SciPy have a pool each, and when calls alternate between
-    them, one pool's waiting threads hold the cores that the other needs.
-    """
-    # The limit is the whole process's, so two callers must not restore it out of turn.
-    with _blas_lock, _blas().limit(limits=1):
-        yield
 
 
 def thread_map(

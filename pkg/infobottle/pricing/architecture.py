@@ -1,5 +1,6 @@
 """The shape of a network. Its parameters are one row, as csrc/core/network.hpp lays them out."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -41,7 +42,7 @@ class Architecture:
     def split(self, parameters: Singles) -> dict[str, Singles]:
         """Named views of a (models, parameters) matrix."""
         shapes = self.shapes
-        parts = np.split(parameters, np.cumsum([np.prod(s) for s in shapes.values()]), axis=1)
+        parts = np.split(parameters, np.cumsum([math.prod(s) for s in shapes.values()]), axis=1)
         return {
             name: part.reshape(len(part), *shape)
             for (name, shape), part in zip(shapes.items(), parts, strict=False)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infobottle._checks import real_number
-from infobottle.pricing.months import Floats
+from infobottle.pricing.months import Floats, squared_errors
 from infobottle.pricing.panel import Panel
 
 Bottleneck = float | Literal["auto"] | None
@@ -88,5 +88,5 @@ def choose(lambdas: Sequence[float], errors: Floats, n_active: Floats, lambda_ma
 
 def describe(errors: Floats, validation: Panel, **columns: list[float]) -> dict[str, list[float]]:
     """The candidates' table: ``columns``, and each one's held-out R² on the validation months."""
-    squares = max(np.nansum(validation.returns**2), 1e-30)
+    squares = max(squared_errors(validation).sum(), 1e-30)
     return {**columns, "held_out_r2": (1 - errors.sum(axis=1) / squares).tolist()}

@@ -28,17 +28,26 @@ class Fitted:
     names: tuple[str, ...] = ()
 
 
-class MonthFit(NamedTuple):
-    """One month's factors (seeds, K), and for each stock the means over seeds."""
+class Fits(NamedTuple):
+    """A panel's factors, and each row's means over seeds. What was not asked for may be empty."""
 
-    factors: Floats
+    factors: Floats  # (T, seeds, K)
     fitted: Floats
     held_out: Floats
     forecast: Floats
 
 
-#: From a month's position in a panel, and the factors (seeds, K) to forecast with.
-Explainer = Callable[[int, Floats], MonthFit]
+def check_finite(panel: Panel, factors: Floats, *rows: Floats) -> None:
+    """Name the first month whose factors, or whose entries in ``rows``, are not numbers."""
+    if all(np.isfinite(part).all() for part in (factors, *rows)):
+        return
+    finite = np.isfinite(factors).reshape(len(factors), -1).all(axis=1)
+    for part in filter(len, rows):
+        finite &= np.logical_and.reduceat(np.isfinite(part), panel.offsets[:-1])
+    raise ValueError(
+        f"The characteristics or returns of {panel.months[finite.argmin()]} hold values "
+        "that are missing or too large; build the panel with read_panel."
+    )
 
 
 def check_panel(name: str, panel: Panel) -> Panel:
@@ -77,7 +86,7 @@ def with_characteristics(name: str, panel: Panel, names: Sequence[str]) -> Panel
 
 def check_later(name: str, panel: Panel, last: int, remedy: str) -> None:
     """Refuse a panel that starts in or before the month with ordinal ``last``."""
-    if panel.months[0].ordinal <= last:
+    if panel.months.asi8[0] <= last:
         raise ValueError(
             f"{name} starts in {panel.months[0]}, so it overlaps or precedes the training months, "
             f"which run to {pd.Period(ordinal=last, freq='M')}. {remedy}"

@@ -14,22 +14,24 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from infobottle import _native
 from infobottle._checks import ConvergenceWarning
 from infobottle.pricing import bottleneck as ib
-from infobottle.pricing._threads import serial_blas
-from infobottle.pricing.fitted import Explainer, Fitted, MonthFit, Progress, training_parts
+from infobottle.pricing.descent import minimise
+from infobottle.pricing.fitted import Fits, Fitted, Progress, training_parts
 from infobottle.pricing.model import Model
 from infobottle.pricing.months import (
     Floats,
     Singles,
-    by_month,
     known_counts,
-    month_rows,
     pack,
     return_scale,
+    singles,
+    squared_errors,
 )
 from infobottle.pricing.panel import Panel
-from infobottle.pricing.regression import regress, regularised
+from infobottle.pricing.portfolios import RunningMean
+from infobottle.pricing.regression import Loadings, errors_without_each, solve
 
 _MAX_ITERATIONS = 2000
 #: The gain in R² below which L-BFGS stops.
@@ -74,7 +76,6 @@ class IPCA(Model):
         gamma = self._state.weights["gamma"][: len(names)]
         return pd.DataFrame(gamma, names, self._factor_names(), copy=True)
 
-    @serial_blas()
     def _estimate(self, train: Panel, validation: Panel | None, progress: Progress) -> Fitted:
         instruments = len(train.names) + self.constant
         if self.n_factors > instruments:
@@ -108,32 +109,27 @@ class IPCA(Model):
             {**values, "bottleneck": chosen or None},
         )
 
-    def _explainer(self, panel: Panel) -> Explainer:
-        return _explainer(panel, **self._state.weights)
+    def _fits(self, panel: Panel, premia: RunningMean | None, held_out: bool) -> Fits:
+        weights = self._state.weights
+        loadings = _loadings(panel, weights["gamma"])
+        return loadings.fits(
+            panel, *loadings.regress(panel, weights["variances"], held_out), premia
+        )
+
+    def _factors(self, panel: Panel, seed: int) -> Floats:
+        weights = self._state.weights
+        return _loadings(panel, weights["gamma"]).regress(panel, weights["variances"])[0]
 
     def _layers(self, panel: Panel, seed: int) -> list[Singles]:
-        return [_loadings(panel.characteristics, self._state.weights["gamma"])]
+        return [_loadings(panel, self._state.weights["gamma"]).values]
 
-    def _errors_without(self, panel: Panel, factors: Floats) -> Floats:
-        moments = pack(panel, moments=True).moments
-        gram, slopes = moments[..., :-1], factors[:, 0] @ self._state.weights["gamma"].T
-        residuals = moments[..., -1] - (gram @ slopes[..., None])[..., 0]
-        rises = slopes * (2 * residuals + slopes * gram.diagonal(axis1=1, axis2=2))
-        return rises.sum(axis=0)[:-1]
+    def _errors_without(self, panel: Panel, fits: Fits) -> Floats:
+        slopes = fits.factors[:, 0] @ self._state.weights["gamma"][:-1].T
+        return errors_without_each(panel, fits.fitted, slopes)
 
 
-def _loadings(characteristics: Singles, gamma: Floats) -> Singles:
-    single = gamma.astype(np.float32)
-    return characteristics @ single[:-1] + single[-1]
-
-
-def _explainer(panel: Panel, gamma: Floats, variances: Floats) -> Explainer:
-    def explain(month: int, premia: Floats) -> MonthFit:
-        rows = month_rows(panel, month)
-        loadings = _loadings(panel.characteristics[rows], gamma)
-        return regress(loadings, panel.returns[rows], premia, variances)
-
-    return explain
+def _loadings(panel: Panel, gamma: Floats) -> Loadings:
+    return Loadings(_native.project_rows(singles(panel), gamma.astype(np.float32)))
 
 
 class _Solution(NamedTuple):
@@ -148,27 +144,28 @@ class _Problem:
 
     def __init__(self, moments: Floats, counts: NDArray[np.int64], n_factors: int) -> None:
         self.spectrum = ib.spectrum(moments, counts)
-        basis = self.spectrum.basis
-        self.grams = basis.T @ moments[..., :-1] @ basis
-        self.projections = moments[..., -1] @ basis
+        self.moments, self.projections = moments, moments[..., -1].copy()
         self.counts, self.n_rows, self.n_factors = counts[:, None], int(counts.sum()), n_factors
         shares = self.spectrum.shares[:n_factors]
         self.shares = shares[shares > 1e-12]  # collinear instruments or few months leave fewer
         if not self.shares.size:
             raise ib.UnavailableError("The instruments explain nothing of the training returns.")
 
-    def regress(self, weights: Floats, variances: Floats | float) -> tuple[Floats, Floats]:
-        """Each month's factors, and its Z'Z times the weights."""
-        months, rank = self.projections.shape
-        images = (self.grams.reshape(-1, rank) @ weights).reshape(months, rank, -1)
-        gram = regularised(weights.T @ images, self.counts * variances)
-        return np.linalg.solve(gram, (self.projections @ weights)[..., None])[..., 0], images
+    def regress(self, gamma: Floats, variances: Floats | None) -> tuple[Floats, Floats]:
+        """Each month's factors, and its Z'Z Γ."""
+        months, width = self.projections.shape
+        images = (self.moments.reshape(-1, width + 1)[:, :-1] @ gamma).reshape(months, width, -1)
+        grams = gamma.T @ images
+        if variances is not None:
+            grams.reshape(months, -1)[:, :: gamma.shape[1] + 1] += self.counts * variances
+        return solve(grams, self.projections @ gamma), images
 
     def loss(self, weights: Floats, bottleneck: float) -> tuple[float, Floats]:
-        factors, images = self.regress(weights, float(bottleneck > 0))
-        residuals = self.projections - (images @ factors[..., None])[..., 0]
-        loss = -float(np.vdot(self.projections @ weights, factors)) / self.n_rows
-        gradient = -2 / self.n_rows * residuals.T @ factors
+        gamma = self.spectrum.basis @ weights
+        factors, images = self.regress(gamma, np.ones(1) if bottleneck else None)
+        residuals = self.projections - np.einsum("tik,tk->ti", images, factors)
+        loss = -float(np.vdot(self.projections @ gamma, factors)) / self.n_rows
+        gradient = -2 / self.n_rows * (self.spectrum.basis.T @ (residuals.T @ factors))
         if bottleneck:
             spread = np.eye(weights.shape[1]) + weights.T @ weights
             loss += bottleneck * np.linalg.slogdet(spread)[1]
@@ -177,8 +174,6 @@ class _Problem:
 
     def descend(self, bottleneck: float) -> Floats:
         """From the exact answer for a Z'Z / N that never changes, in units of its curvature."""
-        from scipy.optimize import minimize
-
         shares = self.shares
         if bottleneck:
             lengths = np.maximum(shares / bottleneck - 1, 0.01)
@@ -192,16 +187,14 @@ class _Problem:
             loss, gradient = self.loss(point.reshape(start.shape) * unit, bottleneck)
             return loss, (gradient * unit).ravel()
 
-        options = {"maxiter": _MAX_ITERATIONS, "ftol": _TOLERANCE, "gtol": 0.0}
-        point = (start / unit).ravel()
-        result = minimize(objective, point, jac=True, method="L-BFGS-B", options=options)
-        if result.status == 1:
+        point, converged = minimise(objective, (start / unit).ravel(), _TOLERANCE, _MAX_ITERATIONS)
+        if not converged:
             warnings.warn(
                 f"IPCA did not converge in {_MAX_ITERATIONS} iterations; lower n_factors.",
                 ConvergenceWarning,
                 stacklevel=5,
             )
-        return result.x.reshape(start.shape) * unit
+        return point.reshape(start.shape) * unit
 
     def solve(self, bottleneck: float) -> _Solution:
         weights, basis = self.descend(bottleneck), self.spectrum.basis
@@ -212,10 +205,10 @@ class _Problem:
         else:
             # Orthonormal Γ, and uncorrelated factors in descending order of mean square.
             weights = weights @ np.linalg.inv(np.linalg.qr(basis @ weights, mode="r"))
-            factors = self.regress(weights, 0.0)[0]
+            factors = self.regress(basis @ weights, None)[0]
             weights = weights @ np.linalg.eigh(factors.T @ factors)[1][:, ::-1]
             variances, active = np.zeros_like(self.shares), np.ones(len(self.shares), bool)
-        factors = self.regress(weights, variances)[0]
+        factors = self.regress(basis @ weights, variances)[0]
         signs = np.where(factors.sum(axis=0) < 0, -1.0, 1.0)
         parts = basis @ weights * signs, variances, factors * signs, active
         whole = [np.zeros((*part.shape[:-1], self.n_factors), part.dtype) for part in parts]
@@ -229,12 +222,12 @@ def _tune(problem: _Problem, validation: Panel) -> tuple[float, dict[str, list[f
     lambda_max = problem.spectrum.lambda_max
     lambdas = ib.candidates("auto", lambda_max)
     solutions = [problem.solve(value) for value in lambdas]
-    known, premia = np.flatnonzero(known_counts(validation)), np.zeros((1, problem.n_factors))
-    errors = np.empty((len(lambdas), len(known)))
-    for row, solution in zip(errors, solutions, strict=True):
-        explain = _explainer(validation, solution.gamma, solution.variances)
-        held_out = [explain(month, premia).held_out for month in range(len(validation.months))]
-        row[:] = by_month(validation, (validation.returns - np.concatenate(held_out)) ** 2)[known]
+    held_out = (
+        _loadings(validation, solution.gamma).regress(validation, solution.variances, True)[1]
+        for solution in solutions
+    )
+    errors = np.array([squared_errors(validation, values) for values in held_out])
+    errors = errors[:, known_counts(validation) > 0]
     n_active = np.array([solution.active.sum() for solution in solutions], float)
     table = ib.describe(errors, validation, bottleneck=lambdas, n_active=n_active.tolist())
     return lambdas[ib.choose(lambdas, errors, n_active, lambda_max)], table

@@ -1,22 +1,23 @@
-"""What every pricing model can do. A subclass only estimates, and explains one month at a time."""
+"""What every pricing model can do. A subclass only estimates, and explains a panel's returns."""
 
 import inspect
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from infobottle._checks import whole_number
 from infobottle.pricing import saving
 from infobottle.pricing.fitted import (
-    Explainer,
+    Fits,
     Fitted,
-    MonthFit,
     Progress,
+    check_finite,
     check_later,
     check_panel,
     known_months,
@@ -25,13 +26,13 @@ from infobottle.pricing.fitted import (
 from infobottle.pricing.months import (
     Floats,
     Singles,
-    blocks,
-    by_month,
     known_counts,
+    listed_assets,
     pack,
+    squared_errors,
 )
 from infobottle.pricing.panel import Panel
-from infobottle.pricing.portfolios import FactorMoments, long_short
+from infobottle.pricing.portfolios import RunningMean, long_short, tangency
 from infobottle.pricing.scores import Scores
 
 MAX_FACTORS = 256
@@ -56,19 +57,24 @@ class Model(ABC):
         """The fitted state, with a row of history for every month that has a known return."""
 
     @abstractmethod
-    def _explainer(self, panel: Panel) -> Explainer: ...
+    def _fits(self, panel: Panel, premia: RunningMean | None, held_out: bool) -> Fits:
+        """Forecasts are wanted only with ``premia``, which each known month's factors join."""
+
+    @abstractmethod
+    def _factors(self, panel: Panel, seed: int) -> Floats:
+        """One seed's factors alone, (T, K)."""
 
     @abstractmethod
     def _layers(self, panel: Panel, seed: int) -> list[Singles]:
         """The activations after the input, ending with the loadings."""
 
-    def _errors_without(self, panel: Panel, factors: Floats) -> Floats:
+    def _errors_without(self, panel: Panel, fits: Fits) -> Floats:
         """How much the squared error rises with each characteristic at its median, (P,)."""
         raise ValueError(f"{type(self).__name__} uses no characteristics.")
 
-    def _factor_constants(self) -> Floats | float:
-        """The part of the factors that is not a traded return."""
-        return 0.0
+    def _factor_constants(self) -> Floats:
+        """The part of the factors that is not a traded return, (seeds, K)."""
+        return np.zeros(self._state.active.shape)
 
     def _factor_names(self) -> list[str]:
         return [f"F{k + 1}" for k in range(self.n_factors)]
@@ -153,14 +159,19 @@ class Model(ABC):
         ``forecast`` uses only what was known before ``date``. ``fitted`` uses that month's factors,
         so it is NaN in a month with no known return. Both are in decimals, averaged over seeds.
         """
-        fits = self._explain(self._admit(panel, in_sample))
-        columns = {"fitted": fits.fitted, "forecast": fits.forecast}
-        assets = panel.assets.take(panel.asset_codes)
-        return pd.DataFrame({"date": panel.dates, "asset": assets, **columns})
+        panel = self._admit(panel, in_sample)
+        fits, known = self._explain(panel, forecasts=True), known_counts(panel) > 0
+        if not known.all():
+            fits.fitted[np.repeat(~known, np.diff(panel.offsets))] = np.nan
+        assets = panel.assets.array.take(panel.asset_codes)
+        columns = panel.dates.array, assets, fits.fitted, fits.forecast
+        table = pd.DataFrame(dict(enumerate(columns)), copy=False)
+        table.columns = _labels("date", "asset", "fitted", "forecast")
+        return table
 
     def score(self, panel: Panel, *, in_sample: bool = False) -> Scores:
         """R², Sharpe ratios and their standard errors on later months. See ``Scores``."""
-        return Scores.from_months(self.evaluate(panel, in_sample=in_sample))
+        return Scores._from_columns(self._monthly(self._admit(panel, in_sample))[0])
 
     def evaluate(self, panel: Panel, *, in_sample: bool = False) -> pd.DataFrame:
         """What the scores are made of: a row for each month that has a known return.
@@ -170,22 +181,8 @@ class Model(ABC):
         ``long_short`` and ``long_short_value`` (NaN without market values); and ``n_active``.
         """
         panel = self._admit(panel, in_sample)
-        known = known_months("panel", panel)
-        fits = self._explain(panel)
-        traded = fits.factors - self._factor_constants()
-        returns, spreads = panel.returns, long_short(panel, fits.forecast)
-        columns = {
-            "n_stocks": known_counts(panel).astype(float),
-            "squared_returns": by_month(panel, returns**2),
-            "total_error": by_month(panel, (returns - fits.fitted) ** 2),
-            "held_out_error": by_month(panel, (returns - fits.held_out) ** 2),
-            "predictive_error": by_month(panel, (returns - fits.forecast) ** 2),
-            "tangency": (self._tangency(panel, traded) * traded).sum(axis=2).mean(axis=1),
-            "long_short": spreads[:, 0],
-            "long_short_value": spreads[:, 1],
-            "n_active": self.n_active_,
-        }
-        return pd.DataFrame(columns, panel.months.rename("date"))[known]
+        columns, known = self._monthly(panel)
+        return _by_month(np.array(list(columns.values())).T, panel.months, list(columns), known)
 
     def factors(
         self, panel: Panel | None = None, *, seed: int = 0, in_sample: bool = False
@@ -197,27 +194,31 @@ class Model(ABC):
         seed = self._check_seed(seed)
         if panel is None:
             months = pd.PeriodIndex.from_ordinals(self._state.months, freq="M")
-            return self._by_factor(self._state.history[:, seed], months)
+            return _by_month(self._state.history[:, seed].copy(), months, self._factor_names())
         panel = self._admit(panel, in_sample)
         known = known_months("panel", panel)
-        return self._by_factor(self._explain(panel).factors[known, seed], panel.months[known])
+        check_finite(panel, factors := self._factors(panel, seed))
+        return _by_month(factors[known], panel.months, self._factor_names(), known)
 
     def tangency_weights(
         self, panel: Panel, *, seed: int = 0, in_sample: bool = False
     ) -> pd.DataFrame:
         """The weights on one seed's factors held through each month, set the month before."""
         seed, panel = self._check_seed(seed), self._admit(panel, in_sample)
-        traded = self._explain(panel).factors - self._factor_constants()
-        return self._by_factor(self._tangency(panel, traded)[:, seed], panel.months)
+        check_finite(panel, factors := self._factors(panel, seed))
+        own = slice(seed, seed + 1)
+        weights = self._tangency(panel, factors[:, None], known_counts(panel) > 0, own)[0]
+        return _by_month(weights[:, 0], panel.months, self._factor_names())
 
     def loadings(self, panel: Panel, *, seed: int = 0) -> pd.DataFrame:
         """One seed's loadings, indexed by date and asset. The panel may hold any months."""
         values = self.layers(panel, seed=seed)[-1]
-        months = np.repeat(np.arange(len(panel.months)), np.diff(panel.offsets))
+        assets, codes = listed_assets(panel)
+        months = np.arange(len(panel.months), dtype=np.int32).repeat(np.diff(panel.offsets))
         index = pd.MultiIndex(
-            [panel.months, panel.assets], [months, panel.asset_codes], names=["date", "asset"]
+            [panel.months, assets], [months, codes], names=["date", "asset"], verify_integrity=False
         )
-        return pd.DataFrame(values, index.remove_unused_levels(), self._factor_names())
+        return pd.DataFrame(values, index, _labels(*self._factor_names()), copy=False)
 
     def layers(self, panel: Panel, *, seed: int = 0) -> list[Singles]:
         """One seed's activations, each (rows, width): characteristics, hidden layers, loadings.
@@ -242,8 +243,9 @@ class Model(ABC):
         errors = pack(residuals, portfolios=True).portfolios[known]
         alpha, spread = errors.mean(axis=0), errors.std(axis=0, ddof=1) / np.sqrt(len(errors))
         t = np.divide(alpha, spread, out=np.zeros_like(alpha), where=spread > 0)
-        index = pd.Index([*panel.names, "constant"], name="portfolio")
-        return pd.DataFrame({"alpha": alpha, "standard_error": spread, "t": t}, index)
+        index = _labels(*panel.names, "constant", name="portfolio")
+        table = np.column_stack([alpha, spread, t])
+        return pd.DataFrame(table, index, _labels("alpha", "standard_error", "t"), copy=False)
 
     def importance(self, panel: Panel, *, in_sample: bool = False) -> pd.Series:
         """The fall in total R² when each characteristic is put at its median, largest first.
@@ -251,17 +253,13 @@ class Model(ABC):
         The weights and the factors stay as they are.
         """
         panel = self._admit(panel, in_sample)
-        squares = np.nansum(panel.returns**2)
+        squares = squared_errors(panel).sum()
         if not squares > 0:
             raise ValueError("panel holds no return other than zero, so R² is undefined.")
-        factors, start = np.nan_to_num(self._explain(panel).factors), 0
-        rises = np.zeros(len(panel.names))
-        for block in blocks(panel):
-            rises += self._errors_without(block, factors[start : start + len(block.months)])
-            start += len(block.months)
-        index = pd.Index(panel.names, name="characteristic")
-        falls = pd.Series(rises / squares, index, name="importance")
-        return falls.sort_values(ascending=False, kind="stable")
+        falls = self._errors_without(panel, self._explain(panel)) / squares
+        order = np.argsort(-falls, kind="stable")
+        index = _labels(*panel.names, name="characteristic").take(order)
+        return pd.Series(falls[order], index, name="importance")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, whole or not at all. ``pricing.load`` reads it."""
@@ -269,9 +267,6 @@ class Model(ABC):
 
     def _check_seed(self, seed: int) -> int:
         return whole_number("seed", seed, 0, len(self._state.active) - 1)
-
-    def _by_factor(self, values: Floats, months: pd.PeriodIndex) -> pd.DataFrame:
-        return pd.DataFrame(values, months.rename("date"), self._factor_names(), copy=True)
 
     def _admit(self, panel: Panel, in_sample: bool) -> Panel:
         state = self._state
@@ -284,35 +279,61 @@ class Model(ABC):
         return panel
 
     def _history_before(self, panel: Panel) -> Floats:
-        return self._state.history[self._state.months < panel.months[0].ordinal]
+        return self._state.history[: self._state.months.searchsorted(panel.months.asi8[0])]
 
-    def _month_fits(self, panel: Panel) -> Iterator[MonthFit]:
-        moments = FactorMoments(self._history_before(panel))
-        for block in blocks(panel):
-            explain = self._explainer(block)
-            for month, count in enumerate(known_counts(block)):
-                fit = explain(month, moments.mean)
-                if not np.isfinite(fit.forecast + fit.fitted).all():
-                    raise ValueError(
-                        f"The characteristics or returns of {block.months[month]} hold values "
-                        "that are missing or too large; build the panel with read_panel."
-                    )
-                if count:
-                    moments.add(fit.factors)
-                    yield fit
-                else:
-                    yield fit._replace(factors=fit.factors * np.nan, fitted=fit.fitted * np.nan)
+    def _explain(self, panel: Panel, forecasts: bool = False, held_out: bool = False) -> Fits:
+        premia = RunningMean(self._history_before(panel)) if forecasts else None
+        fits = self._fits(panel, premia, held_out)
+        check_finite(panel, fits.factors, fits.fitted, fits.forecast)
+        return fits
 
-    def _explain(self, panel: Panel) -> MonthFit:
-        """All months' fits together. Factors are (T, seeds, K), NaN where no return is known."""
-        factors, *rows = zip(*self._month_fits(panel), strict=True)
-        return MonthFit(np.stack(factors), *map(np.concatenate, rows))
+    def _tangency(
+        self, panel: Panel, factors: Floats, known: NDArray[np.bool_], seeds: slice = slice(None)
+    ) -> tuple[Floats, Floats]:
+        """The weights on these seeds' factors, and the traded part of those factors."""
+        constants = self._factor_constants()[seeds]
+        history, traded = self._history_before(panel)[:, seeds] - constants, factors - constants
+        return tangency(history, traded, known, self._state.active[seeds]), traded
 
-    def _tangency(self, panel: Panel, traded: Floats) -> Floats:
-        moments = FactorMoments(self._history_before(panel) - self._factor_constants())
-        weights = np.empty_like(traded)
-        for month, factors in enumerate(traded):
-            weights[month] = moments.tangency(self._state.active)
-            if not np.isnan(factors[0, 0]):
-                moments.add(factors)
-        return weights
+    def _monthly(self, panel: Panel) -> tuple[dict[str, Floats], NDArray[np.bool_]]:
+        """The columns of ``evaluate``, and which of the panel's months they hold."""
+        known = known_months("panel", panel)
+        fits = self._explain(panel, forecasts=True, held_out=True)
+        weights, traded = self._tangency(panel, fits.factors, known)
+        spreads = long_short(panel, fits.forecast)
+        columns = {
+            "n_stocks": known_counts(panel).astype(float),
+            "squared_returns": squared_errors(panel),
+            "total_error": squared_errors(panel, fits.fitted),
+            "held_out_error": squared_errors(panel, fits.held_out),
+            "predictive_error": squared_errors(panel, fits.forecast),
+            "tangency": np.einsum("tsk,tsk->t", weights, traded) / traded.shape[1],
+            "long_short": spreads[:, 0],
+            "long_short_value": spreads[:, 1],
+            "n_active": np.full(len(known), self.n_active_),
+        }
+        return {name: column[known] for name, column in columns.items()}, known
+
+
+@lru_cache(maxsize=64)
+def _shared_labels(labels: tuple[str, ...]) -> pd.Index:
+    return pd.Index(labels)
+
+
+def _labels(*labels: str, name: str | None = None) -> pd.Index:
+    """Pandas takes longer to build an index of text than a small panel takes to score."""
+    index = _shared_labels(labels).view()
+    index.name = name
+    return index
+
+
+def _by_month(
+    values: Floats,
+    months: pd.PeriodIndex,
+    columns: list[str],
+    kept: NDArray[np.bool_] | None = None,
+) -> pd.DataFrame:
+    """``values`` has a row for each of the months that are kept."""
+    index = months.view() if len(values) == len(months) else months[kept]
+    index.name = "date"
+    return pd.DataFrame(values, index, _labels(*columns), copy=False)

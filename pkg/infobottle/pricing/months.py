@@ -3,10 +3,12 @@
 Z is a month's characteristics with a constant last, over the stocks whose returns r are known.
 """
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from infobottle import _native
@@ -21,14 +23,27 @@ MAX_CHARACTERISTICS = 2000
 _BLOCK_VALUES = 2**23
 
 
-def by_month(panel: Panel, values: Floats) -> Floats:
-    """Each month's sum of ``values`` over the rows whose returns are known."""
-    return np.add.reduceat(np.where(np.isnan(panel.returns), 0.0, values), panel.offsets[:-1])
+def squared_errors(panel: Panel, fitted: Floats | None = None) -> Floats:
+    """Each month's sum of (return − fitted)², or of return², over the known returns."""
+    return _native.squared_errors(panel.offsets, panel.returns, fitted)
 
 
 def known_counts(panel: Panel) -> NDArray[np.int64]:
     known_before = panel.offsets - np.isnan(panel.returns).nonzero()[0].searchsorted(panel.offsets)
     return known_before[1:] - known_before[:-1]
+
+
+def listed_assets(panel: Panel) -> tuple[pd.Index, NDArray[np.int32]]:
+    """``assets`` and ``asset_codes`` without the stocks that have no row, as in a slice."""
+    listed = np.zeros(len(panel.assets), bool)
+    listed[panel.asset_codes.astype(np.intp)] = True
+    if listed.all():
+        return panel.assets, panel.asset_codes
+    return panel.assets[listed], (listed.cumsum(dtype=np.int32) - 1).take(panel.asset_codes)
+
+
+def singles(panel: Panel) -> Singles:
+    return panel.characteristics.astype(np.float32, copy=False)
 
 
 def month_rows(panel: Panel, month: int) -> slice:
@@ -37,6 +52,9 @@ def month_rows(panel: Panel, month: int) -> slice:
 
 def blocks(panel: Panel) -> Iterator[Panel]:
     """Consecutive runs of months, each small enough to copy."""
+    if panel.characteristics.size <= _BLOCK_VALUES:
+        yield panel
+        return
     labels = panel.offsets[:-1] * max(len(panel.names), 1) // _BLOCK_VALUES
     starts = np.flatnonzero(np.diff(labels, prepend=-1)).tolist()
     for start, stop in zip(starts, [*starts[1:], len(labels)], strict=True):
@@ -51,6 +69,7 @@ class Packed:
     chunks: Singles  # (chunks, rows, stride)
     moments: Floats  # (T, P + 1, P + 2): Z'Z, then Z'r
     portfolios: Floats  # (T, P + 1): (Z'Z + 0.01 N)⁻¹ Z'r
+    characteristics: Singles | None = None  # (rows, P), if the chunks lack them
 
 
 def pack(
@@ -72,7 +91,7 @@ def pack(
         raise ValueError(
             f"The panel has {width} characteristics; the most is {MAX_CHARACTERISTICS}."
         )
-    stocks = np.diff(panel.offsets)
+    stocks = panel.offsets[1:] - panel.offsets[:-1]
     if (panel.offsets[0], panel.offsets[-1], len(panel.returns)) != (
         0,
         n_rows,
@@ -80,29 +99,34 @@ def pack(
     ) or stocks.min() < 1:
         raise ValueError("The panel's offsets do not match its returns and characteristics.")
     counts = -(-stocks // CHUNK)
-    table = np.column_stack(
-        [np.cumsum(counts) - counts, stocks, known_counts(panel), panel.offsets[:-1]]
-    )
+    table = np.array([counts.cumsum() - counts, stocks, known_counts(panel), panel.offsets[:-1]])
+    table = table.T.copy()
     n = width + 1
     results = (
-        _aligned(counts.sum(), width + _MARKER_ROWS + n * leave_out, _STRIDE) if chunks else None,
+        aligned(counts.sum(), width + _MARKER_ROWS + n * leave_out, _STRIDE) if chunks else None,
         np.empty((len(table), n, n + 1)) if moments else None,
         np.empty((len(table), n)) if portfolios or leave_out else None,
     )
-    characteristics = panel.characteristics.astype(np.float32, copy=False)
-    _native.pack_months(characteristics, panel.returns, table, scale, *results, threads)
+    _native.pack_months(singles(panel), panel.returns, table, scale, *results, threads)
     return Packed(table, *results)  # type: ignore[arg-type]
 
 
-def _aligned(*shape: int) -> Singles:
-    size = int(np.prod(shape))
+def pack_returns(panel: Panel, scale: float, threads: int) -> Packed:
+    """Chunks for a single pass of one model, which reads the characteristics where they lie."""
+    bare = replace(panel, characteristics=panel.characteristics[:, :0])
+    return replace(pack(bare, scale, chunks=True, threads=threads), characteristics=singles(panel))
+
+
+def aligned(*shape: int) -> Singles:
+    size = math.prod(shape)
     memory = np.empty(size + 16, np.float32)
     return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
 
 def return_scale(panel: Panel) -> float:
     """The standard deviation of the training returns, which sets the units of the loss."""
-    known = panel.returns[~np.isnan(panel.returns)]
+    missing = np.isnan(panel.returns)
+    known = panel.returns[~missing] if missing.any() else panel.returns
     if known.min() == known.max():
         raise ValueError(f"Every training return is {known[0]}, so there is nothing to explain.")
     return float(known.std())

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, ClassVar
 
@@ -15,10 +16,20 @@ import numpy as np
 from infobottle._checks import real_number, require, thread_count, whole_number
 from infobottle.pricing import bottleneck as ib
 from infobottle.pricing.architecture import Architecture
-from infobottle.pricing.fitted import Explainer, Fitted, MonthFit, Progress, training_parts
+from infobottle.pricing.fitted import Fits, Fitted, Progress, training_parts
 from infobottle.pricing.model import Model
-from infobottle.pricing.months import Floats, Singles, month_rows, pack, return_scale
+from infobottle.pricing.months import (
+    Floats,
+    Singles,
+    blocks,
+    month_rows,
+    pack,
+    pack_returns,
+    return_scale,
+)
 from infobottle.pricing.panel import Panel
+from infobottle.pricing.portfolios import RunningMean
+from infobottle.pricing.regression import errors_without_each
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -26,8 +37,6 @@ if TYPE_CHECKING:
     from infobottle.pricing.stack import Processor, Stack
 
 MAX_LAYERS, MAX_WIDTH, MAX_SEEDS = 10, 2048, 1000
-#: Models to a pass when every characteristic is taken out in turn.
-_IMPORTANCE_STACK = 256
 
 
 class _Network(Model):
@@ -89,12 +98,10 @@ class _Network(Model):
 
         return Processor.open(self.device, self.threads or 0)
 
-    def _stack(
-        self, panel: Panel, scale: float, processor: Processor, factors: bool = True
-    ) -> Stack:
-        """Without ``factors``, only the loadings and forecasts from the stack are meaningful."""
-        leave_out = self.mixes_portfolios and factors
-        packed = pack(panel, scale, chunks=True, leave_out=leave_out, threads=processor.threads)
+    def _stack(self, panel: Panel, scale: float, processor: Processor, held_out: bool) -> Stack:
+        """The autoencoder's held-out values are meaningful only if asked for."""
+        wanted = {"portfolios": True, "leave_out": held_out} if self.mixes_portfolios else {}
+        packed = pack(panel, scale, chunks=True, threads=processor.threads, **wanted)
         return processor.stack(self._architecture(len(panel.names)), packed)
 
     def _estimate(self, panel: Panel, validation: Panel | None, progress: Progress) -> Fitted:
@@ -110,7 +117,7 @@ class _Network(Model):
             packed = pack(panel, scale, threads=processor.threads, **everything)
             lambda_max = ib.spectrum(packed.moments, packed.table[:, 2]).lambda_max
             early = processor.stack(architecture, packed)
-            late = self._stack(validation, scale, processor)
+            late = self._stack(validation, scale, processor, held_out=True)
 
             # Every candidate starts from the same seeds, so that comparisons are paired.
             grid = [(v, l1) for v in ib.candidates(self.bottleneck, lambda_max) for l1 in self.l1]
@@ -143,58 +150,91 @@ class _Network(Model):
         weights = {name: part.copy() for name, part in architecture.split(best[chosen]).items()}
         return Fitted(weights, scale * history, active[chosen], values)
 
-    def _parameters(self) -> Singles:
-        return self._architecture(len(self._state.names)).join(self._state.weights)
-
-    def _models(self, processor: Processor, parameters: Singles) -> tuple[Tensor, Tensor]:
+    def _models(self, processor: Processor, seeds: slice = slice(None)) -> tuple[Tensor, Tensor]:
+        weights = {name: part[seeds] for name, part in self._state.weights.items()}
+        parameters = self._architecture(len(self._state.names)).join(weights)
         penalties = np.full((len(parameters), 2), [self.bottleneck_ or 0.0, self.l1_])
         return processor.put(parameters), processor.put(penalties)
 
-    def _explainer(self, panel: Panel) -> Explainer:
+    def _loading_networks(
+        self, processor: Processor, seeds: slice = slice(None)
+    ) -> tuple[Architecture, Tensor]:
+        """Autoencoders with one idle mixture, which spend no time on factors."""
+        architecture = replace(self._architecture(len(self._state.names)), n_portfolios=1)
+        weights = self._state.weights | {"mixing": np.zeros(self._state.active.shape)}
+        parameters = architecture.join({name: part[seeds] for name, part in weights.items()})
+        return architecture, processor.put(parameters)
+
+    def _fits(self, panel: Panel, premia: RunningMean | None, held_out: bool) -> Fits:
         scale, processor = self._state.values["scale"], self._processor()
+        shape, t = self._state.active.shape, 0
+        factors, rows = np.empty((len(panel.months), *shape)), np.empty((3, len(panel.returns)))
+        running = premia or RunningMean(factors[:0])
         with processor.working():
-            stack = self._stack(panel, scale, processor)
-            models = self._models(processor, self._parameters())
+            models = self._models(processor)
+            for block in blocks(panel):
+                stack = self._stack(block, scale, processor, held_out)
+                for month, count in enumerate(stack.n_known):
+                    expected = processor.put(running.mean / scale)
+                    factors[t], rows[:, month_rows(panel, t)] = stack.explain(
+                        *models, month, expected, shape[0]
+                    )
+                    factors[t] *= scale
+                    if count:
+                        running.add(factors[t])
+                    t += 1
+        rows *= scale
+        return Fits(factors, *rows)
 
-        def explain(month: int, premia: Floats) -> MonthFit:
-            with processor.working():
-                expected = processor.put(premia / scale)
-                factors, (rows,) = stack.explain(*models, month, expected, len(premia))
-            return MonthFit(scale * factors.astype(np.float64), *scale * rows.astype(np.float64))
-
-        return explain
+    def _factors(self, panel: Panel, seed: int) -> Floats:
+        scale = self._state.values["scale"]
+        if self.mixes_portfolios:
+            portfolios = pack(panel, scale, portfolios=True, threads=self.threads or 0).portfolios
+            mixing = self._state.weights["mixing"][seed, :, : portfolios.shape[1]]
+            return scale * portfolios @ mixing.T + self._factor_constants()[seed]
+        processor = self._processor()
+        with processor.working():
+            packed = pack_returns(panel, scale, processor.threads)
+            stack = processor.stack(self._architecture(len(panel.names)), packed)
+            summaries = stack.summaries(*self._models(processor, slice(seed, seed + 1)))
+        return scale * summaries[:, 0, 0].astype(np.float64)
 
     def _layers(self, panel: Panel, seed: int) -> list[Singles]:
-        scale, processor = self._state.values["scale"], self._processor()
+        processor = self._processor()
         with processor.working():
-            model = self._models(processor, self._parameters()[seed : seed + 1])
-            return self._stack(panel, scale, processor, factors=False).activations(*model)
+            architecture, parameters = self._loading_networks(processor, slice(seed, seed + 1))
+            stack = processor.stack(architecture, pack_returns(panel, 1.0, processor.threads))
+            return stack.activations(parameters)
 
-    def _errors_without(self, panel: Panel, factors: Floats) -> Floats:
-        scale, processor = self._state.values["scale"], self._processor()
-        parameters, width = self._parameters(), len(panel.names)
-        seeds, errors = len(parameters), np.zeros(width + 1)
+    def _errors_without(self, panel: Panel, fits: Fits) -> Floats:
+        weights, (seeds, k) = self._state.weights, self._state.active.shape
+        if not self.hidden:
+            slopes = np.tensordot(fits.factors, weights["head.weight"][..., :k], ([1, 2], [0, 2]))
+            return errors_without_each(panel, fits.fitted, slopes / seeds)
+        processor, errors = self._processor(), np.zeros(len(panel.names) + 1)
         with processor.working():
-            stack = self._stack(panel, scale, processor, factors=False)
-            # Variant j has no weights on characteristic j, and the last is the model itself.
-            n_batches = min(width + 1, 1 + width * seeds // _IMPORTANCE_STACK)
-            for batch in np.array_split(np.arange(width + 1), n_batches):
-                variants = np.tile(parameters, (len(batch), 1))
-                first_layer = next(iter(stack.architecture.split(variants).values()))
-                for place, j in enumerate(batch):
-                    first_layer[place * seeds : (place + 1) * seeds, j : j + 1] = 0
-                models = self._models(processor, variants)
-                for month, own in enumerate(factors / scale):
-                    given = processor.put(np.tile(own, (len(batch), 1)))
-                    fitted = stack.explain(*models, month, given, seeds)[1][:, 2]
-                    returns = panel.returns[month_rows(panel, month)]
-                    errors[batch] += np.nansum((returns - scale * fitted) ** 2, axis=1)
+            (architecture, parameters), t = self._loading_networks(processor), 0
+            for block in blocks(panel):
+                packed = pack(block, chunks=True, threads=processor.threads)
+                stack = processor.stack(architecture, packed)
+                for month in range(len(block.months)):
+                    returns = block.returns[month_rows(block, month)]
+                    variants = stack.without_each(parameters, month, fits.factors[t + month])
+                    errors += np.concatenate([_errors(returns, fitted) for fitted in variants])
+                t += len(block.months)
         return errors[:-1] - errors[-1]
 
-    def _factor_constants(self) -> Floats | float:
+    def _factor_constants(self) -> Floats:
         if not self.factor_bias:
-            return 0.0
+            return super()._factor_constants()
         return self._state.values["scale"] * self._state.weights["mixing"][..., -1].astype(float)
+
+
+def _errors(returns: Floats, fitted: Floats) -> Floats:
+    """The sum of squared errors of each row of ``fitted``, over the known returns."""
+    errors = returns - fitted
+    errors[:, np.isnan(returns)] = 0
+    return np.einsum("ij,ij->i", errors, errors)
 
 
 def _validate(
@@ -207,7 +247,7 @@ def _validate(
         factors, rows = stack.explain(*models, month, premia, n_seeds)
         returns = panel.returns[month_rows(panel, month)]
         history.append(factors)
-        errors.append(np.nansum((returns - scale * rows[:, 1]) ** 2, axis=1))
+        errors.append(_errors(returns, scale * rows[:, 1]))
     return np.array(history), np.array(errors).T
 
 

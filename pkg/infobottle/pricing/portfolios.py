@@ -3,79 +3,88 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from infobottle.pricing.months import Floats, month_rows
+from infobottle import _native
+from infobottle.pricing.months import Floats
 from infobottle.pricing.panel import Panel
 
 TARGET_VOLATILITY = 0.01
 #: Factors are good to about seven digits, so smaller eigenvalues of their correlation are rounding.
 _RANK_TOLERANCE = 1e-10
+#: Eigenvalues are sought only if the others explain all but this share of a factor's variance.
+_NEARLY_COLLINEAR = 1e-6
+#: Entries of covariance matrices to hold at a time.
+_BATCH_VALUES = 2**17
 
 
-class FactorMoments:
-    """The running mean and covariance of each seed's factors, from a (T, seeds, K) history."""
+class RunningMean:
+    """The mean of each seed's factors so far, starting from a (T, seeds, K) history."""
 
     def __init__(self, history: Floats) -> None:
-        self.count = len(history)
-        self.mean = history.sum(axis=0) / max(self.count, 1)
-        centred = (history - self.mean).transpose(1, 0, 2)
-        self.scatter = centred.mT @ centred
+        self.count, self._total = len(history), history.sum(axis=0)
+
+    @property
+    def mean(self) -> Floats:
+        return self._total / max(self.count, 1)
 
     def add(self, factors: Floats) -> None:
-        self.count += 1
-        gap = factors - self.mean
-        self.mean = self.mean + gap / self.count
-        self.scatter += (1 - 1 / self.count) * gap[:, :, None] * gap[:, None, :]
+        self.count, self._total = self.count + 1, self._total + factors
 
-    def tangency(self, active: NDArray[np.bool_]) -> Floats:
-        """Weights (seeds, K) on the active factors, scaled to the target monthly volatility.
-
-        Directions in which the factors never varied get no weight.
-        """
-        variances = self.scatter.diagonal(axis1=1, axis2=2)
-        rounding = _RANK_TOLERANCE * self.count * self.mean**2
-        scale = _reciprocal(np.sqrt(variances), active & (variances > rounding))
-        values, vectors = np.linalg.eigh(self.scatter * scale[:, :, None] * scale[:, None, :])
-        means = ((self.mean * scale)[:, None, :] @ vectors)[:, 0]
-        rotated = means * _reciprocal(values, values > _RANK_TOLERANCE)
-        volatility = np.sqrt((rotated * means).sum(axis=1, keepdims=True) / max(self.count - 1, 1))
-        weights = (vectors @ rotated[:, :, None])[:, :, 0] * scale
-        return weights * TARGET_VOLATILITY * _reciprocal(volatility, volatility > 0)
+    def through(self, factors: Floats, known: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+        """Add the known ones of these months. Gives the mean and the count before each month."""
+        weights = known[:, None, None].astype(float)
+        totals = np.concatenate([self._total[None], factors * weights]).cumsum(axis=0)
+        counts = weights.cumsum(axis=0) + self.count
+        self.count, self._total = int(counts[-1, 0, 0]), totals[-1]
+        counts -= weights
+        return totals[:-1] / np.maximum(counts, 1), counts
 
 
-def _reciprocal(values: Floats, where: NDArray[np.bool_]) -> Floats:
-    return np.divide(1.0, values, out=np.zeros(values.shape), where=where)
+def tangency(
+    history: Floats, later: Floats, known: NDArray[np.bool_], active: NDArray[np.bool_]
+) -> Floats:
+    """Each later month's weights (T, seeds, K) on the active factors, from known months before it.
+
+    They are scaled to the target volatility.
+    """
+    running, weights = RunningMean(history), np.empty_like(later)
+    centred = (history - running.mean).transpose(1, 0, 2)
+    scatter, size = centred.mT @ centred, -(-_BATCH_VALUES // (active.size * active.shape[1]))
+    for start in range(0, len(later), size):
+        batch = slice(start, start + size)
+        means, counts = running.through(later[batch], known[batch])
+        # Welford's update of the scatter about the mean.
+        gaps = (later[batch] - means) * np.sqrt(known[batch, None, None] * counts / (counts + 1))
+        scatters = np.concatenate([scatter[None], gaps[..., None] * gaps[..., None, :]])
+        scatter = scatters.cumsum(axis=0, out=scatters)[-1]
+        weights[batch] = _weights(scatters[:-1], means, counts, active)
+    return weights
 
 
-def top_decile(forecasts: Floats) -> Floats:
-    """Each stock's share in the top tenth. Stocks tied at its edge split what is left equally."""
-    size = max(len(forecasts) // 10, 1)
-    edge = np.partition(forecasts, -size)[-size]
-    above, tied = forecasts > edge, forecasts == edge
-    return above + tied * ((size - np.count_nonzero(above)) / np.count_nonzero(tied))
+def _weights(scatters: Floats, means: Floats, counts: Floats, active: NDArray[np.bool_]) -> Floats:
+    """Overwrites ``scatters``. Directions in which the factors never varied get no weight."""
+    variances = scatters.reshape(*means.shape[:2], -1)[..., :: means.shape[2] + 1]
+    used = active & (variances > _RANK_TOLERANCE * counts * means**2)
+    if not used.all():
+        scatters *= used[..., None] & used[..., None, :]
+        variances += ~used
+        means = means * used
+    weights, independence = _native.solve_systems(scatters, means, 0.0)
+    collinear = independence.reshape(used.shape[:2]) < _NEARLY_COLLINEAR
+    if collinear.any():
+        scale = used[collinear] / np.sqrt(variances[collinear])
+        correlations = scatters[collinear] * scale[:, :, None] * scale[:, None, :]
+        values, vectors = np.linalg.eigh(correlations)
+        rotated = ((means[collinear] * scale)[:, None, :] @ vectors)[:, 0]
+        rotated /= np.where(values > _RANK_TOLERANCE, values, np.inf)
+        weights[collinear] = (vectors @ rotated[:, :, None])[:, :, 0] * scale
+    variance = np.vecdot(weights, means)[..., None] / np.maximum(counts - 1, 1)
+    return weights * (TARGET_VOLATILITY / np.sqrt(np.where(variance > 0, variance, np.inf)))
 
 
 def long_short(panel: Panel, forecasts: Floats) -> Floats:
     """Each month's top less bottom decile, (T, 2): equal-weighted, then value-weighted or NaN.
 
-    Deciles are formed before it is known whose return will be missing. If either then has no
-    stock left, no position is taken.
+    Stocks tied at a decile's edge split what is left of it. Deciles are formed before it is known
+    whose return will be missing. If either then has no stock left, no position is taken.
     """
-    spreads = np.full((len(panel.months), 2), np.nan)
-    for month, spread in enumerate(spreads):
-        rows = month_rows(panel, month)
-        known = ~np.isnan(panel.returns[rows])
-        returns = np.where(known, panel.returns[rows], 0.0)
-        legs = np.stack([top_decile(forecasts[rows]), top_decile(-forecasts[rows])]) * known
-        spread[0] = _spread(legs, returns)
-        if panel.market_values is not None:
-            values = panel.market_values[rows]
-            spread[1] = _spread(legs * np.where(values > 0, values, 0.0), returns)
-    return spreads
-
-
-def _spread(legs: Floats, returns: Floats) -> float:
-    totals = legs.sum(axis=1)
-    if not totals.all():
-        return 0.0
-    top, bottom = (legs * returns).sum(axis=1) / totals
-    return top - bottom
+    return _native.long_short(panel.offsets, panel.returns, forecasts, panel.market_values)

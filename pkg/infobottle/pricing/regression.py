@@ -1,39 +1,56 @@
-"""Factors by regression of one month's returns on given loadings."""
+"""Regressions of each month's returns on given loadings, and what follows from them."""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from infobottle.pricing.fitted import MonthFit
-from infobottle.pricing.months import Floats
+from infobottle import _native
+from infobottle.pricing.fitted import Fits
+from infobottle.pricing.months import Floats, known_counts, singles
+from infobottle.pricing.panel import Panel
+from infobottle.pricing.portfolios import RunningMean
 
 #: Of the mean diagonal: enough for a month with fewer stocks than factors, too little to bias.
 _RIDGE = 1e-9
 
 
-def regularised(gram: Floats, variances: Floats | float) -> Floats:
-    """Add summed loading variances (..., K) and a ridge to normal equations, in place."""
-    ridge = _RIDGE / gram.shape[-1] * np.einsum("...kk", gram)[..., None] + 1e-30
-    np.einsum("...kk->...k", gram)[...] += variances + ridge
-    return gram
+def solve(grams: Floats, projections: Floats) -> Floats:
+    """Normal equations (n, K, K), each with one right-hand side (n, K), or several (n, m, K)."""
+    return _native.solve_systems(grams, projections, _RIDGE)[0]
 
 
-def regress(
-    loadings: NDArray[np.floating],
-    returns: Floats,
-    premia: Floats,
-    variances: Floats | float = 0.0,
-) -> MonthFit:
-    """Leaving out a stock's return divides its residual by 1 − leverage (Sherman and Morrison)."""
-    loadings = loadings.astype(np.float64, copy=False)
-    known = ~np.isnan(returns)
-    design, targets = (loadings, returns) if known.all() else (loadings[known], returns[known])
-    gram = regularised(design.T @ design, len(design) * variances)
-    whitening = np.linalg.inv(np.linalg.cholesky(gram))
-    white = design @ whitening.T
-    factors = targets @ white @ whitening
-    fitted = loadings @ factors
-    rest = np.maximum(1 - np.einsum("ik,ik->i", white, white), 1e-13)
-    held_out = fitted.copy()
-    held_out[known] = targets - (targets - fitted[known]) / rest
-    # A BLAS product may round equal rows differently, which would break ties among forecasts.
-    return MonthFit(factors[None], fitted, held_out, np.einsum("ik,k->i", loadings, premia[0]))
+class Loadings(NamedTuple):
+    """Float32 with a row for each of a panel's; or float64, and each row's place in that table."""
+
+    values: Floats
+    stocks: NDArray[np.int32] | None = None
+
+    def regress(
+        self, panel: Panel, variances: Floats | None = None, held_out: bool = False
+    ) -> tuple[Floats, Floats]:
+        """The factors (T, K); if asked, also the fitted values without each stock's own return."""
+        if variances is None:
+            variances = np.zeros(self.values.shape[1])
+        arguments = self.values, self.stocks, variances, _RIDGE, held_out
+        return _native.regress_months(panel.offsets, panel.returns, *arguments)
+
+    def times(self, panel: Panel, factors: Floats) -> Floats:
+        """Each row's loadings times its month's factors."""
+        return _native.combine_months(panel.offsets, panel.returns, *self, factors)
+
+    def fits(
+        self, panel: Panel, factors: Floats, held_out: Floats | None, premia: RunningMean | None
+    ) -> Fits:
+        """``held_out`` is None if no stock's return has a part in the factors."""
+        fitted, forecast = self.times(panel, factors), np.empty(0)
+        if premia is not None:
+            expected = premia.through(factors[:, None], known_counts(panel) > 0)[0]
+            forecast = self.times(panel, expected)
+        return Fits(factors[:, None], fitted, fitted if held_out is None else held_out, forecast)
+
+
+def errors_without_each(panel: Panel, fitted: Floats, slopes: Floats) -> Floats:
+    """The rise in squared error with each characteristic at zero, for monthly slopes (T, P)."""
+    sums = _native.sum_columns(panel.offsets, panel.returns - fitted, singles(panel))
+    return (slopes * (2 * sums[:, 0] + slopes * sums[:, 1])).sum(axis=0)

@@ -70,17 +70,22 @@ class Scores:
         if not months.index.is_unique:
             repeated = months.index[months.index.duplicated()][0]
             raise ValueError(f"months has {repeated} twice; refits must not share test months.")
-        squares = months["squared_returns"].to_numpy()
+        names = ["squared_returns", *_R2_COLUMNS.values(), *_SHARPE_COLUMNS.values(), "n_active"]
+        return cls._from_columns({name: months[name].to_numpy() for name in names})
+
+    @classmethod
+    def _from_columns(cls, months: dict[str, Floats]) -> Self:
+        squares = months["squared_returns"]
         if not squares.sum() > 0:
             raise ValueError("months holds no return other than zero, so R² is undefined.")
         pairs = {
-            **{name: _r2(months[key].to_numpy(), squares) for name, key in _R2_COLUMNS.items()},
-            **{name: _sharpe(months[key].to_numpy()) for name, key in _SHARPE_COLUMNS.items()},
+            **{name: _r2(months[key], squares) for name, key in _R2_COLUMNS.items()},
+            **{name: _sharpe(months[key]) for name, key in _SHARPE_COLUMNS.items()},
         }
         return cls(
             **{name: value for name, (value, _) in pairs.items()},  # type: ignore[arg-type]
             n_active=float(months["n_active"].mean()),
-            n_months=len(months),
+            n_months=len(squares),
             standard_errors={name: error for name, (_, error) in pairs.items()},
         )
 
@@ -95,7 +100,7 @@ def _r2(errors: Floats, squares: Floats) -> tuple[float, float | None]:
     ratio = float(errors.sum() / squares.sum())
     if len(errors) < 2:
         return 1 - ratio, None
-    spread = np.std(errors - ratio * squares, ddof=1)
+    spread = _spread(errors - ratio * squares)
     return 1 - ratio, float(spread * math.sqrt(len(errors)) / squares.sum())
 
 
@@ -105,7 +110,13 @@ def _sharpe(returns: Floats) -> tuple[float | None, float | None]:
         return None, None
     if returns.min() == returns.max():
         return (None, None) if returns[0] else (0.0, 0.0)
-    spread = returns.std(ddof=1)
-    ratio, standard = returns.mean() / spread, (returns - returns.mean()) / spread
-    influence = standard - ratio * standard**2 / 2
-    return float(ratio * math.sqrt(12)), float(influence.std(ddof=1) * math.sqrt(12 / len(returns)))
+    mean, spread = returns.sum() / len(returns), _spread(returns)
+    ratio, standard = mean / spread, (returns - mean) / spread
+    influence = standard - ratio / 2 * standard**2
+    return float(ratio * math.sqrt(12)), _spread(influence) * math.sqrt(12 / len(returns))
+
+
+def _spread(values: Floats) -> float:
+    """The sample standard deviation, in a quarter of the time that np.std takes on so few."""
+    gaps = values - values.sum() / len(values)
+    return math.sqrt(gaps @ gaps / (len(values) - 1))

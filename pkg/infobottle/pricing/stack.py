@@ -1,8 +1,10 @@
 """A stack of networks of one shape, run by the fused kernels on the CPU or a GPU."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cache
+from functools import cache, reduce
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,12 @@ from torch import Tensor
 
 from infobottle import _gpu, _native
 from infobottle.pricing.architecture import Architecture
-from infobottle.pricing.months import CHUNK, Packed, Singles
+from infobottle.pricing.months import CHUNK, Floats, Packed, Singles, aligned
+
+#: Stocks times models to a pass, when every characteristic is taken out in turn.
+_VARIANT_ROWS = 2**20
+#: From this size NumPy asks for huge pages, which torch does not, and so has far fewer faults.
+_HUGE_VALUES = 2**20
 
 
 @cache
@@ -54,6 +61,8 @@ class Processor:
         return torch.from_numpy(np.require(array, dtype, ["C", "W"])).to(self.device)
 
     def empty(self, *shape: int) -> Tensor:
+        if self.device.type == "cpu" and math.prod(shape) > _HUGE_VALUES:
+            return torch.from_numpy(aligned(*shape))
         return torch.empty(shape, dtype=torch.float32, device=self.device)
 
     def stack(self, architecture: Architecture, packed: Packed) -> "Stack":
@@ -75,14 +84,15 @@ class Stack:
     def __init__(self, architecture: Architecture, packed: Packed, processor: Processor) -> None:
         self.architecture, self.processor = architecture, processor
         self.n_stocks, self.n_known = packed.table[:, 1], packed.table[:, 2]
-        self.positions = processor.put(np.arange(len(packed.table)), np.int64).unbind()
+        self.positions = processor.put(np.arange(len(packed.table)), np.int64)
         self.chunks = processor.put(packed.chunks)
+        self._first_chunks = packed.table[:, 0]
         self._table = processor.put(packed.table, np.int64)
         portfolios = np.ones((len(packed.table), architecture.n_portfolios))
         if architecture.n_portfolios and packed.portfolios is not None:
             portfolios[:, : packed.portfolios.shape[1]] = packed.portfolios
         self.portfolios = processor.put(portfolios)
-        self._workspace = processor.empty(0)
+        self._workspace, self._sized_for = processor.empty(0), (0, 0)
 
         job = self._job = _native.NetworkJob()
         self.n_parameters = job.set_shape(
@@ -92,20 +102,28 @@ class Stack:
         job.n_rows = int(self.n_stocks.sum())
         job.data, job.data_rows = self.chunks.data_ptr(), self.chunks.shape[1]
         job.months, job.portfolios = self._table.data_ptr(), self.portfolios.data_ptr()
+        if packed.characteristics is not None:
+            self._characteristics = processor.put(packed.characteristics)
+            job.characteristics = self._characteristics.data_ptr()
         self.row_length = job.max_chunks * CHUNK
 
     def run(self, parameters: Tensor, penalties: Tensor, month: Tensor, **tensors: Tensor) -> None:
-        """One pass. ``tensors`` are the Job's ``loss`` and any of its optional arrays."""
+        """One pass. ``tensors`` are the Job's ``loss`` and any of its optional arrays.
+
+        If ``loss`` is (months, models), the pass covers that many of the entries in ``month``.
+        """
         job, processor = self._job, self.processor
-        n_models = len(penalties)
-        if parameters.shape != (n_models, self.n_parameters):
+        n_models = penalties.shape[0]
+        n_months = tensors["loss"].numel() // n_models
+        job.n_seeds = parameters.shape[0] if "first_products" in tensors else n_models
+        if parameters.shape != (job.n_seeds, self.n_parameters):
             raise ValueError("The model's settings no longer match its weights; fit it again.")
-        if job.n_models != n_models:
-            job.n_models = n_models
+        if self._sized_for != (n_models, n_months):
+            self._sized_for = job.n_models, job.n_months = n_models, n_months
             if processor.gpu:
                 size = processor.gpu.call("network_workspace", job.address)
             else:
-                size = min(processor.threads, n_models) * job.thread_workspace()
+                size = min(processor.threads, n_models * n_months) * job.thread_workspace()
             if size > len(self._workspace):
                 self._workspace = processor.empty(size)
             job.workspace = self._workspace.data_ptr()
@@ -114,7 +132,7 @@ class Stack:
         for name, tensor in tensors.items():
             setattr(job, name, tensor.data_ptr())
         try:
-            processor.run("run_network", job, n_models)
+            processor.run("run_network", job, n_models * n_months)
         finally:
             for name in tensors:
                 setattr(job, name, 0)
@@ -122,16 +140,14 @@ class Stack:
     def held_out_errors(self, parameters: Tensor, penalties: Tensor) -> NDArray[np.float64]:
         """Each model's held-out sum of squares over all months."""
         errors = self.processor.empty(len(self.positions), len(parameters))
-        for month, loss in zip(self.positions, errors, strict=True):
-            self.run(parameters, penalties, month, loss=loss)
+        self.run(parameters, penalties, self.positions, loss=errors)
         return errors.numpy(force=True).sum(axis=0, dtype=np.float64)
 
     def summaries(self, parameters: Tensor, penalties: Tensor) -> Singles:
         """(months, models, 3, K): the factors, and the sums of μ² and σ² over known returns."""
         shape = (len(self.positions), len(parameters), 3, self.architecture.n_factors)
-        summaries, loss = self.processor.empty(*shape), self.processor.empty(len(parameters))
-        for month, summary in zip(self.positions, summaries, strict=True):
-            self.run(parameters, penalties, month, loss=loss, summary=summary)
+        summaries, loss = self.processor.empty(*shape), self.processor.empty(*shape[:2])
+        self.run(parameters, penalties, self.positions, loss=loss, summary=summaries)
         return summaries.numpy(force=True)
 
     def explain(
@@ -141,25 +157,58 @@ class Stack:
 
         Each run of ``n_seeds`` models is an ensemble, over which the values are averaged.
         """
-        n_models, empty = len(parameters), self.processor.empty
-        rows = empty(n_models // n_seeds, n_seeds, 3, self.row_length)
-        summary = empty(n_models, 3, self.architecture.n_factors)
-        outputs = {"loss": empty(n_models), "summary": summary, "rows": rows}
-        self.run(parameters, penalties, self.positions[month], premia=premia, **outputs)
-        # A seed at a time: a reduction may round equal stocks differently, and so break their tie.
-        total, *others = rows[..., : self.n_stocks[month]].unbind(1)
-        for other in others:
-            total += other
-        return summary.numpy(force=True)[:, 0], (total / n_seeds).numpy(force=True)
+        summary = self.processor.empty(len(parameters), 3, self.architecture.n_factors)
+        rows = self._rows(parameters, penalties, month, n_seeds, premia=premia, summary=summary)
+        return summary.numpy(force=True)[:, 0], self._mean_of_seeds(rows, month)
 
-    def activations(self, parameters: Tensor, penalties: Tensor) -> list[Singles]:
+    def without_each(self, parameters: Tensor, month: int, factors: Floats) -> Iterator[Singles]:
+        """The ensemble's fitted values with each characteristic at zero in turn, then with none.
+
+        They come in batches, (variants, stocks). The first layer's products are formed only once.
+        """
+        put, n_seeds = self.processor.put, len(parameters)
+        width, units = next(iter(self.architecture.shapes.values()))
+        weights = parameters[:, : width * units].reshape(n_seeds, width, units).mT.flatten(0, 1)
+        first = self._first_chunks[month]
+        inputs = self.chunks[first : first - (-self.n_stocks[month] // CHUNK), :width, :CHUNK]
+        products = torch.bmm(weights.expand(len(inputs), -1, -1), inputs)
+        size = -(-_VARIANT_ROWS // (n_seeds * self.row_length))
+        for start in range(0, width + 1, size):
+            count, self._job.first_omitted = min(size, width + 1 - start), start
+            given = {"premia": put(np.tile(factors, (count, 1))), "first_products": products}
+            penalties = put(np.zeros((count * n_seeds, 2), np.float32))
+            rows = self._rows(parameters, penalties, month, n_seeds, **given)
+            yield self._mean_of_seeds(rows[:, :, 2], month)
+
+    def _rows(
+        self, parameters: Tensor, penalties: Tensor, month: int, n_seeds: int, **tensors: Tensor
+    ) -> Tensor:
+        n_models = penalties.shape[0]
+        rows = self.processor.empty(n_models // n_seeds, n_seeds, 3, self.row_length)
+        loss = self.processor.empty(n_models)
+        self.run(parameters, penalties, self.positions[month], loss=loss, rows=rows, **tensors)
+        return rows
+
+    def _mean_of_seeds(self, rows: Tensor, month: int) -> Singles:
+        """NumPy adds a seed at a time. Torch's sum may round equal stocks apart, breaking a tie."""
+        stocks = self.n_stocks[month]
+        if self.processor.gpu:
+            total = reduce(torch.add, rows[..., :stocks].unbind(1)).numpy(force=True)
+        else:
+            total = rows.numpy()[..., :stocks].sum(axis=1)
+        return total / rows.shape[1]
+
+    def activations(self, parameters: Tensor) -> list[Singles]:
         """One model's hidden layers and then its loadings, each (rows, width), in all months."""
         widths, n_rows = [*self.architecture.hidden, self.architecture.n_factors], self._job.n_rows
-        units, loss = self.processor.empty(sum(widths) * n_rows), self.processor.empty(1)
-        for month in self.positions:
-            self.run(parameters, penalties, month, loss=loss, activations=units)
-        layers = np.split(units.numpy(force=True), np.cumsum(widths[:-1], dtype=int) * n_rows)
-        return [layer.reshape(n_rows, -1) for layer in layers]
+        units, loss = (
+            self.processor.empty(sum(widths) * n_rows),
+            self.processor.empty(len(self.n_known)),
+        )
+        penalties = self.processor.put(np.zeros((1, 2)))
+        self.run(parameters, penalties, self.positions, loss=loss, activations=units)
+        values, edges = units.numpy(force=True), pairwise(accumulate(widths, initial=0))
+        return [values[a * n_rows : b * n_rows].reshape(n_rows, -1) for a, b in edges]
 
 
 class MonthLoss(torch.autograd.Function):

@@ -1,61 +1,93 @@
 """The table of returns and the lookup of stocks that PCA and Fama-French share."""
 
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from infobottle.pricing.fitted import Fitted
 from infobottle.pricing.model import Model
-from infobottle.pricing.months import Floats, Singles
+from infobottle.pricing.months import Floats, Singles, listed_assets
 from infobottle.pricing.panel import Panel
+from infobottle.pricing.reading.values import to_whole
+from infobottle.pricing.regression import Loadings
+
+
+class _Stocks:
+    """Labels, among which 1001, "1001" and "001001" are one stock, unless a panel has two."""
+
+    def __init__(self, labels: pd.Index) -> None:
+        self.labels = labels
+
+    @cached_property
+    def _identities(self) -> pd.Index:
+        if self.labels.dtype.kind in "iu":
+            return self.labels
+        texts = _as_text(self.labels)
+        numbers = [to_whole(text) if text[:1].isdigit() else None for text in texts]
+        return pd.Index([t if n is None else n for t, n in zip(texts, numbers, strict=True)])
+
+    def find(self, labels: pd.Index) -> NDArray[np.intp]:
+        """Where each of the labels is among these, or −1."""
+        ours, theirs = self._identities, _Stocks(labels)._identities
+        if not (ours.is_unique and theirs.is_unique):
+            ours, theirs = pd.Index(_as_text(self.labels)), pd.Index(_as_text(labels))
+        return ours.get_indexer(theirs)
+
+
+def _as_text(labels: pd.Index) -> list[str]:
+    return list(map(str, labels.tolist()))
 
 
 class ReturnTable:
-    """The known returns as stocks by months, with zeros in the gaps."""
+    """The known returns as stocks by months, with zeros in the gaps. ``months`` are ordinals."""
 
     def __init__(self, train: Panel, validation: Panel | None) -> None:
-        panels = [train] if validation is None else [train, validation]
-        # Panels that were read apart may spell one stock as a number and as text.
-        own = [train.assets]
+        labels, codes = listed_assets(train)
+        assets, parts = _as_text(labels), [(train, codes)]
         if validation is not None:
-            own.append(validation.assets)
-            if validation.assets.dtype != train.assets.dtype:
-                own = [pd.Index(_labels(labels)) for labels in own]
-        assets = own[0].union(own[-1], False)
-        months = np.concatenate([panel.months.asi8 for panel in panels])
+            others, codes = listed_assets(validation)
+            places = _Stocks(labels).find(others)
+            new = np.flatnonzero(places < 0)
+            places[new] = len(assets) + np.arange(len(new))
+            assets += _as_text(others[new])
+            parts.append((validation, places.take(codes)))
+        months = np.concatenate([panel.months.asi8 for panel, _ in parts])
         wide, start = np.full((len(months), len(assets)), np.nan), 0
-        for panel, labels in zip(panels, own, strict=True):
+        for panel, codes in parts:
             cells = np.arange(start, start := start + len(panel.months)) * len(assets)
-            cells = cells.repeat(np.diff(panel.offsets))
-            cells += assets.get_indexer(labels).take(panel.asset_codes)
+            cells = cells.repeat(panel.offsets[1:] - panel.offsets[:-1])
+            cells += codes
             wide.ravel()[cells] = panel.returns
         known = wide == wide
         rows, columns = known.any(axis=1), known.any(axis=0)
         if not (rows.all() and columns.all()):
             wide, known = (part[rows].compress(columns, axis=1) for part in (wide, known))
-        self.months = pd.PeriodIndex.from_ordinals(months[rows], freq="M")
-        self.assets = _labels(assets[columns])
-        self.known, self.returns = known.T, np.where(known, wide, 0.0).T
-
-
-def _labels(assets: pd.Index) -> list[str]:
-    """As text, so that they can be saved, and 10001 is the same stock as "10001"."""
-    return list(map(str, assets.tolist()))
+            assets = [assets[j] for j in np.flatnonzero(columns).tolist()]
+        # Clearing the bits of NaN has no branch to mispredict, as np.where has.
+        bits = wide.view(np.int64)
+        bits *= known
+        self.months, self.assets, self.known, self.returns = months[rows], assets, known.T, wide.T
 
 
 def outer_rows(rows: Floats) -> Floats:
     """Each row's outer product with itself, flattened."""
-    return (rows[:, :, None] * rows[:, None, :]).reshape(len(rows), -1)
+    return np.einsum("ij,ik->ijk", rows, rows).reshape(len(rows), -1)
 
 
 class StaticModel(Model):
     """The weights' ``loadings`` have a row for each training stock, then one for any other."""
 
     uses_characteristics = False
+    _lookup: tuple[Fitted, _Stocks] | None = None
 
-    def _stock_rows(self, panel: Panel) -> Any:
-        known = pd.Index(self._state.values["assets"])
-        return known.get_indexer(_labels(panel.assets))[panel.asset_codes]
+    def _loadings(self, panel: Panel) -> Loadings:
+        state = self._state
+        if self._lookup is None or self._lookup[0] is not state:
+            self._lookup = state, _Stocks(pd.Index(state.values["assets"], object))
+        table = state.weights["loadings"].take(self._lookup[1].find(panel.assets), axis=0)
+        return Loadings(table, panel.asset_codes.astype(np.int32, copy=False))
 
     def _layers(self, panel: Panel, seed: int) -> list[Singles]:
-        return [self._state.weights["loadings"].astype(np.float32)[self._stock_rows(panel)]]
+        return [self._loadings(panel).values.astype(np.float32).take(panel.asset_codes, axis=0)]

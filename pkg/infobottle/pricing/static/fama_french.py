@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from infobottle.pricing._names import name_key
 from infobottle.pricing.bottleneck import UnavailableError
-from infobottle.pricing.fitted import Explainer, Fitted, MonthFit, Progress
-from infobottle.pricing.months import Floats, known_counts, month_rows
+from infobottle.pricing.fitted import Fits, Fitted, Progress
+from infobottle.pricing.months import Floats, known_counts
 from infobottle.pricing.panel import Panel
-from infobottle.pricing.regression import regularised
+from infobottle.pricing.portfolios import RunningMean
+from infobottle.pricing.regression import solve
 from infobottle.pricing.static.common import ReturnTable, StaticModel, outer_rows
 
 
@@ -62,44 +63,46 @@ class FamaFrench(StaticModel):
     def _factor_names(self) -> list[str]:
         return list(self._names)
 
-    def _observed(self, months: pd.PeriodIndex, needed: Any = True) -> Floats:
-        """These months' factors, with zeros for any that are neither known nor needed."""
-        rows = np.minimum(self._months.searchsorted(months.asi8), len(self._months) - 1)
-        values = np.where((self._months[rows] == months.asi8)[:, None], self._values[rows], np.nan)
-        absent = ~np.isfinite(values)
-        for month, column in np.argwhere(absent & np.reshape(needed, (-1, 1)))[:1]:
+    def _observed(self, months: pd.PeriodIndex) -> Floats:
+        return self._at(months.asi8)
+
+    def _at(self, months: NDArray[np.int64]) -> Floats:
+        """The factors of the months with these ordinals, all of which must have been supplied."""
+        rows = self._months.searchsorted(months)
+        values = self._values.take(rows, axis=0, mode="clip")
+        supplied = np.isfinite(values) & (self._months.take(rows, mode="clip") == months)[:, None]
+        if not supplied.all():
+            month, column = np.argwhere(~supplied)[0]
             raise ValueError(
                 f"factors has no value of {self._names[column]!r} for "
-                f"{months[month]}; supply it, or leave that month "
+                f"{pd.Period(ordinal=months[month], freq='M')}; supply it, or leave that month "
                 "out of the panel."
             )
-        return np.where(absent, 0.0, values)
+        return values
 
     def _estimate(self, train: Panel, validation: Panel | None, progress: Progress) -> Fitted:
         table, k = ReturnTable(train, validation), self.n_factors
-        factors = self._observed(table.months)
-        sums = table.known.astype(float) @ np.column_stack(
-            [outer_rows(factors), np.ones(len(factors))]
-        )
-        grams, projections = sums[:, :-1].reshape(-1, k, k), table.returns @ factors
-        grams = regularised(np.vstack([grams, grams.sum(axis=0, keepdims=True)]), 0.0)
-        projections = np.vstack([projections, projections.sum(axis=0)])
-        loadings = np.linalg.solve(grams, projections[..., None])[..., 0]
-        loadings[:-1][sums[:, -1] < max(12, 2 * k)] = loadings[-1]
+        factors = self._at(table.months)
+        known, n = table.known.astype(float), len(table.assets)
+        grams, projections = np.empty((n + 1, k * k)), np.empty((n + 1, k))
+        for sums, left, right in (
+            (grams, known, outer_rows(factors)),
+            (projections, table.returns, factors),
+        ):
+            np.matmul(left, right, out=sums[:n]).sum(axis=0, out=sums[n])
+        loadings = solve(grams.reshape(-1, k, k), projections)
+        loadings[:n][known.sum(axis=1) < max(12, 2 * k)] = loadings[n]
         weights = {"loadings": loadings, "factors": self._values, "months": self._months}
-        active = np.ones((1, self.n_factors), bool)
-        return Fitted(weights, factors[:, None], active, {"assets": table.assets})
+        return Fitted(weights, factors[:, None], np.ones((1, k), bool), {"assets": table.assets})
 
-    def _explainer(self, panel: Panel) -> Explainer:
-        loadings, stocks = self._state.weights["loadings"], self._stock_rows(panel)
-        factors = self._observed(panel.months, known_counts(panel) > 0)
+    def _fits(self, panel: Panel, premia: RunningMean | None, held_out: bool) -> Fits:
+        return self._loadings(panel).fits(panel, self._factors(panel, 0), None, premia)
 
-        def explain(month: int, premia: Floats) -> MonthFit:
-            own = loadings[stocks[month_rows(panel, month)]]
-            fitted, forecast = (np.einsum("ik,k->i", own, f) for f in (factors[month], premia[0]))
-            return MonthFit(factors[month, None], fitted, fitted, forecast)
-
-        return explain
+    def _factors(self, panel: Panel, seed: int) -> Floats:
+        known = known_counts(panel) > 0
+        factors = np.zeros((len(known), self.n_factors))
+        factors[known] = self._at(panel.months.asi8[known])
+        return factors
 
 
 _ALIASES = {"mktrf": "market", "mkt": "market", "mom": "momentum", "umd": "momentum"}
@@ -116,11 +119,11 @@ def _select_factors(factors: pd.DataFrame, k: int) -> tuple[NDArray[np.int64], F
     months = factors.index
     if isinstance(months, pd.DatetimeIndex):
         months = months.tz_localize(None).to_period("M")
-    if months.freqstr[0] not in "MDB" or months.empty:
+    if (frequency := months.freqstr)[0] not in "MDB" or not len(months):
         raise ValueError(
-            f"factors has {len(months)} rows of frequency {months.freqstr}; it must be monthly."
+            f"factors has {len(months)} rows of frequency {frequency}; it must be monthly."
         )
-    months = months if months.freqstr == "M" else months.asfreq("M")
+    months = months if frequency == "M" else months.asfreq("M")
     if not months.is_unique:
         raise ValueError(
             f"factors has several rows for {months[months.duplicated()][0]}; it must be monthly."
@@ -140,11 +143,11 @@ def _select_factors(factors: pd.DataFrame, k: int) -> tuple[NDArray[np.int64], F
     columns = [labels.index(label) for label in wanted[:k]]
     order = months.asi8.argsort()
     try:
-        values = factors.to_numpy(na_value=np.nan)[order[:, None], columns].astype(float)
+        values = factors.to_numpy(na_value=np.nan).take(columns, 1).take(order, 0).astype(float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"factors must hold numbers: {error}") from None
     sizes = np.abs(values[np.isfinite(values)])
-    if sizes.size and np.median(sizes) > 0.5:
+    if 2 * np.count_nonzero(sizes > 0.5) > sizes.size:
         raise ValueError(
             f"factors are in percent (their median size is {np.median(sizes):.3g}); divide by 100."
         )

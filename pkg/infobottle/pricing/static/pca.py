@@ -5,12 +5,14 @@ import warnings
 import numpy as np
 from numpy.typing import NDArray
 
+from infobottle import _native
 from infobottle._checks import ConvergenceWarning
 from infobottle.pricing.bottleneck import UnavailableError
-from infobottle.pricing.fitted import Explainer, Fitted, MonthFit, Progress
-from infobottle.pricing.months import Floats, month_rows, return_scale
+from infobottle.pricing.fitted import Fits, Fitted, Progress
+from infobottle.pricing.months import Floats, return_scale
 from infobottle.pricing.panel import Panel
-from infobottle.pricing.regression import regress, regularised
+from infobottle.pricing.portfolios import RunningMean
+from infobottle.pricing.regression import solve
 from infobottle.pricing.static.common import ReturnTable, StaticModel, outer_rows
 
 _MAX_ITERATIONS = 1000
@@ -51,8 +53,7 @@ class PCA(StaticModel):
         listings = _Listings(table.known)
         loadings = _principal_loadings(table, listings, self.n_factors)
         no_noise = np.zeros((self.n_factors, self.n_factors))
-        grams = regularised(listings.second_moments(loadings, no_noise)[0], 0.0)
-        factors = np.linalg.solve(grams, (table.returns.T @ loadings)[..., None])[..., 0]
+        factors = solve(listings.second_moments(loadings, no_noise)[0], table.returns.T @ loadings)
         signs = np.where(factors.sum(axis=0) < 0, -1.0, 1.0)
         return Fitted(
             {"loadings": np.vstack([loadings, loadings.mean(axis=0)]) * signs},
@@ -61,14 +62,12 @@ class PCA(StaticModel):
             {"assets": table.assets},
         )
 
-    def _explainer(self, panel: Panel) -> Explainer:
-        loadings, stocks = self._state.weights["loadings"], self._stock_rows(panel)
+    def _fits(self, panel: Panel, premia: RunningMean | None, held_out: bool) -> Fits:
+        loadings = self._loadings(panel)
+        return loadings.fits(panel, *loadings.regress(panel, held_out=held_out), premia)
 
-        def explain(month: int, premia: Floats) -> MonthFit:
-            rows = month_rows(panel, month)
-            return regress(loadings[stocks[rows]], panel.returns[rows], premia)
-
-        return explain
+    def _factors(self, panel: Panel, seed: int) -> Floats:
+        return self._loadings(panel).regress(panel)[0]
 
 
 class _Listings:
@@ -79,53 +78,71 @@ class _Listings:
     """
 
     def __init__(self, known: NDArray[np.bool_]) -> None:
-        from scipy import sparse
-
         packed = np.ascontiguousarray(np.packbits(known, axis=1))
         keys = packed.view(f"V{packed.shape[1]}")[:, 0]
         _, first, self.of_stock = np.unique(keys, return_index=True, return_inverse=True)
-        edges = np.diff(np.pad(known[first], [(0, 0), (1, 1)]).view(np.int8), axis=1)
-        self._edges = sparse.csr_array(edges).astype(float)
-        self._members = sparse.csr_array((np.ones(len(keys)), (self.of_stock, range(len(keys)))))
+        self._sizes, self._n_months = np.bincount(self.of_stock)[:, None], known.shape[1]
+        edges = np.diff(known[first].view(np.int8), axis=1, prepend=np.int8(0), append=np.int8(0))
+        self._listing, self._month = np.divmod(np.flatnonzero(edges != 0), edges.shape[1])
+        self._signs = edges[self._listing, self._month].astype(float)  # 1 where a run starts
 
     def grams(self, factors: Floats) -> Floats:
         """Σ f f' over each listing's months, (listings, K, K)."""
-        sums = np.cumsum(outer_rows(np.pad(factors, [(1, 0), (0, 0)])), axis=0)
-        return (self._edges @ -sums).reshape(-1, factors.shape[1], factors.shape[1])
+        k = factors.shape[1]
+        sums = np.zeros((self._n_months + 1, k * k))
+        (-outer_rows(factors)).cumsum(axis=0, out=sums[1:])
+        edges = self._listing, self._month, self._signs
+        return _native.sparse_times(len(self._sizes), *edges, sums).reshape(-1, k, k)
 
     def second_moments(self, loadings: Floats, covariances: Floats) -> tuple[Floats, Floats]:
         """Σ (l l' + its listing's covariance) over each month's stocks, and over all stocks."""
-        k = loadings.shape[1]
-        sizes = np.bincount(self.of_stock)[:, None]
-        listed = self._members @ outer_rows(loadings) + sizes * covariances.reshape(-1, k * k)
-        monthly = np.cumsum(self._edges.T @ listed, axis=0)[:-1]
+        n, k = loadings.shape
+        members = self.of_stock, np.arange(n), np.ones(n)
+        listed = _native.sparse_times(len(self._sizes), *members, outer_rows(loadings))
+        listed += self._sizes * covariances.reshape(-1, k * k)
+        edges = self._month, self._listing, self._signs
+        monthly = _native.sparse_times(self._n_months + 1, *edges, listed).cumsum(axis=0)[:-1]
         return monthly.reshape(-1, k, k), listed.sum(axis=0).reshape(k, k)
+
+
+def _components(returns: Floats, k: int) -> tuple[Floats, Floats, float]:
+    """The top eigenvalues and eigenvectors of R'R, by way of the smaller side; and its trace."""
+    few_stocks = len(returns) < returns.shape[1]
+    scatter = returns @ returns.T if few_stocks else returns.T @ returns
+    values, vectors = (part[..., ::-1][..., :k] for part in np.linalg.eigh(scatter))
+    if few_stocks:
+        vectors = np.linalg.qr(returns.T @ vectors)[0]
+    return values, vectors, np.trace(scatter)
 
 
 def _principal_loadings(table: ReturnTable, listings: _Listings, k: int) -> Floats:
     """EM for r = l·f + noise with standard normal loadings l (Tipping and Bishop, 1999)."""
     returns, n = table.returns, np.count_nonzero(table.known)
-    scatter = returns.T @ returns
-    squares = np.trace(scatter)
-    values, vectors = (part[..., ::-1][..., :k] for part in np.linalg.eigh(scatter))
+    values, vectors, squares = _components(returns, k)
     floor = 1e-9 * squares / n
     noise = max((squares - values.sum()) / n, floor)
     factors = vectors * np.sqrt(np.maximum(values / len(returns), floor))
-    fitted = np.zeros_like(returns.T)
+    fitted, last, run = np.zeros_like(returns.T), factors, 0
     for _ in range(_MAX_ITERATIONS):
-        inverses = np.linalg.inv(listings.grams(factors) + noise * np.eye(k))
-        loadings = np.einsum("ijk,ik->ij", inverses[listings.of_stock], returns @ factors)
+        start = factors
+        grams = listings.grams(factors) + noise * np.eye(k)
+        inverses = solve(grams, np.broadcast_to(np.eye(k), grams.shape))
+        loadings = np.einsum("ijk,ik->ij", inverses.take(listings.of_stock, 0), returns @ factors)
         monthly, overall = listings.second_moments(loadings, noise * inverses)
         projections = returns.T @ loadings
-        factors = np.linalg.solve(regularised(monthly, 0.0), projections[..., None])[..., 0]
+        factors = solve(monthly, projections)
         noise = max((squares - np.sum(factors * projections)) / n, floor)
         previous, fitted = fitted, factors @ loadings.T
         previous -= fitted
         previous *= table.known.T
-        if np.vdot(previous, previous) <= _TOLERANCE * squares:
+        # Without gaps the start was already the answer.
+        if n == returns.size or np.vdot(previous, previous) <= _TOLERANCE * squares:
             break
         # Moving the loadings' second moment into the factors saves most of EM's steps.
         factors = factors @ np.linalg.cholesky(overall / len(returns))
+        # So does Nesterov's momentum, which starts afresh whenever EM pulls against it.
+        run = run + 1 if np.vdot(factors - start, factors - last) > 0 else 1
+        last, factors = factors, factors + (run - 1) / (run + 2) * (factors - last)
     else:
         warnings.warn(
             f"PCA did not converge in {_MAX_ITERATIONS} iterations; lower n_factors.",

@@ -102,8 +102,17 @@ def test_a_stock_is_the_same_however_its_number_is_spelled(name, spellings):
     np.testing.assert_array_equal(found.predict(test).fitted, expected.predict(parts[2]).fitted)
 
 
-def test_labels_that_differ_only_in_zeros_stay_apart_within_one_panel():
-    labels = pd.Index(["01", "1", *map("T{}".format, PANEL.assets[2:])])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.Index(["01", "1", *map("T{}".format, PANEL.assets[2:])]),
+        PANEL.assets - 10_050,
+        PANEL.assets + 2**62,
+        PANEL.assets.astype("uint64") + 2**63,
+    ],
+    ids=["alike but for zeros", "negative", "long", "unsigned"],
+)
+def test_unusual_labels_keep_their_stocks(labels):
     train, test = replace(PANEL, assets=labels).split(36)
     found, expected = pricing.PCA(2).fit(train), pricing.PCA(2).fit(TRAIN)
     np.testing.assert_array_equal(found.predict(test).fitted, expected.predict(TEST).fitted)

@@ -116,8 +116,8 @@ struct Job {
   Index n_models = 0, n_months = 1, max_chunks = 0, n_rows = 0;
   int data_rows = 0;            // of a chunk
   const float* data = nullptr;  // chunks by data_rows by kStride
-  // Optional: n_rows by the characteristics, which the chunks then lack. For a single pass that
-  // spares packing them.
+  // Optional, and only without `gradient`: n_rows by the characteristics, which the chunks then
+  // lack. It spares a single pass the cost of packing them.
   const float* characteristics = nullptr;
   const Month* months = nullptr;
   const float* portfolios = nullptr;  // months by n_portfolios

@@ -132,7 +132,6 @@ class Layer {
 
   // Sets raw_ and input_, and completes every earlier fetch.
   IB_SHARED IB_INLINE void read_input() {
-    if (!layer_ && job_.characteristics) return read_rows();
     const View source = layer_ ? view(stored(shape_.first_unit[layer_ - 1])) : View{data_, kStride};
     input_ = raw_ = team_.fetch(source, tile(at_.raw), n_in_);
     team_.sync();
@@ -186,7 +185,7 @@ class Layer {
     if (!layer_ && job_.first_products) {
       omit_characteristic(out);
     } else {
-      read_input();
+      !layer_&& job_.characteristics ? read_rows() : read_input();
       const Weights weights{parameters_ + shape_.weights[layer_], 1, shape_.outputs[layer_]};
       team_.product(weights, n_out_, n_in_, input_, out, width_);
     }

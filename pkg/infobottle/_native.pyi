@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 _Array: TypeAlias = NDArray[Any]
 _Floats: TypeAlias = NDArray[np.float64]
+_Reals: TypeAlias = NDArray[np.floating]
 _Indices: TypeAlias = NDArray[np.int64]
 _Sparse: TypeAlias = tuple[int, int, _Indices, _Indices] | None
 _Options: TypeAlias = tuple[int, float, float, int, int, int, int]
@@ -118,9 +119,9 @@ def project_rows(z: NDArray[np.float32], gamma: NDArray[np.float32], /) -> NDArr
 def regress_months(
     offsets: _Indices,
     returns: _Floats,
-    loadings: NDArray[np.floating],
+    loadings: _Reals,
     stocks: NDArray[np.int32] | None,
-    variances: _Floats,
+    variances: _Reals,
     ridge: float,
     leave_out: bool,
     /,
@@ -128,21 +129,19 @@ def regress_months(
 def combine_months(
     offsets: _Indices,
     returns: _Floats,
-    loadings: NDArray[np.floating],
+    loadings: _Reals,
     stocks: NDArray[np.int32] | None,
-    factors: _Floats,
+    factors: _Reals,
     /,
 ) -> _Floats: ...
 def sum_columns(offsets: _Indices, returns: _Floats, z: NDArray[np.float32], /) -> _Floats: ...
-def squared_errors(offsets: _Indices, returns: _Floats, fitted: _Floats | None, /) -> _Floats: ...
+def squared_errors(offsets: _Indices, returns: _Floats, fitted: _Reals | None, /) -> _Floats: ...
 def long_short(
-    offsets: _Indices, returns: _Floats, forecasts: _Floats, values: _Floats | None, /
+    offsets: _Indices, returns: _Floats, forecasts: _Reals, values: _Floats | None, /
 ) -> _Floats: ...
-def solve_systems(
-    matrices: _Floats, right: _Floats, ridge: float, /
-) -> tuple[_Floats, _Floats]: ...
+def solve_systems(matrices: _Reals, right: _Reals, ridge: float, /) -> tuple[_Floats, _Floats]: ...
 def sparse_times(
-    n_rows: int, rows: _Indices, columns: _Indices, entries: _Floats, dense: _Floats, /
+    n_rows: int, rows: _Indices, columns: _Indices, entries: _Floats, dense: _Reals, /
 ) -> _Floats: ...
 def pack_months(
     characteristics: NDArray[np.float32],

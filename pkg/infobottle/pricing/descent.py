@@ -24,12 +24,12 @@ class _Curvature:
         self._count, self._scale = 0, 0.5
 
     def learn(self, step: Floats, change: Floats) -> None:
-        slot, product = self._count % _MEMORY, step @ change
+        slot, product = self._count % _MEMORY, float(step @ change)
         self._steps[slot], self._changes[slot], self._diagonal[slot] = step, change, product
         self._inverse[slot] = self._inverse[:, slot] = 0
         self._inverse[:, slot] = self._inverse @ (self._steps @ change) / -product
         self._inverse[slot, slot] = 1 / product
-        self._count, self._scale = self._count + 1, product / (change @ change)
+        self._count, self._scale = self._count + 1, product / float(change @ change)
 
     def direction(self, gradient: Floats) -> Floats:
         first = self._inverse @ (self._steps @ gradient)

@@ -43,7 +43,8 @@ class Loadings(NamedTuple):
         self, panel: Panel, factors: Floats, held_out: Floats | None, premia: RunningMean | None
     ) -> Fits:
         """``held_out`` is None if no stock's return has a part in the factors."""
-        fitted, forecast = self.times(panel, factors), np.empty(0)
+        fitted = self.times(panel, factors)
+        forecast = fitted[:0]
         if premia is not None:
             expected = premia.through(factors[:, None], known_counts(panel) > 0)[0]
             forecast = self.times(panel, expected)

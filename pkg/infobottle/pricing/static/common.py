@@ -24,9 +24,7 @@ class _Stocks:
     def _identities(self) -> pd.Index:
         if self.labels.dtype.kind in "iu":
             return self.labels
-        texts = _as_text(self.labels)
-        numbers = [to_whole(text) if text[:1].isdigit() else None for text in texts]
-        return pd.Index([t if n is None else n for t, n in zip(texts, numbers, strict=True)])
+        return pd.Index(list(map(_identity, _as_text(self.labels))))
 
     def find(self, labels: pd.Index) -> NDArray[np.intp]:
         """Where each of the labels is among these, or −1."""
@@ -34,6 +32,13 @@ class _Stocks:
         if not (ours.is_unique and theirs.is_unique):
             ours, theirs = pd.Index(_as_text(self.labels)), pd.Index(_as_text(labels))
         return ours.get_indexer(theirs)
+
+
+def _identity(text: str) -> int | str:
+    if text.removeprefix("-").isdecimal():
+        return int(text)
+    number = to_whole(text) if text[:1].isdigit() else None
+    return text if number is None else number
 
 
 def _as_text(labels: pd.Index) -> list[str]:
@@ -48,7 +53,7 @@ class ReturnTable:
         assets, parts = _as_text(labels), [(train, codes)]
         if validation is not None:
             others, codes = listed_assets(validation)
-            places = _Stocks(labels).find(others)
+            places = _Stocks(labels).find(others).astype(np.int32)
             new = np.flatnonzero(places < 0)
             places[new] = len(assets) + np.arange(len(new))
             assets += _as_text(others[new])

@@ -82,9 +82,13 @@ class _Listings:
         keys = packed.view(f"V{packed.shape[1]}")[:, 0]
         _, first, self.of_stock = np.unique(keys, return_index=True, return_inverse=True)
         self._sizes, self._n_months = np.bincount(self.of_stock)[:, None], known.shape[1]
+        self._members = self.of_stock, np.arange(len(keys)), np.ones(len(keys))
         edges = np.diff(known[first].view(np.int8), axis=1, prepend=np.int8(0), append=np.int8(0))
         self._listing, self._month = np.divmod(np.flatnonzero(edges != 0), edges.shape[1])
         self._signs = edges[self._listing, self._month].astype(float)  # 1 where a run starts
+
+    def __len__(self) -> int:
+        return len(self._sizes)
 
     def grams(self, factors: Floats) -> Floats:
         """Σ f f' over each listing's months, (listings, K, K)."""
@@ -92,13 +96,12 @@ class _Listings:
         sums = np.zeros((self._n_months + 1, k * k))
         (-outer_rows(factors)).cumsum(axis=0, out=sums[1:])
         edges = self._listing, self._month, self._signs
-        return _native.sparse_times(len(self._sizes), *edges, sums).reshape(-1, k, k)
+        return _native.sparse_times(len(self), *edges, sums).reshape(-1, k, k)
 
     def second_moments(self, loadings: Floats, covariances: Floats) -> tuple[Floats, Floats]:
         """Σ (l l' + its listing's covariance) over each month's stocks, and over all stocks."""
-        n, k = loadings.shape
-        members = self.of_stock, np.arange(n), np.ones(n)
-        listed = _native.sparse_times(len(self._sizes), *members, outer_rows(loadings))
+        k = loadings.shape[1]
+        listed = _native.sparse_times(len(self), *self._members, outer_rows(loadings))
         listed += self._sizes * covariances.reshape(-1, k * k)
         edges = self._month, self._listing, self._signs
         monthly = _native.sparse_times(self._n_months + 1, *edges, listed).cumsum(axis=0)[:-1]
@@ -120,13 +123,16 @@ def _principal_loadings(table: ReturnTable, listings: _Listings, k: int) -> Floa
     returns, n = table.returns, np.count_nonzero(table.known)
     values, vectors, squares = _components(returns, k)
     floor = 1e-9 * squares / n
-    noise = max((squares - values.sum()) / n, floor)
-    factors = vectors * np.sqrt(np.maximum(values / len(returns), floor))
+    # The start would be the answer if there were no gaps, and allows for their share.
+    months, density = returns.shape[1], n / returns.size
+    noise = max((squares - values.sum()) / n * months / max(months - k, 1), floor)
+    variances = (values / len(returns) - noise * density) / density**2
+    factors = vectors * np.sqrt(np.maximum(variances, 0.01 * noise))
     fitted, last, run = np.zeros_like(returns.T), factors, 0
+    identities = np.tile(np.eye(k), (len(listings), 1, 1))
     for _ in range(_MAX_ITERATIONS):
         start = factors
-        grams = listings.grams(factors) + noise * np.eye(k)
-        inverses = solve(grams, np.broadcast_to(np.eye(k), grams.shape))
+        inverses = solve(listings.grams(factors) + noise * identities, identities)
         loadings = np.einsum("ijk,ik->ij", inverses.take(listings.of_stock, 0), returns @ factors)
         monthly, overall = listings.second_moments(loadings, noise * inverses)
         projections = returns.T @ loadings
@@ -135,7 +141,6 @@ def _principal_loadings(table: ReturnTable, listings: _Listings, k: int) -> Floa
         previous, fitted = fitted, factors @ loadings.T
         previous -= fitted
         previous *= table.known.T
-        # Without gaps the start was already the answer.
         if n == returns.size or np.vdot(previous, previous) <= _TOLERANCE * squares:
             break
         # Moving the loadings' second moment into the factors saves most of EM's steps.

@@ -213,8 +213,8 @@ class Model(ABC):
     def loadings(self, panel: Panel, *, seed: int = 0) -> pd.DataFrame:
         """One seed's loadings, indexed by date and asset. The panel may hold any months."""
         values = self.layers(panel, seed=seed)[-1]
-        assets, codes = listed_assets(panel)
-        months = np.arange(len(panel.months), dtype=np.int32).repeat(np.diff(panel.offsets))
+        (assets, codes), n = listed_assets(panel), len(panel.months)
+        months = np.arange(n, dtype=np.min_scalar_type(-n - 1)).repeat(np.diff(panel.offsets))
         index = pd.MultiIndex(
             [panel.months, assets], [months, codes], names=["date", "asset"], verify_integrity=False
         )

@@ -35,6 +35,8 @@ def known_counts(panel: Panel) -> NDArray[np.int64]:
 
 def listed_assets(panel: Panel) -> tuple[pd.Index, NDArray[np.int32]]:
     """``assets`` and ``asset_codes`` without the stocks that have no row, as in a slice."""
+    if (panel.offsets[1:] - panel.offsets[:-1]).max() == len(panel.assets):
+        return panel.assets, panel.asset_codes
     listed = np.zeros(len(panel.assets), bool)
     listed[panel.asset_codes.astype(np.intp)] = True
     if listed.all():

@@ -10,7 +10,6 @@ from infobottle.pricing.fitted import Fitted
 from infobottle.pricing.model import Model
 from infobottle.pricing.months import Floats, Singles, listed_assets
 from infobottle.pricing.panel import Panel
-from infobottle.pricing.reading.values import to_whole
 from infobottle.pricing.regression import Loadings
 
 
@@ -37,7 +36,11 @@ class _Stocks:
 def _identity(text: str) -> int | str:
     if text.removeprefix("-").isdecimal():
         return int(text)
-    number = to_whole(text) if text[:1].isdigit() else None
+    if not text[:1].isdigit():
+        return text
+    from infobottle.pricing.reading.values import to_whole  # the readers are slow to import
+
+    number = to_whole(text)
     return text if number is None else number
 
 

@@ -1,11 +1,10 @@
-"""The pricing models as a skilled user would write them in NumPy, pandas and torch."""
-
-import itertools
+"""The pricing models' fits, as a skilled user would write them in NumPy and torch."""
 
 import numpy as np
-import pandas as pd
 import torch
+from scipy.optimize import minimize
 
+from infobottle.pricing.architecture import Architecture
 from reference import pricing as reference
 
 
@@ -19,13 +18,17 @@ def peer_ipca(panel, k):
     return InstrumentedPCA(k).fit(z, panel.returns, index, quiet=True).Gamma
 
 
+def moments(panel):
+    """Each month's Z'Z, Z'r and number of known returns."""
+    months = [(reference.instruments(z), r) for z, r in reference.months_of(panel)]
+    return tuple(map(np.array, zip(*((z.T @ z, z.T @ r, len(r)) for z, r in months), strict=True)))
+
+
 def numpy_ipca(panel, k):
     """Γ by alternating least squares on monthly moments, until R² gains less than 1e-10."""
-    months = [(reference.instruments(z), r) for z, r in reference.months_of(panel)]
-    grams = np.array([z.T @ z for z, _ in months])
-    projections = np.array([z.T @ r for z, r in months])
+    grams, projections, _ = moments(panel)
     gamma, last = np.linalg.svd(projections.T, full_matrices=False)[0][:, :k], 0
-    n, tolerance = len(gamma), 1e-10 * panel.returns @ panel.returns
+    n, tolerance = len(gamma), 1e-10 * np.nansum(panel.returns**2)
     while True:
         f = np.linalg.solve(gamma.T @ grams @ gamma, (projections @ gamma)[..., None])[..., 0]
         explained = np.sum(projections @ gamma * f)
@@ -50,7 +53,10 @@ def numpy_pca(panel, k):
     fitted, tolerance = np.zeros_like(returns), 1e-7 * np.vdot(returns, returns)
     while True:
         filled = np.where(known, returns, fitted)
-        vectors = np.linalg.eigh(filled.T @ filled)[1][:, -k:]
+        if len(filled) < filled.shape[1]:
+            vectors = np.linalg.qr(filled.T @ np.linalg.eigh(filled @ filled.T)[1][:, -k:])[0]
+        else:
+            vectors = np.linalg.eigh(filled.T @ filled)[1][:, -k:]
         previous, fitted = fitted, filled @ vectors @ vectors.T
         if np.sum((known * (fitted - previous)) ** 2) < tolerance:
             return filled @ vectors
@@ -63,74 +69,66 @@ def numpy_fama_french(panel, factors):
     return np.linalg.solve(grams + 1e-12 * np.eye(f.shape[1]), (returns @ f)[..., None])[..., 0]
 
 
-class EagerNeuralIPCA:
-    """A fitted model's weights, applied by eager torch in float32."""
+def scipy_tuned_ipca(train, validation, k):
+    """Γ with the bottleneck: L-BFGS for each λ, the best on validation, and a last fit on both."""
+    early, late, scale = moments(train), moments(validation), np.nanstd(train.returns)
+    both = [np.concatenate(pair) for pair in zip(early, late, strict=True)]
 
-    def __init__(self, model):
-        weights, self.history = model._state.weights, model._state.history
-        seeds = range(model.n_seeds)
-        self.seeds = [{name: torch.tensor(w[s]) for name, w in weights.items()} for s in seeds]
+    def fit(grams, projections, counts, shares):
+        root = np.linalg.inv(np.linalg.cholesky(grams.sum(axis=0) / counts.sum()))
+        grams, projections, n = root @ grams @ root.T, projections @ root.T / scale, counts.sum()
+        start, values, _ = np.linalg.svd(projections.T / np.sqrt(counts * n), full_matrices=False)
 
-    @staticmethod
-    def months(panel):
-        for start, stop in itertools.pairwise(panel.offsets):
-            rows = slice(start, stop)
-            yield torch.from_numpy(panel.characteristics[rows]), panel.returns[rows]
+        def loss(point, penalty):
+            m = point.reshape(-1, k)
+            images, spread = grams @ m, np.eye(k) + m.T @ m
+            left = m.T @ images + (penalty > 0) * counts[:, None, None] * np.eye(k)
+            f = np.linalg.solve(left, (projections @ m)[..., None])
+            slope = -(projections - (images @ f)[..., 0]).T @ f[..., 0] / n
+            slope += penalty * np.linalg.solve(spread, m.T).T
+            value = penalty * np.linalg.slogdet(spread)[1] - np.vdot(projections @ m, f) / n
+            return value, 2 * slope.ravel()
 
-    def loadings(self, z):
-        return torch.stack([reference.network(weights, z)[1] for weights in self.seeds])
+        for penalty in values[0] ** 2 * np.asarray(shares):
+            lengths = np.sqrt(np.maximum(values[:k] ** 2 / penalty - 1, 0.01)) if penalty else 1
+            point, options = (start[:, :k] * lengths).ravel(), {"ftol": 1e-10, "gtol": 0}
+            found = minimize(loss, point, (penalty,), "L-BFGS-B", True, options=options)
+            yield root.T @ found.x.reshape(-1, k)
 
-    def layers(self, panel):
-        passes = (reference.network(self.seeds[0], z) for z, _ in self.months(panel))
-        columns = zip(*([*hidden, mean] for hidden, mean, _ in passes), strict=True)
-        return [torch.cat(column).numpy() for column in columns]
+    def held_out_error(gamma, variance):
+        total = 0
+        for z, r in reference.months_of(validation):
+            loadings = z @ gamma[:-1] + gamma[-1]
+            solved = loadings @ np.linalg.inv(loadings.T @ loadings + len(r) * variance * np.eye(k))
+            errors = (r - loadings @ (r @ solved)) / (1 - np.einsum("ik,ik->i", solved, loadings))
+            total += errors @ errors
+        return total
 
-    def explain(self, panel):
-        """By month: the factors, then fitted values, held-out errors and forecasts."""
-        total, count = self.history.sum(axis=0), len(self.history)
-        for z, r in self.months(panel):
-            means, returns = self.loadings(z), torch.tensor(r, dtype=torch.float32)
-            gram = means.mT @ means
-            ridge = 1e-5 * gram.diagonal(0, 1, 2).mean(1)[:, None, None] * torch.eye(gram.shape[1])
-            solved = means @ torch.linalg.inv(gram + ridge)
-            factors = returns @ solved
-            pair = torch.stack([factors, torch.tensor(total / count, dtype=torch.float32)], 2)
-            fitted, forecast = (means @ pair).unbind(2)
-            held_out = (returns - fitted) / (1 - (solved * means).sum(2))
-            yield factors.numpy(), *(part.mean(0).numpy() for part in (fitted, held_out, forecast))
-            total, count = total + factors.numpy(), count + 1
+    shares = [0, *2.0 ** np.arange(-9, -1)]
+    errors = list(map(held_out_error, fit(*early, shares), np.sign(shares)))
+    return next(fit(*both, [shares[np.argmin(errors)]]))
 
-    def predict(self, panel):
-        _, fitted, _, forecast = map(np.concatenate, zip(*self.explain(panel), strict=True))
-        columns = {"date": panel.dates, "asset": panel.assets[panel.asset_codes]}
-        return pd.DataFrame({**columns, "fitted": fitted, "forecast": forecast})
 
-    def score(self, panel):
-        """Total, held-out and predictive R², and the tangency and long-short Sharpe ratios."""
-        errors, later, spreads = np.zeros(3), [], []
-        for (_, r), month in zip(self.months(panel), self.explain(panel), strict=True):
-            factors, fitted, held_out, forecast = month
-            errors += [np.sum(e**2) for e in (r - fitted, held_out, r - forecast)]
-            size = len(r) // 10
-            order = np.argpartition(forecast, [size, -size])
-            spreads.append(r[order[-size:]].mean() - r[order[:size]].mean())
-            later.append(factors)
-        seeds = zip(self.history.swapaxes(0, 1), np.swapaxes(later, 0, 1), strict=True)
-        tangency = np.mean([reference.tangency_returns(*seed) for seed in seeds], axis=0)
-        ratios = [12**0.5 * np.mean(x) / np.std(x, ddof=1) for x in (tangency, spreads)]
-        return *(1 - errors / np.sum(panel.returns**2)), *ratios
+def eager_fit(model, train, validation):
+    """Train each of a network's seeds and L1 penalties in turn. Returns the validation errors."""
+    scale, width = np.nanstd(train.returns), len(train.names)
+    shape = Architecture(width, model.hidden, model.n_factors, (width + 1) * model.mixes_portfolios)
 
-    def pricing_errors(self, panel):
-        pairs = zip(self.months(panel), self.explain(panel), strict=True)
-        errors = [reference.managed_portfolios(z.numpy(), r - fit[1]) for (z, r), fit in pairs]
-        return pd.DataFrame(errors).agg(["mean", "sem"]).T
+    def tensors(z, r):
+        arrays = z, r / scale, reference.managed_portfolios(z, r / scale)
+        return [torch.tensor(array, dtype=torch.float32) for array in arrays]
 
-    def importance(self, panel):
-        rises = np.zeros(len(panel.names))
-        for (z, r), (factors, fitted, *_) in zip(
-            self.months(panel), self.explain(panel), strict=True
-        ):
-            for j, mask in enumerate(1 - torch.eye(len(rises))):
-                without = (self.loadings(z * mask) @ torch.tensor(factors)[..., None]).mean(0)
-                rises[j] += np.sum((r - without.numpy()[:, 0]) ** 2) - np.sum((r - fitted) ** 2)
-        return pd.Series(rises / np.sum(panel.returns**2), panel.names)
+    early, late = ([tensors(*m) for m in reference.months_of(p)] for p in (train, validation))
+    generator, errors = np.random.default_rng(0), []
+    for l1 in model.l1 * model.n_seeds:
+        named = shape.split(shape.initial(generator)[None])
+        weights = {name: torch.tensor(part[0], requires_grad=True) for name, part in named.items()}
+        optimiser = torch.optim.Adam(weights.values(), model.learning_rate, fused=True)
+        for _ in range(model.max_epochs):
+            for month in generator.permutation(len(early)):
+                optimiser.zero_grad()
+                reference.loss(weights, *early[month], 0, l1).backward()
+                optimiser.step()
+            with torch.no_grad():
+                errors.append(sum(reference.loss(weights, *month, 0, 0).item() for month in late))
+    return errors

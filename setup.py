@@ -42,7 +42,9 @@ STRICT = os.environ.get("INFOBOTTLE_WERROR") == "1"
 if STRICT:
     FLAGS.append("-Werror")
 FLAGS += shlex.split(os.environ.get("CXXFLAGS", ""))
-PYTHON_FLAGS = ["-isystem", pybind11.get_include(), "-isystem", sysconfig.get_path("include")]
+# Without NDEBUG, pybind11 checks for the GIL at every change of a reference count.
+PYTHON_FLAGS = ["-DNDEBUG", "-isystem", pybind11.get_include()]
+PYTHON_FLAGS += ["-isystem", sysconfig.get_path("include")]
 
 CUDA = os.environ.get("INFOBOTTLE_CUDA", "auto")
 if CUDA not in ("auto", "1", "0"):

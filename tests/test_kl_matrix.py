@@ -10,13 +10,14 @@ from reference import bottleneck as reference
 
 pytestmark = pytest.mark.kernel
 TOLERANCE = {np.float64: 1e-13, np.float32: 2e-5}
+FEW_ROWS = [(1, 1, 3), (4, 4, 255), (3, 2, 256), (9, 7, 1301), (1, 1, 20_001)]
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
 @pytest.mark.parametrize("zeros", [0, 0.02])
 def test_matches_the_definition_on_awkward_sizes(dtype, zeros):
     rng = np.random.default_rng(0)
-    for n, m, k in [*itertools.product([1, 7, 17, 257], repeat=3), (2, 1500, 300)]:
+    for n, m, k in [*itertools.product([1, 7, 17, 257], repeat=3), (2, 1500, 300), *FEW_ROWS]:
         p, q = (rng.random((r, k)) * (rng.random((r, k)) >= zeros) for r in (n, m))
         p[:, 0] = q[:, -1] = 0.5
         found = ib.kl_matrix(p.astype(dtype), q.astype(dtype))
@@ -25,7 +26,17 @@ def test_matches_the_definition_on_awkward_sizes(dtype, zeros):
 
 
 @pytest.mark.parametrize(
-    ("left", "right"), [((3,), (3,)), ((3,), ()), ((), (3,)), ((2, 1), (4,)), ((0,), ())]
+    ("left", "right"),
+    [
+        ((300,), (300,)),
+        ((3,), ()),
+        ((), (3,)),
+        ((2, 1), (4,)),
+        ((2, 3), (3,)),
+        ((1, 3, 4, 1), (2, 1, 4, 1)),
+        ((0,), ()),
+        ((1,), (0,)),
+    ],
 )
 def test_leading_axes_broadcast(left, right):
     rng = np.random.default_rng(1)
@@ -37,8 +48,10 @@ def test_leading_axes_broadcast(left, right):
 def test_logarithms_are_accurate_over_the_whole_range(dtype):
     small = np.geomspace(np.finfo(dtype).smallest_subnormal, 1e-3, 3000).astype(dtype)
     q = np.stack([small, 1 - small], axis=1)
-    found = ib.kl_matrix(np.array([[1, 0]], dtype), q)[0]
-    np.testing.assert_allclose(found, -np.log(small.astype(float)), rtol=3 * np.finfo(dtype).eps)
+    p, expected = np.array([[1, 0]], dtype), -np.log(small.astype(float))
+    for sides in ((p, q), (np.tile(p, (len(q), 1, 1)), q[:, None])):
+        found = ib.kl_matrix(*sides).ravel()
+        np.testing.assert_allclose(found, expected, rtol=3 * np.finfo(dtype).eps)
 
 
 def test_threads_do_not_change_the_result():

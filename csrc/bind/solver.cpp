@@ -171,9 +171,8 @@ double information(const py::array& values, py::handle sparse) {
 template <class T>
 py::array divergences(const py::array& p, const py::array& q, int threads) {
   const Index n = p.shape(p.ndim() - 2), m = q.shape(q.ndim() - 2), k = p.shape(p.ndim() - 1);
-  const bool stacked = p.ndim() == 3 || q.ndim() == 3;
-  const Index batch = !stacked ? 1 : p.ndim() == 3 ? p.shape(0) : q.shape(0);
-  Array<T> out = stacked ? Array<T>({batch, n, m}) : Array<T>({n, m});
+  const Index batch = p.ndim() == 3 ? p.shape(0) : 1;
+  Array<T> out = p.ndim() == 3 ? Array<T>({batch, n, m}) : Array<T>({n, m});
   if (out.size() == 0) return out;
   const DivergenceJob<T> job{static_cast<const T*>(p.data()),
                              static_cast<const T*>(q.data()),
@@ -181,9 +180,7 @@ py::array divergences(const py::array& p, const py::array& q, int threads) {
                              batch,
                              n,
                              m,
-                             k,
-                             p.ndim() == 3 ? n * k : 0,
-                             q.ndim() == 3 ? m * k : 0};
+                             k};
   run_released(threads,
                [&](runtime::Context& context) { IB_DISPATCH(kl_matrix<T>)(context, job); });
   return out;
@@ -213,6 +210,7 @@ const Binding binding([](py::module_& module) {
     return (single(values) ? follow<float> : follow<double>)(values, sparse, betas, runs, is_state,
                                                              options, progress);
   });
+  module.attr("onset_figures") = kOnsetFigures;
   module.def("onset", [](const py::array& values, py::handle sparse, double tolerance,
                          Index max_iter, int threads) {
     const OnsetOptions options{

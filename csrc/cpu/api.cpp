@@ -138,7 +138,7 @@ Status kl_matrix(Index bytes, const void* p, const void* q, Index n, Index m, In
     if (n == 0 || m == 0) return OK;
     if (!p || !q || !out) return NULL_POINTER;
     const DivergenceJob<T> job{
-        static_cast<const T*>(p), static_cast<const T*>(q), static_cast<T*>(out), 1, n, m, k, 0, 0};
+        static_cast<const T*>(p), static_cast<const T*>(q), static_cast<T*>(out), 1, n, m, k};
     IB_DISPATCH(kl_matrix<T>)(context, job);
     return OK;
   });

@@ -5,13 +5,12 @@
 
 namespace ib {
 
-// out[b][i][j] = KL(p[b][i] ‖ q[b][j]), each row scaled to sum to one. A batch stride may be zero.
+// out[b][i][j] = KL(p[b][i] ‖ q[b][j]), each row scaled to sum to one.
 template <class T>
 struct DivergenceJob {
   const T *p, *q;
   T* out;
   Index batch, n, m, k;
-  Index p_stride, q_stride;
 };
 
 IB_PER_ISA(template <class T>

@@ -19,5 +19,7 @@ constexpr double kSupportDensity = 0.22;
 constexpr Index kSupportClusters = 24, kSupportColumns = 24;
 // Every so many sweeps, a full one finds the support anew.
 constexpr Index kSupportLife = 32;
+// Up to so many rows in p and q together, kl_matrix uses no matrix product; long rows, twice that.
+constexpr Index kFewRows = 8;
 
 }  // namespace ib::tuning

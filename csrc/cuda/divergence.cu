@@ -25,8 +25,8 @@ struct Prepared : DivergenceJob<T> {
   explicit Prepared(const DivergenceJob<T>& job)
       : DivergenceJob<T>(job),
         depth(round_up(job.k, kPad)),
-        p_rows(job.n * (job.p_stacked ? job.batch : 1)),
-        q_rows(job.m * (job.q_stacked ? job.batch : 1)),
+        p_rows(job.n * job.batch),
+        q_rows(job.m * job.batch),
         shares(job.scratch),
         log_q(shares + p_rows * depth),
         own(log_q + q_rows * depth),
@@ -78,10 +78,8 @@ __global__ void __launch_bounds__(kThreads, 2)
   if (b >= job.batch) return;
   const auto place = tile_place(unsigned(task - b * tiles), down, across);
   const Index row = Index(place.first) * Tile::kRows, column = Index(place.second) * Tile::kColumns;
-  const Index first = (job.p_stacked ? b * job.n : 0) + row, rows = job.n - row,
-              columns = job.m - column;
-  const ByRows<T> right{{job.log_q + (job.q_stacked ? b * job.m * job.depth : 0), job.depth},
-                        job.m};
+  const Index first = b * job.n + row, rows = job.n - row, columns = job.m - column;
+  const ByRows<T> right{{job.log_q + b * job.m * job.depth, job.depth}, job.m};
   Tile tile;
   tile.template add<Loading::plain>(Matrix<T>{job.shares, job.depth}.from(first), rows, right,
                                     column, 0, job.depth);
@@ -110,7 +108,7 @@ __global__ void __launch_bounds__(kThreads) finish(const __grid_constant__ Prepa
   const Index task = Index(blockIdx.x) * kWarps + threadIdx.x / kWarp, runs = ceil_div(job.m, kRun);
   const Index row = task / runs, first = (task - row * runs) * kRun + threadIdx.x % kWarp;
   if (row >= job.batch * job.n) return;
-  const T own = job.own[job.p_stacked ? row : row % job.n];
+  const T own = job.own[row];
   T* const out = job.out + row * job.m + first;
   T cross[kRun / kWarp];
 #pragma unroll

@@ -8,13 +8,11 @@ namespace ib::cuda {
 // Whether every row has finite entries, none negative, and a positive sum. Waits for the stream.
 bool are_distributions(Stream stream, const double* counts, Index rows, Index k, double* flag);
 
-// A side that is not `stacked` serves the whole batch.
 template <class T>
 struct DivergenceJob {
   const T *p, *q;
   T* out;
   Index batch, n, m, k;
-  bool p_stacked, q_stacked;
   // The rows of p and then of ln q, scaled and padded to a multiple of eight; Σ p ln p; and a flag.
   T* scratch;
 };

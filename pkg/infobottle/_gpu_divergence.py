@@ -9,21 +9,13 @@ from infobottle._gpu import Device, padded
 LEAST_DEPTH = 320
 
 
-def divergences(device: Device, p: Array, q: Array, shape: tuple[int, ...]) -> Array | None:
-    """The result of this shape for floats of one dtype, or None if a row is no distribution."""
-    dtype, batch, depth = device.dtype(p), math.prod(shape[:-2]), padded(p.shape[-1])
-    if 0 in shape:
-        return device.empty(shape, dtype)
-
-    def stacked(side: Array) -> Array:
-        if side.ndim == 2 or side.shape[:-2] == (batch,):
-            return side
-        side = device.xp.broadcast_to(side, (*shape[:-2], *side.shape[-2:]))
-        return device.contiguous(side).reshape(batch, *side.shape[-2:])
-
-    p, q = stacked(p), stacked(q)
+def divergences(device: Device, p: Array, q: Array) -> Array | None:
+    """The result for two stacks of one length and dtype, or None if a row is no distribution."""
+    dtype, depth = device.dtype(p), padded(p.shape[-1])
     p_rows, q_rows = math.prod(p.shape[:-1]), math.prod(q.shape[:-1])
-    out = device.empty((batch, *shape[-2:]), dtype)
+    out = device.empty((*p.shape[:2], q.shape[1]), dtype)
+    if not p_rows * q_rows:
+        return out
     scratch = device.empty((p_rows + q_rows) * depth + p_rows + 1, dtype)
 
     def multiply() -> None:
@@ -36,4 +28,4 @@ def divergences(device: Device, p: Array, q: Array, shape: tuple[int, ...]) -> A
 
     borrows = depth >= LEAST_DEPTH and device.multiplies_exactly(dtype)
     sound = device.call("kl_matrix", p, q, out, scratch, multiply if borrows else None)
-    return out.reshape(shape) if sound else None
+    return out if sound else None

@@ -1,6 +1,8 @@
 """KL divergences between every pair of rows of two matrices."""
 
+import itertools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +26,7 @@ def kl_matrix(p: Array, q: Array, *, threads: int | None = None) -> Array:
     -------
     array, (..., n, m)
         Infinite where ``p[i]`` has mass and ``q[j]`` has none. It is float32 if both inputs are.
+        Where leading axes broadcast, it may not be C-contiguous.
 
     Examples
     --------
@@ -43,19 +46,15 @@ def kl_matrix(p: Array, q: Array, *, threads: int | None = None) -> Array:
             f"p and q give a result of shape {shape} and {size / 2**30:,.0f} GiB, more than this "
             "machine's memory; pass fewer rows at a time."
         )
-    sides = [
-        side
-        if side.ndim == 2
-        else np.ascontiguousarray(np.broadcast_to(side, shape[:-2] + side.shape[-2:])).reshape(
-            math.prod(shape[:-2]), *side.shape[-2:]
-        )
-        for side in (left, right)
-    ]
     try:
-        result = _native.kl_matrix(sides[0], sides[1], workers)
+        if len(shape) == 2:
+            result = _native.kl_matrix(left, right, workers)
+        else:
+            ours, theirs = map(np.ascontiguousarray, _fold(np, left, right, shape))
+            result = _unfold(np, _native.kl_matrix(ours, theirs, workers), left, right, shape)
     except _native.BadEntries:
         raise _explain(left, right) from None
-    return like(like(result.reshape(shape), p), q)
+    return like(like(result, p), q)
 
 
 def _on_gpu(device: Device, p: Array, q: Array) -> Array:
@@ -63,9 +62,41 @@ def _on_gpu(device: Device, p: Array, q: Array) -> Array:
     shape = result_shape(tuple(p.shape), tuple(q.shape))
     if p.dtype != q.dtype:
         p, q = (device.contiguous(side, np.float64) for side in (p, q))
-    if (result := _gpu_divergence.divergences(device, p, q, shape)) is None:
+    stacks = map(device.contiguous, _fold(device.xp, p, q, shape))
+    if (result := _gpu_divergence.divergences(device, *stacks)) is None:
         raise _explain(device.download(p), device.download(q))
-    return result
+    return _unfold(device.xp, result, p, q, shape)
+
+
+def _axes(p: Array, q: Array, shape: tuple[int, ...]) -> tuple[list[int], list[int], list[int]]:
+    """The result's axes, counted from its end: those of both sides, of p alone and of q alone."""
+    both: list[int] = []
+    own_p: list[int] = []
+    own_q: list[int] = []
+    for axis in range(-len(shape), -2):
+        left, right = (side.shape[axis] if -axis <= side.ndim else 1 for side in (p, q))
+        (both if left == right else own_p if right == 1 else own_q).append(axis)
+    return both, [*own_p, -2], [*own_q, -1]
+
+
+def _fold(xp: Any, p: Array, q: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """Two stacks of one length. An axis of one side alone joins its rows, so none is repeated."""
+    both, *own = _axes(p, q, shape)
+
+    def stack(side: Array, rows: list[int]) -> Array:
+        if both and both[-1] + len(shape) >= len(both):
+            side = side.reshape((1,) * (len(shape) - side.ndim) + tuple(side.shape))
+            side = xp.moveaxis(side, both, list(range(len(both))))
+        return side.reshape(*(math.prod(shape[a] for a in at) for at in (both, rows)), p.shape[-1])
+
+    return stack(p, own[0]), stack(q, own[1])
+
+
+def _unfold(xp: Any, result: Array, p: Array, q: Array, shape: tuple[int, ...]) -> Array:
+    """A view of the divergences between the stacks from `_fold`, in the shape asked for."""
+    order = list(itertools.chain(*_axes(p, q, shape)))
+    result = result.reshape([shape[axis] for axis in order])
+    return result if order == sorted(order) else xp.moveaxis(result, list(range(len(order))), order)
 
 
 def _explain(p: Array, q: Array) -> ValueError:

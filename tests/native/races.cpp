@@ -101,7 +101,7 @@ Numbers kernels(int threads) {
   const double* values = table.data();
   Numbers found(200 * 200 + 160);
   Context context(threads);
-  baseline::kl_matrix<double>(context, {values, values, found.data(), 1, 200, 200, 64, 0, 0});
+  baseline::kl_matrix<double>(context, {values, values, found.data(), 1, 200, 200, 64});
   OnsetFigures onset;
   baseline::find_onsets<double>(context, {values, 1, 160, 96}, {1e-13, 8}, &onset, &found[40000]);
   for (const Numbers& part : {solve({values, 12, 6, 5}, Method::search, 6, 500, threads),

@@ -5,21 +5,13 @@
 namespace ib::bind {
 namespace {
 
-// `out` has three axes, and so have those of p and q that are stacked. `multiply`, unless None,
+// p, q and `out` are stacks of one length. `multiply`, unless None,
 // leaves the product of the prepared rows in `out`.
 template <class T>
 bool kl_matrix(cuda::Stream stream, Tensor<T> p, Tensor<T> q, Tensor<T> out, Tensor<T> scratch,
                py::handle multiply) {
-  const cuda::DivergenceJob<T> job{p.data,
-                                   q.data,
-                                   out.data,
-                                   out.shape[0],
-                                   out.shape[1],
-                                   out.shape[2],
-                                   p.shape[p.ndim - 1],
-                                   p.ndim == 3,
-                                   q.ndim == 3,
-                                   scratch.data};
+  const cuda::DivergenceJob<T> job{p.data,       q.data,       out.data,   out.shape[0],
+                                   out.shape[1], out.shape[2], p.shape[2], scratch.data};
   cuda::prepare_divergences(stream, job);
   const bool multiplied = !multiply.is_none();
   if (multiplied) multiply();

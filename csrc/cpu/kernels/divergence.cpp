@@ -1,25 +1,10 @@
 // KL(p ‖ q) = Σ p ln p − Σ p ln q: one matrix product against the packed logarithms of q.
 #include "cpu/divergence.hpp"
 
-#include "cpu/kernels/product.hpp"
-#include "simd/math.hpp"
+#include "cpu/kernels/few_divergences.hpp"
 
 namespace ib::IB_ISA {
 namespace {
-
-// The logarithm of any positive number, subnormal ones included.
-template <class T>
-IB_INLINE Vector<T> full_log(Vector<T> x) {
-  constexpr T kSmall = T(0x1p-100), kBoost = T(0x1p100), kLogBoost = T(69.31471805599453);
-  return log(x < kSmall ? x * kBoost : x) - (x < kSmall ? splat(kLogBoost) : Vector<T>{});
-}
-
-template <class T>
-IB_INLINE Summary checked_row(const T* row, Index k) {
-  const Summary found = summarise(row, k);
-  if (!(found.least >= 0 && found.sum > 0 && T(found.sum) < T(kInfinity))) throw BadEntries{};
-  return found;
-}
 
 template <class T>
 class Divergences {
@@ -48,12 +33,8 @@ class Divergences {
         for (Index j = 0; j < lesser(kWidth, m_ - first); j += kLanes<T>) {
           const Vector<T> totals = load(total + j), log_totals = full_log<T>(totals), zero{};
           for (Index c = 0; c < k; ++c) {
-            // A share that would underflow is a difference of logarithms instead.
-            const Vector<T> value = load(panel[c] + j), share = value / totals;
-            const auto faint = share < T(0x1p-100);
-            const Vector<T> found =
-                full_log<T>(faint ? value : share) - (faint ? log_totals : zero);
-            store(panel[c] + j, value > 0 ? found : zero);
+            const Vector<T> value = load(panel[c] + j);
+            store(panel[c] + j, value > 0 ? log_share<T>(value, totals, log_totals) : zero);
           }
         }
       }
@@ -154,6 +135,7 @@ class Divergences {
 
 template <class T>
 void kl_matrix(runtime::Context& context, const DivergenceJob<T>& job) {
+  if (FewDivergences<T>::suits(job)) return FewDivergences<T>(context, job).run();
   const Index work = job.n * job.k * (job.m + 16) + 16 * job.m * job.k + 1024;
   const bool in_turn = work >= 64 * tuning::kTaskProducts && job.batch < 4 * context.threads();
   const Index most = in_turn ? 1 : lesser(job.batch, Index(32) * context.threads());
@@ -162,8 +144,8 @@ void kl_matrix(runtime::Context& context, const DivergenceJob<T>& job) {
     Divergences<T> divergences(context, job);
     const Range range = piece(job.batch, parts, part);
     for (Index b = range.begin; b < range.end; ++b) {
-      if (b == range.begin || job.q_stride) divergences.load_q(job.q + b * job.q_stride);
-      divergences.run(job.p + b * job.p_stride, job.out + b * job.n * job.m);
+      divergences.load_q(job.q + b * job.m * job.k);
+      divergences.run(job.p + b * job.n * job.k, job.out + b * job.n * job.m);
     }
   });
 }

@@ -19,6 +19,14 @@ def test_the_objective_is_concave(family, options):
     assert found.converged.all()
 
 
+@pytest.mark.filterwarnings("ignore::infobottle.ConvergenceWarning")
+@pytest.mark.parametrize("family", ["random", "sparse"])
+def test_a_limited_curve_never_loses_a_solution_that_it_had(family):
+    for seed in range(12):
+        found = ib.curve(make_table(family, 15, 17, seed), n_clusters=3, max_iter=300)
+        assert (np.diff(found.objective) <= 1e-9).all()
+
+
 def test_points_follow_betas_and_expand_to_solutions():
     joint, betas = make_table("smooth", 15, 9, 0), [7, 0, 1e6, 2.5, 7]
     given = joint.copy()

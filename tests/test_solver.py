@@ -90,6 +90,16 @@ def test_large_beta_on_a_narrow_channel():
         np.testing.assert_array_equal(ib.solve(joint, beta, threads=3).encoder, found.encoder)
 
 
+@pytest.mark.parametrize(("shape", "beta"), [((150, 90), 20), ((1200, 30), 20), ((900, 5), 2000)])
+def test_a_crowd_of_rows_gives_the_solution_of_its_distinct_ones(shape, beta):
+    rng = np.random.default_rng(shape)
+    distinct = rng.random((6 if beta < 100 else 300, shape[1])) ** 3
+    repeated = distinct.repeat(shape[0] // len(distinct), axis=0)
+    found, expected = ib.solve(repeated, beta), ib.solve(distinct, beta)
+    assert found.objective == pytest.approx(expected.objective, abs=1e-5)
+    assert found.n_clusters <= len(distinct)
+
+
 def test_a_limit_on_the_clusters():
     margins = []
     for family, n_clusters in itertools.product(FAMILIES, [1, 2, 3, 5]):

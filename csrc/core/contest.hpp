@@ -10,6 +10,9 @@ template <class Team>
 struct Contest {
   // Challengers are compared at this multiple of the tolerance.
   static constexpr double kRough = 1e3;
+  // A probe that only proposes a swap need not climb far: more steps found no better winners.
+  static constexpr int kGlance = 5;
+  static constexpr Index kMostRows = 2048;
 
   Team& team;
   const typename Team::template Table<double>& table;
@@ -37,9 +40,9 @@ struct Contest {
   IB_SHARED std::uint64_t fresh_seed() { return random_bits(options.seed, draws++); }
 
   // A cluster for every row, or for an even sample of them.
-  IB_STEP void start_at_rows() {
+  IB_STEP void start_at_rows(Index wanted = kMostRows) {
     const std::uint64_t seed = fresh_seed();
-    const Index most = lesser(lesser(clusters.capacity, probes.capacity), Index(2048));
+    const Index most = lesser(lesser(clusters.capacity, probes.capacity), wanted);
     probes.choose_rows(lesser(table.n_x, most), [&](Index, Index x) {
       return Team::log(random_unit(seed, x)) / table.px[x];
     });
@@ -53,13 +56,25 @@ struct Contest {
     clusters.reset();
   }
 
-  // Leaves the winner in `clusters`, whose present solution is the first to compete. One that
-  // `followed` a neighbour along the curve is likely good, and gets fewer challengers.
+  IB_SHARED void forget() { saved_objective = kInfinity, n_saved = 0; }
+
+  // Saves the present solution if it is the best so far, and says whether it is clearly so.
+  IB_STEP bool offer() {
+    const double fall = saved_objective - clusters.figures.objective;
+    if (fall > 0) {
+      n_saved = clusters.n;
+      saved_objective = clusters.figures.objective;
+      copy_rows(team, saved, clusters.state, n_saved, clusters.width);
+    }
+    return fall > greater(kRough * clusters.tolerance(), -1e-3 * saved_objective);
+  }
+
+  // Leaves the winner in `clusters`, whose present solution competes with any offered since
+  // `forget`. One that `followed` a neighbour along the curve is likely good, and gets fewer
+  // challengers.
   IB_STEP void run(bool followed) {
     const Index limit = options.max_clusters;
     const bool limited = clusters.n > limit;
-    saved_objective = kInfinity;
-    n_saved = 0;
     clusters.shrink();
     offer();
     if (followed && !clusters.exhausted()) {
@@ -79,7 +94,8 @@ struct Contest {
     const Index n = n_saved;
     const Index affordable = 100000 / (n * (table.n_x + table.n_y));
     const Index tries =
-        greater(lesser(affordable / (followed ? 8 : 1), Index(40)), Index(followed ? 1 : 3));
+        greater(lesser(affordable / (followed ? 8 : 1), lesser(2 * table.n_x, Index(40))),
+                Index(followed ? 1 : 3));
     for (Index turn = 0; turn < tries && in_time(); ++turn) {
       const Index size = limited ? limit : lesser(n_saved + 1, clusters.capacity);
       start_at_random(turn % 3 == 2 ? lesser(clusters.capacity, size + size / 2 + 1) : size,
@@ -93,7 +109,7 @@ struct Contest {
       clusters.relax(kInfinity, kRough);
       bool changed = true;
       if (turn % 2) {
-        changed = scout.explore(seed, 1 + Index(seed % (1 + n / 2)));
+        changed = scout.explore(seed, 1 + Index(seed % (1 + n / 2)), kGlance);
       } else {
         shake(seed);
       }
@@ -105,17 +121,6 @@ struct Contest {
   }
 
  private:
-  // Saves the present solution if it is the best so far, and says whether it is clearly so.
-  IB_STEP bool offer() {
-    const double fall = saved_objective - clusters.figures.objective;
-    if (fall > 0) {
-      n_saved = clusters.n;
-      saved_objective = clusters.figures.objective;
-      copy_rows(team, saved, clusters.state, n_saved, clusters.width);
-    }
-    return fall > greater(kRough * clusters.tolerance(), -1e-3 * saved_objective);
-  }
-
   IB_STEP void restore() {
     clusters.n = n_saved;
     copy_rows(team, clusters.state, saved, n_saved, clusters.width);
@@ -128,7 +133,7 @@ struct Contest {
     clusters.relax(kInfinity, kRough);
     // Pruning may have left room for clusters elsewhere.
     const Index room = options.max_clusters - clusters.n;
-    if (options.alpha == 1 && room > 0 && scout.explore(fresh_seed(), room + 1)) {
+    if (options.alpha == 1 && room > 0 && scout.explore(fresh_seed(), room + 1, kGlance)) {
       clusters.relax(kInfinity, kRough);
     }
     clusters.shrink();

@@ -21,7 +21,7 @@ struct Relaxation : Clusters<Team, double, true> {
   Grid<double> velocity;  // the anchor's last move, and a share of the plain step in it
   Grid<double> drift;     // its moves since the solution at the previous β
   Span<double> noise, merit, pressure, remainder;
-  Span<Index> partner, keep;
+  Span<Index> partner, follower, keep;
   double beta = 0, alpha = 1, base_tolerance = 0;
   Index max_iter = 0, limit = 0;
   bool priced = false;  // `partner` and `merit` describe the present clusters
@@ -38,6 +38,7 @@ struct Relaxation : Clusters<Team, double, true> {
         pressure(arena.span<double>(capacity_)),
         remainder(arena.span<double>(table.wide_x)),
         partner(arena.span<Index>(capacity_)),
+        follower(arena.span<Index>(capacity_)),
         keep(arena.span<Index>(capacity_ + 1)) {}
 
   // Changes below this do not count. It shrinks with the objective, so that solutions just above
@@ -283,37 +284,49 @@ struct Relaxation : Clusters<Team, double, true> {
     });
   }
 
-  // Makes up to `most` merges of disjoint pairs with at least that merit. Their effects add
-  // exactly.
+  // Makes up to `most` merges with at least that merit. The effects of disjoint pairs add exactly.
+  // In many dimensions most clusters have the same nearest neighbour, so pairs would thin a crowd
+  // slowly. If nearly all gain by merging, and probes can mend a mistake, others may join a pair.
   IB_STEP void merge(double least, Index most) {
     if (team.short_max(n, [&](Index z) { return merit[z]; }) < least) return;
     sort_descending(team, merit, n, order);
-    constexpr Index kAbsorbs = 2;
-    team.each_scalar(n, [&](Index z) { keep[z] = 1; });
+    constexpr Index kAbsorbs = 2, kEnd = -1;
+    const bool forced = least == -kInfinity;
+    const bool crowd = !forced && alpha == 1 && n > 64 && team.short_sum(n, [&](Index z) {
+      return merit[z] >= least;
+    }) > 0.9 * double(n);
+    team.each_scalar(n, [&](Index z) { keep[z] = 1, follower[z] = kEnd; });
     team.once([&] {
       // A forced merge must be among the cheapest, not merely the cheapest still available.
       const Index reach = lesser(n, 2 * most);
       for (Index rank = 0, made = 0; rank < reach && made < most; ++rank) {
         const Index z = order[rank];
         const bool growing = greater(pressure[z], pressure[partner[z]]) > least_pressure();
-        if (least > -kInfinity && merit[z] < 0 && growing) continue;
-        if (merit[z] < least || keep[z] != 1 || keep[partner[z]] != 1) continue;
-        keep[z] = kAbsorbs;
-        keep[partner[z]] = 0;
+        if ((!forced && merit[z] < 0 && growing) || merit[z] < least || keep[z] != 1) continue;
+        Index host = z, guest = partner[z];
+        if (keep[guest] != 1) {
+          if (!crowd) continue;
+          host = keep[guest] ? guest : partner[guest], guest = z;
+        }
+        keep[host] = kAbsorbs, keep[guest] = 0, partner[guest] = host;
+        follower[guest] = follower[host], follower[host] = guest;
         ++made;
       }
     });
     team.rows(n, table.wide_y, [&](Index z, auto& lanes) {
       if (keep[z] != kAbsorbs) return;
-      const Index other = partner[z];
-      const double total = weight[z] + weight[other], part = weight[other] / total;
-      lanes.each(table.wide_y, [&](auto y) { joint[z][y] += joint[other][y]; });
+      double total = weight[z];
+      for (Index other = follower[z]; other != kEnd; other = follower[other]) {
+        total += weight[other];
+        const double part = weight[other] / total;
+        lanes.each(table.wide_y, [&](auto y) { joint[z][y] += joint[other][y]; });
+        lanes.each(width, [&](auto y) {
+          velocity[z][y] += part * (velocity[other][y] - velocity[z][y]);
+          drift[z][y] += part * (drift[other][y] - drift[z][y]);
+        });
+      }
       log_decoder<Team, true>(lanes, table, joint[z], total, anchor[z]);
       this->set_log_weight(lanes, anchor[z], Team::log(total));
-      lanes.each(width, [&](auto y) {
-        velocity[z][y] += part * (velocity[other][y] - velocity[z][y]);
-        drift[z][y] += part * (drift[other][y] - drift[z][y]);
-      });
     });
     compact();
   }

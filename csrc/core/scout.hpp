@@ -36,10 +36,10 @@ struct Scout {
         ranking(arena.span<Index>(probes.capacity)) {}
 
   // Climbs c, thinning the field at each step, and adopts up to `most` probes. False if none helps.
-  IB_STEP bool explore(std::uint64_t seed, Index most) {
+  IB_STEP bool explore(std::uint64_t seed, Index most, int steps = kMaxSteps) {
     place(seed);
     draw(0);
-    for (int step = 0; step < kMaxSteps; ++step) {
+    for (int step = 0; step < steps; ++step) {
       move();
       draw(step + 1);
       if (!thin(step)) break;

@@ -77,7 +77,7 @@ struct Search {
       if (follows) {
         follow(before);
       } else {
-        if (!warm || previous_beta >= 0) contest.start_at_rows();
+        if (!warm || previous_beta >= 0) start_cold();
         previous_step = 0;
         clusters.relax();
       }
@@ -93,6 +93,17 @@ struct Search {
   }
 
  private:
+  // A tall table often needs far fewer clusters than it has rows, which a small sample reveals.
+  IB_SHARED void start_cold() {
+    constexpr Index kSample = 192;
+    if (lesser(table.n_x, capacity) > 4 * kSample && table.n_x > 4 * table.n_y) {
+      contest.start_at_rows(kSample);
+      clusters.relax(kInfinity, 1e3);
+      if (2 * clusters.n < kSample) return clusters.extrapolate(clusters.velocity, 0);
+    }
+    contest.start_at_rows();
+  }
+
   // While the solution barely changes, on a fine grid or near saturation, its test is put off. If
   // the next one finds a fault, the caller goes back over the points that were skipped.
   IB_SHARED bool just_tested() const {
@@ -132,6 +143,7 @@ struct Search {
   IB_SHARED void improve(bool followed) {
     const double before = clusters.figures.objective;
     if (followed) clusters.finish();
+    contest.forget();
     if (options.alpha == 1) grow();
     if (clusters.n > options.max_clusters || options.alpha < 1) {
       contest.run(followed);
@@ -150,6 +162,8 @@ struct Search {
     const Index limit = options.max_clusters < table.n_x ? options.max_clusters : capacity;
     while (clusters.n > 1 && clusters.n <= limit && !clusters.exhausted()) {
       const double before = clusters.figures.objective;
+      // Growing past the limit and shrinking back can end worse than this.
+      if (limit < capacity) contest.offer();
       if (!scout.explore(contest.fresh_seed(), capacity)) break;
       clusters.relax(kInfinity, 1, kGrace);
       if (before - clusters.figures.objective <= clusters.least_pressure()) break;

@@ -53,6 +53,6 @@ for family in FAMILIES:
     (above, spread), errors = optimality(family), prediction_errors(family)
     print(
         f"| {family} | {misses(above, 1e-5)} | {above.max():.0e} | {misses(spread, 1e-5)} "
-        f"| {spread.max():.0e} | {misses(errors, 0.01)} | {np.median(errors):.1%} "
-        f"| {errors.max():.1%} |"
+        f"| {spread.max():.0e} | {misses(errors, 0.01)} | {np.median(errors):.3%} "
+        f"| {errors.max():.2%} |"
     )

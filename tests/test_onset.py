@@ -86,21 +86,33 @@ def test_optima_beside_a_face_of_the_simplex():
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_predict_agrees_with_a_tight_solve(family):
-    # The next order is larger on tables with zeros: up to 1.3% on these at 1.001 times the onset.
-    excess = 5e-4 if family == "sparse" else 1e-3
     checked = 0
     for seed in range(40):
         joint = make_table(family, 4 + seed % 7, 6, seed)
         found = ib.onset(joint)
         if found.kind != "continuous":
             continue
-        beta = (1 + excess) * found.beta
+        beta = 1.001 * found.beta
         solution = ib.solve(joint, beta, tol=0, max_iter=200_000)
         if solution.n_clusters == 2 and solution.marginal[1] < 0.01:
             expected = solution.complexity, solution.relevance
-            np.testing.assert_allclose(found.predict(beta), expected, rtol=0.01)
+            np.testing.assert_allclose(found.predict(beta), expected, rtol=0.002)
             checked += 1
     assert checked >= 1
+
+
+def test_each_order_of_predict_gains_a_power_of_the_distance():
+    joint = np.array([[0.1, 0.4], [0.35, 0.15]])
+    found = ib.onset(joint)
+    for excess in (1e-3, 3e-3):
+        solution = ib.solve(joint, found.beta + excess, tol=0, max_iter=10**6)
+        truth = np.array([solution.complexity, solution.relevance])
+        first, second = (found.predict(found.beta + excess, order=n) / truth - 1 for n in (1, 2))
+        assert np.abs(second).max() < 0.05 * np.abs(first).min()
+    output, py = found.r @ (joint / joint.sum(1)[:, None]), joint.sum(0)
+    slope = (output @ np.log(output / py)) ** 2 / found.kappa
+    assert found.predict(found.beta + 1, order=1) == pytest.approx((found.beta * slope, slope))
+    assert (np.diff(found.predict(np.geomspace(4, 1e6, 50))) > 0).all()
 
 
 def test_predict_on_the_binary_symmetric_channel():

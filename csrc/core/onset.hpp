@@ -5,8 +5,8 @@
 // As r → p the quotient tends to 1/ρ² at best, which the spectrum gives exactly.
 #pragma once
 
+#include "core/expansion.hpp"
 #include "core/neighbours.hpp"
-#include "core/probes.hpp"
 #include "core/spectrum.hpp"
 
 namespace ib {
@@ -23,12 +23,12 @@ struct OnsetOptions {
   double least_correlation = kLeastCorrelation<double>;
 };
 
-// A row of figures: beta, kappa, max_correlation, slope, kind, tied, converged.
-constexpr int kOnsetFigures = 7;
+// A row of figures: beta, kappa, max_correlation, slope, kind, tied, converged, bend.
+constexpr int kOnsetFigures = 8;
 
 struct OnsetFigures {
   double beta = kInfinity, kappa = 0, max_correlation = 0;
-  double slope = 0;  // of I(Y;Z) in β just above the onset; 0 where no expansion is known
+  double slope = 0, bend = 0;  // see core/expansion.hpp; 0 where they are not known
   OnsetKind kind = OnsetKind::never;
   bool tied = false;  // several distinct r attain β_c
   bool converged = true;
@@ -36,7 +36,7 @@ struct OnsetFigures {
 
   IB_SHARED void write(double* row) const {
     row[0] = beta, row[1] = kappa, row[2] = max_correlation, row[3] = slope;
-    row[4] = int(kind), row[5] = tied, row[6] = converged;
+    row[4] = int(kind), row[5] = tied, row[6] = converged, row[7] = bend;
   }
 };
 
@@ -295,7 +295,10 @@ struct Onset {
     const bool jumps = figures.beta < 1 + 1e-12 || (figures.tied && optima_mix_to_marginal());
     figures.kind = jumps ? OnsetKind::jump : OnsetKind::continuous;
     if (!jumps && !figures.tied && figures.kappa > 0) {
-      figures.slope = divergence * divergence / figures.kappa;
+      const double omega = divergence / figures.kappa;
+      figures.slope = omega * divergence;
+      figures.bend = Expansion<Team>{team, table, probes, u, figures.beta}.bend(
+          omega, figures.kappa, output_chi);
     }
   }
 

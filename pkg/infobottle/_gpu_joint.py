@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from infobottle import _gpu_sweeps
+from infobottle import _gpu_sweeps, _native
 from infobottle._arrays import Array
 from infobottle._checks import explain_entries
 from infobottle._gpu import Device, device_of
@@ -17,7 +17,6 @@ from infobottle._joint import N_CLUSTERS, Floats, Joint, Method, Options, check_
 
 #: Threads in a block and blocks in a team. Zeros choose by the work; tests force each kind.
 TEAM = (0, 0)
-_ONSET_FIGURES = 7
 
 
 class GpuJoint(Joint):
@@ -127,7 +126,7 @@ class GpuJoint(Joint):
     def onset(self, tol: float, max_iter: int, threads: int) -> tuple[Floats, Array]:
         with device_of(self.values) as device:
             tables = self._tables(device, Method.SEARCH)
-            figures = device.empty((tables.count, _ONSET_FIGURES), np.float64)
+            figures = device.empty((tables.count, _native.onset_figures), np.float64)
             r = device.empty((tables.count, tables.n_x), np.float64)
             single = self.dtype == np.float32
             device.call("find_onsets", *tables, tol, max_iter, single, figures, r, _how(device))

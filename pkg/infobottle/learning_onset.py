@@ -21,7 +21,7 @@ TOLERANCE, MAX_ITER = _native.onset_tolerance, _native.onset_steps
 
 # As in csrc/core/onset.hpp.
 KINDS = np.array(["never", "spectral", "continuous", "jump"])
-_BETA, _KAPPA, _CORRELATION, _SLOPE, _KIND, _TIED, _CONVERGED = range(7)
+_BETA, _KAPPA, _CORRELATION, _SLOPE, _KIND, _TIED, _CONVERGED, _BEND = range(8)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -56,12 +56,14 @@ class Onset:
     def __repr__(self) -> str:
         return short_repr(self, "beta", "kind", "kappa", "max_correlation", "converged")
 
-    def predict(self, beta: float | Array) -> tuple[Any, Any]:
-        """The complexity and relevance just above the onset, to first order in β − β_c.
+    def predict(self, beta: float | Array, *, order: int = 2) -> tuple[Any, Any]:
+        """The complexity and relevance just above the onset, as a series in β − β_c.
 
         Both are 0 up to β_c. ``beta`` is a number or a list of them, with one for each table of a
         stack. Raises ValueError above an onset that has no expansion: a jump, tied optima, or a
         spectral onset other than the binary symmetric channel's.
+
+        ``order=1`` keeps only the leading term, which is all that is known at a spectral onset.
 
         Examples
         --------
@@ -79,8 +81,13 @@ class Onset:
         if (unknown := (excess > 0) & (slope == 0)).any():
             index = int(np.argmax(unknown))
             raise ValueError(_why_no_expansion(figures, index))
-        relevance = excess * slope
-        complexity = np.where(excess > 0, critical, 0) * relevance
+        relevance, mean_beta = excess * slope, np.where(excess > 0, critical, 0)
+        if whole_number("order", order, 1, 2) == 2:
+            change = excess * figures[..., _BEND] / np.where(slope > 0, slope, 1)
+            # 1 + change, in a form that stays positive far from the onset.
+            relevance = relevance * (1 + abs(change)) ** np.sign(change)
+            mean_beta = mean_beta + excess / 2 * (change != 0)
+        complexity = mean_beta * relevance
         return (
             (complexity, relevance) if np.ndim(relevance) else (float(complexity), float(relevance))
         )
@@ -133,7 +140,7 @@ def onset(
             stacklevel=2,
         )
     if len(table.shape) == 2:
-        beta, kappa, correlation, _, kind, _, converged = figures[0].tolist()
+        beta, kappa, correlation, _, kind, _, converged, _ = figures[0].tolist()
         name = str(KINDS[int(kind)])
         return Onset(beta, r[0], name, kappa, correlation, bool(converged), _figures=figures[0])
     beta, kappa, correlation = (

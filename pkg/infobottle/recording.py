@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from infobottle._arrays import is_torch
 from infobottle._checks import require
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ _INPUT = "input"
 
 def _first_tensor(value: Any) -> "torch.Tensor | None":
     """The tensor itself, or the first one in nested tuples, lists and mappings."""
-    if isinstance(value, require("torch", "pricing").Tensor):
+    if is_torch(value):
         return value
     if isinstance(value, Mapping):
         value = list(value.values())
@@ -62,8 +63,11 @@ class RecordedLayers(Mapping[str, "torch.Tensor"]):
             self._calls[name] = count = self._calls.get(name, 0) + 1
             name = name if count == 1 else f"{name}#{count}"
         # A copy, or the next layer could overwrite it in place.
-        rows = tensor.detach().to(self._device, copy=True)
-        self._batches.setdefault(name, []).append(rows.unsqueeze(-1).flatten(1))
+        rows = tensor.detach() if tensor.requires_grad else tensor
+        rows = rows.clone() if self._device is None else rows.to(self._device, copy=True)
+        if rows.ndim != 2:
+            rows = rows.unsqueeze(-1).flatten(1)
+        self._batches.setdefault(name, []).append(rows)
 
     def _begin_pass(self, keep_input: bool, _: Any, args: Any, kwargs: Any) -> None:
         self._calls = {}

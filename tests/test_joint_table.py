@@ -6,6 +6,7 @@ from scipy.stats.contingency import crosstab
 
 import infobottle as ib
 
+pytestmark = pytest.mark.kernel
 RNG = np.random.default_rng(0)
 CODES = RNG.integers(5, size=500)
 LABELS = {
@@ -19,6 +20,11 @@ LABELS = {
     "fractions": CODES / 7,
     "many fractions": RNG.integers(70, size=500) / 7,
     "text": np.array(list("edcba"))[CODES],
+    "huge unsigned": CODES.astype(np.uint64) + np.uint64(2**63),
+    "signed zeros": np.array([-0.0, 0.0, 1e9, -7e30, 2.0**53])[CODES],
+    "long text": np.array([f"{'label' * 3}{i}" for i in range(300)])[RNG.integers(300, size=500)],
+    "bytes": np.array([b"abc", b"ab", b"", b"b", b"abd"])[CODES],
+    "objects": np.array(["e", "d", "c", "b", "a"], object)[CODES],
     "dates": np.datetime64("2020-01") + CODES,
 }
 
@@ -52,6 +58,27 @@ def test_ties_share_a_bin_without_swallowing_the_rest():
 def test_continuous_samples_are_binned_by_default():
     x = np.random.default_rng(3).normal(size=1000)
     np.testing.assert_array_equal(ib.joint_table(x, x), 100 * np.eye(10))
+
+
+@pytest.mark.parametrize("span", [3, 1000, 10**17])
+def test_many_rows_and_columns_match_numpy(span):
+    rng = np.random.default_rng(5)
+    x = rng.integers(-span, span, (400, 9))[rng.integers(400, size=70_000)]
+    y = rng.integers(7, size=len(x), dtype=np.int32)
+    expected = crosstab(np.unique(x, axis=0, return_inverse=True)[1], y).count
+    for threads in (1, 3):
+        np.testing.assert_array_equal(ib.joint_table(x, y, threads=threads), expected)
+
+
+@pytest.mark.parametrize("dtype", ["string", "category", "period[M]"])
+def test_pandas_columns_match_their_values(dtype):
+    months = LABELS["dates"].astype(str)
+    expected = ib.joint_table(months, CODES % 2)
+    np.testing.assert_array_equal(
+        ib.joint_table(pd.Series(months, dtype=dtype), CODES % 2), expected
+    )
+    with pytest.raises(ValueError, match=r"x\[2\] is missing"):
+        ib.joint_table(pd.Series([*months[:2], None], dtype=dtype), [1, 2, 3])
 
 
 def test_columns_combine():

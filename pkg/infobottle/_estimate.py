@@ -13,7 +13,8 @@ from infobottle import _native
 from infobottle._arrays import Array, like
 from infobottle._checks import thread_count, whole_number
 from infobottle._gpu import Device, find_device
-from infobottle._samples import Groups, Side, not_finite, read_groups, read_side
+from infobottle._labels import Groups, read_groups
+from infobottle._samples import Side, not_finite, read_side
 
 # Both in the order of the enums in csrc/core/samples.hpp.
 METHODS = ("ksg", "ksg2", "linear", "copula", "binned")

@@ -1,14 +1,13 @@
-"""Samples and group labels, in the form that the estimators of mutual information take."""
+"""Samples, in the form that the estimators of mutual information take."""
 
-import sys
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from infobottle._arrays import Array, to_floats, to_numpy
+from infobottle._arrays import Array, to_floats
 from infobottle._gpu import Device, find_device
+from infobottle._labels import code_labels, label_array
 
 
 @dataclass(slots=True)
@@ -18,116 +17,6 @@ class Side:
     name: str
     values: Array
     n_classes: int = 0
-
-
-@dataclass(slots=True)
-class Groups:
-    """Group g is rows ``order[bounds[g]:bounds[g + 1]]``; no ``order`` means the rows as given."""
-
-    labels: NDArray[Any] | None
-    bounds: NDArray[np.int64]
-    order: NDArray[np.int64] | None = None
-
-    def place(self, group: int) -> str:
-        """The words that name a group in a message."""
-        return "" if self.labels is None else f" in group {self.labels[group]!s}"
-
-
-def _missing(name: str, row: Any) -> ValueError:
-    return ValueError(f"{name}[{row}] is missing; every row needs a label.")
-
-
-def _is_missing(label: Any) -> bool:
-    try:
-        return label is None or bool(label != label)
-    except TypeError:  # pandas' NA has no truth value
-        return True
-
-
-def _code_objects(name: str, labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
-    """Hashing first spares a sort of Python objects."""
-    first_seen: dict[Any, int] = {}
-    codes = np.array([first_seen.setdefault(label, len(first_seen)) for label in labels], np.int64)
-    for label, code in first_seen.items():
-        if _is_missing(label):
-            raise _missing(name, (codes == code).argmax())
-    distinct, position = np.unique(np.fromiter(first_seen, object), return_inverse=True)
-    return distinct, position[codes]
-
-
-def _sortable(name: str, value: Any) -> tuple[NDArray[Any] | None, NDArray[Any]]:
-    """Keys that NumPy sorts quickly; if they are codes, also the sorted labels behind them."""
-    if hasattr(value, "factorize") and not (
-        isinstance(value.dtype, np.dtype) and value.dtype.kind != "O"
-    ):
-        # pandas need not box each row's Period or string.
-        codes, distinct = sys.modules["pandas"].factorize(value, sort=True)
-        if (codes < 0).any():
-            raise _missing(name, codes.argmin())
-        return np.asarray(distinct), codes
-    labels = to_numpy(name, value)
-    if labels.dtype.kind == "U" and not isinstance(value, np.ndarray):
-        labels = np.asarray(value, object)  # NumPy has turned any NaN into text
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
-    if labels.ndim != 1:
-        raise ValueError(f"{name} has shape {labels.shape}; it must be one label a row.")
-    return _code_objects(name, labels) if labels.dtype.kind in "OT" else (None, labels)
-
-
-def _runs(name: str, value: Any) -> tuple[NDArray[Any], NDArray[np.int64], NDArray[np.int64]]:
-    """The sorted distinct labels; each run of equal rows' position among them; the runs' bounds.
-
-    Labels usually come in long runs, so this leaves little to sort, or to copy from a GPU.
-    """
-    if (device := find_device(value=value)) and value.ndim == 1 and len(value) > 0:
-        with device:
-            keys = device.contiguous(value)
-            starts = device.xp.argwhere(keys[1:] != keys[:-1])[:, 0] + 1
-            bounds = np.concatenate(([0], device.download(starts), [len(keys)]))
-            labels, heads = None, device.download(keys[device.upload(bounds[:-1])])
-    else:
-        try:
-            labels, keys = _sortable(name, on_host(value))
-        except TypeError as error:
-            raise ValueError(f"{name} must hold labels of one sortable type: {error}") from None
-        changes = np.ones(len(keys) + 1, bool)
-        np.not_equal(keys[1:], keys[:-1], out=changes[1:-1])
-        bounds = np.flatnonzero(changes)
-        heads = keys[bounds[:-1]]
-    if labels is not None:
-        return labels, heads, bounds
-    if heads.dtype.kind in "fmM" and np.isnan(heads).any():
-        raise _missing(name, bounds[np.isnan(heads).argmax()])
-    labels = np.unique(heads)
-    return labels, labels.searchsorted(heads), bounds
-
-
-def label_codes(name: str, value: Any) -> tuple[NDArray[np.int64], int]:
-    """Each row's position among the sorted distinct labels, and their number."""
-    labels, codes, bounds = _runs(name, value)
-    return codes.repeat(np.diff(bounds)), len(labels)
-
-
-def on_host(value: Any) -> Any:
-    """A host copy of an array on a GPU; anything else as it is."""
-    device = find_device(value=value)
-    return device.download(value) if device else value
-
-
-def read_groups(groups: Any, n: int) -> Groups:
-    """Index the rows by label. Labels are not samples, so they may live on any device."""
-    if groups is None:
-        return Groups(None, np.array((0, n), np.int64))
-    labels, codes, bounds = _runs("groups", groups)
-    if bounds[-1] != n:
-        raise ValueError(f"groups has {bounds[-1]:,} labels but y has {n:,} rows; they must match.")
-    if (codes[1:] > codes[:-1]).all():
-        return Groups(labels, bounds)
-    # NumPy has a radix sort for integers of up to 16 bits.
-    codes = codes.astype(np.min_scalar_type(-len(labels))).repeat(np.diff(bounds))
-    order = codes.argsort(kind="stable")
-    return Groups(labels, np.concatenate(([0], np.bincount(codes).cumsum())), order)
 
 
 def _is_categorical(dtype: Any) -> bool:
@@ -141,10 +30,12 @@ def _holds_classes(name: str, value: Any) -> tuple[bool, Any]:
             return True, value
         if hasattr(value, "columns") and any(map(_is_categorical, getattr(value, "dtypes", ()))):
             return True, value
-    array = to_numpy(name, value)
+        if hasattr(value, "factorize") and str(value.dtype).startswith(("str", "large_str")):
+            return True, value
+    array = label_array(name, value)
     kind = array.dtype.kind
     if kind in "UST" or (kind == "O" and any(isinstance(v, str | bytes) for v in array.flat)):
-        return True, value
+        return True, value if hasattr(value, "factorize") else array
     return False, array
 
 
@@ -154,8 +45,8 @@ def _read_classes(name: str, value: Any, device: Device | None) -> Side:
             f"{name} has shape {shape} and holds text or categories. Class labels must be a "
             "single column; pass only numbers otherwise."
         )
-    codes, n_classes = label_codes(name, value)
-    if n_classes > max(2, len(codes) // 2):
+    labels, codes = code_labels(name, value)
+    if (n_classes := len(labels)) > max(2, len(codes) // 2):
         raise ValueError(
             f"{name} has {n_classes:,} classes in {len(codes):,} rows, too many to learn from. "
             "If these are numbers, pass them as numbers."

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 
 from infobottle._arrays import Array
 from infobottle._checks import require
-from infobottle._samples import on_host
+from infobottle._gpu import find_device
+from infobottle._labels import on_host
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,7 +59,8 @@ class LayerwiseInformation:
     @property
     def mean(self) -> Array:
         """Each layer's mean over the groups, shape (layers,)."""
-        return self.values.mean(1)
+        with find_device(values=self.values) or nullcontext():
+            return self.values.mean(1)
 
     def plot(
         self, ax: "Axes | None" = None, *, names: Sequence[str] | None = None, note: bool = True

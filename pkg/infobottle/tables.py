@@ -2,23 +2,22 @@
 
 import math
 from decimal import Decimal
-from functools import cache
-from importlib import import_module
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from infobottle._arrays import Array, like, to_numpy
-from infobottle._checks import whole_number
-from infobottle._samples import label_codes
+from infobottle import _native
+from infobottle._arrays import Array, like
+from infobottle._checks import thread_count, whole_number
+from infobottle._labels import code_labels, label_array
 
 #: The most cells in a table: 8 GiB of counts.
 MAX_CELLS = 2**30
 MAX_BINS = 2**24
-#: Integers that span no more than this are counted by value, with no sort.
-_DIRECT_SPAN = 2048
+#: The dtypes that the kernels read.
+_NATIVE = frozenset(map(np.dtype, ("f4", "f8", "i4", "i8")))
 
 
 class _Axis(NamedTuple):
@@ -30,7 +29,7 @@ class _Axis(NamedTuple):
     trim: bool = False
 
 
-def joint_table(x: Array, y: Array, *, bins: Any = None) -> Array:
+def joint_table(x: Array, y: Array, *, bins: Any = None, threads: int | None = None) -> Array:
     """Count how often each value of ``x`` meets each value of ``y``.
 
     Parameters
@@ -42,6 +41,7 @@ def joint_table(x: Array, y: Array, *, bins: Any = None) -> Array:
         The number of equal-frequency bins for numeric columns; tied values share a bin. A pair sets
         x and y apart, each as a number, an array of edges or None. With None, values are labels,
         except in a column of fractions that are mostly distinct, which gets ⌈n^⅓⌉ bins.
+    threads : int, optional
 
     Returns
     -------
@@ -56,7 +56,8 @@ def joint_table(x: Array, y: Array, *, bins: Any = None) -> Array:
     """
     is_pair = isinstance(bins, tuple | list) and len(bins) == 2
     x_bins, y_bins = bins if is_pair else (bins, bins)
-    rows, columns = _read_axis("x", x, x_bins), _read_axis("y", y, y_bins)
+    workers = thread_count(threads)
+    rows, columns = _read_axis("x", x, x_bins, workers), _read_axis("y", y, y_bins, workers)
     if len(rows.codes) != len(columns.codes):
         raise ValueError(
             f"x has {len(rows.codes):,} rows but y has {len(columns.codes):,}; they must match."
@@ -67,36 +68,45 @@ def joint_table(x: Array, y: Array, *, bins: Any = None) -> Array:
             "cells; set bins, or count into a SciPy sparse matrix."
         )
     table = np.zeros((rows.size, columns.size), np.int64)
-    _loops().count_pairs(rows.codes, rows.low, columns.codes, columns.low, table)
+    _native.count_pairs(rows.codes, rows.low, columns.codes, columns.low, table, workers)
     for axis, side in enumerate((rows, columns)):
-        if side.trim and not (used := table.any(axis=1 - axis)).all():
+        if side.trim and np.count_nonzero(used := table.sum(1 - axis)) < side.size:
             table = table.compress(used, axis)
     return like(like(table, x), y)
 
 
-@cache
-def _loops() -> Any:
-    return import_module("infobottle._counting")
-
-
-def _read_axis(name: str, value: Any, bins: Any) -> _Axis:
+def _read_axis(name: str, value: Any, bins: Any, threads: int) -> _Axis:
     if hasattr(value, "iloc"):
-        columns = [value] if value.ndim == 1 else [value.iloc[:, j] for j in range(value.shape[1])]
+        columns = [value] if value.ndim == 1 else [column for _, column in value.items()]
     else:
-        array = to_numpy(name, value)
-        if array.dtype.kind == "U" and not isinstance(value, np.ndarray):
-            array = np.asarray(value, object)  # NumPy has turned any NaN into text
+        array = label_array(name, value)
         if array.ndim not in (1, 2):
             raise ValueError(f"{name} has shape {array.shape}; it must be (n,) or (n, d).")
         columns = [array] if array.ndim == 1 else list(array.T)
-    if not columns or not len(columns[0]):
+    if not columns or not (n := len(columns[0])):
         raise ValueError(f"{name} is empty.")
-    axis = _read_column(name, columns[0], bins)
+    axis = _read_column(name, columns[0], bins, threads)
     for column in columns[1:]:
-        other = _read_column(name, column, bins)
-        major = axis.codes.astype(np.int64) - axis.low
-        axis = _Axis(*label_codes(name, major * other.size + (other.codes - other.low)))
-    return axis
+        other = _read_column(name, column, bins, threads)
+        if axis.size * other.size > 2**62:
+            axis = _labelled(name, axis.codes)
+        codes = np.subtract(axis.codes, axis.low, dtype=np.int64)
+        codes *= other.size
+        codes += other.codes  # If this wraps around, the next line wraps back.
+        if other.low:
+            codes -= other.low
+        axis = _Axis(codes, axis.size * other.size, trim=True)
+    return axis if len(columns) == 1 or _is_dense(axis.size, n) else _labelled(name, axis.codes)
+
+
+def _is_dense(span: int, n: int) -> bool:
+    """Whether integers may be counted by value: the table is then no larger than the data."""
+    return span * span <= max(n, 4096)
+
+
+def _labelled(name: str, column: Any) -> _Axis:
+    labels, codes = code_labels(name, column)
+    return _Axis(codes, len(labels))
 
 
 def _unboxed(column: Any, bins: Any) -> Any:
@@ -108,53 +118,64 @@ def _unboxed(column: Any, bins: Any) -> Any:
     return column if are_labels else np.asarray(column, np.float64)
 
 
-def _read_column(name: str, column: Any, bins: Any) -> _Axis:
+def _widened(values: NDArray[Any]) -> NDArray[Any]:
+    """The numbers in a dtype that the kernels read, which holds them exactly where one can."""
+    kind, size = values.dtype.kind, values.itemsize
+    if kind == "f":
+        return values.astype("f4" if size <= 4 else "f8")
+    if kind == "u" and size == 8 and values.max() >= 2**63:
+        return values.astype("f8")
+    return values.astype("i4" if size < 4 else "i8")
+
+
+def _read_column(name: str, column: Any, bins: Any, threads: int) -> _Axis:
     if column.dtype == object and isinstance(next(iter(column)), Real | Decimal):
         column = _unboxed(column, bins)
     if getattr(column.dtype, "kind", "O") not in "biuf":
-        return _Axis(*label_codes(name, column))
-    values = np.asarray(column)
+        return _labelled(name, column)
+    given = values = np.asarray(column)
     if values.dtype.kind == "O":  # a nullable column with gaps, which this reports
-        return _Axis(*label_codes(name, column))
-    native = values.dtype.newbyteorder("=")
-    if native.kind == "f":  # Numba has neither half nor extended precision
-        native = np.dtype(np.float32 if native.itemsize <= 4 else np.float64)
-    values = np.ascontiguousarray(values, np.int8 if values.dtype.kind == "b" else native)
-    low, high = values[values.argmin()].item(), values[values.argmax()].item()
-    if not (math.isfinite(low) and math.isfinite(high)):
+        return _labelled(name, column)
+    values = np.ascontiguousarray(values if values.dtype in _NATIVE else _widened(values))
+    values = values if values.flags.aligned else values.copy()
+    low, high, finite, whole = _native.extent(values, threads)
+    if not finite:
         row = np.isfinite(values).argmin()
         raise ValueError(f"{name}[{row}] is {values[row]}; samples must be finite.")
     if bins is not None:
-        return _bin(name, values, bins, low, high)
-    fractions = values.dtype.kind == "f" and bool((values != np.rint(values)).any())
-    if not fractions and high - low < _DIRECT_SPAN and max(-low, high) < 2**53:
+        return _bin(name, values, bins, low, high, threads)
+    if whole and max(-low, high) < 2**53 and _is_dense(span := int(high - low) + 1, len(values)):
         codes = values if values.dtype.kind == "i" else values.astype(np.int64)
-        return _Axis(codes, int(high - low) + 1, int(low), trim=True)
+        return _Axis(codes, span, int(low), trim=True)
+    if whole:
+        return _labelled(name, given)
     ordered = np.sort(values)
-    distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
-    if fractions and len(distinct) > max(len(values) // 2, 8):
-        return _cut(
-            values, _loops().quantile_cuts(ordered, math.ceil(len(values) ** (1 / 3) - 1e-9))
-        )
-    return _cut(values, distinct[1:])
+    distinct = ordered[1:][ordered[1:] != ordered[:-1]]
+    if len(distinct) >= max(len(values) // 2, 8):
+        distinct = _native.quantile_cuts(ordered, math.ceil(len(values) ** (1 / 3) - 1e-9))
+    return _cut(values, distinct, threads)
 
 
-def _bin(name: str, values: NDArray[Any], bins: Any, low: float, high: float) -> _Axis:
+def _bin(
+    name: str, values: NDArray[Any], bins: Any, low: float, high: float, threads: int
+) -> _Axis:
     if isinstance(bins, int) or np.ndim(bins) == 0:
-        return _cut(
-            values,
-            _loops().quantile_cuts(np.sort(values), whole_number("bins", bins, 1, MAX_BINS)),
-        )
+        count = whole_number("bins", bins, 1, MAX_BINS)
+        return _cut(values, _native.quantile_cuts(np.sort(values), count), threads)
     edges = np.asarray(bins, np.float64)
-    if edges.ndim != 1 or len(edges) < 2 or not (np.diff(edges) > 0).all():
+    if (
+        edges.ndim != 1
+        or len(edges) < 2
+        or np.count_nonzero(edges[1:] > edges[:-1]) < len(edges) - 1
+    ):
         raise ValueError(f"bins for {name} must be a number, or two or more increasing edges.")
     if low < edges[0] or high > edges[-1]:
         raise ValueError(
             f"{name} runs from {low:g} to {high:g}, outside its bins ({edges[0]:g} to "
             f"{edges[-1]:g}); widen them, to ±inf if need be."
         )
-    return _cut(values, edges[1:-1])
+    return _cut(values.astype(np.float64, copy=False), edges[1:-1].copy(), threads)
 
 
-def _cut(values: NDArray[Any], cuts: NDArray[Any]) -> _Axis:
-    return _Axis(_loops().bin_codes(values, np.ascontiguousarray(cuts)), len(cuts) + 1)
+def _cut(values: NDArray[Any], cuts: NDArray[Any], threads: int) -> _Axis:
+    return _Axis(_native.bin_codes(values, cuts, threads), len(cuts) + 1)

@@ -56,7 +56,7 @@ def describe(model: Model) -> dict[str, Any]:
 def versions() -> dict[str, str]:
     """From the packages' records, since importing torch takes seconds."""
     found = {"python": platform.python_version(), "infobottle": __version__}
-    for name in ("numpy", "scipy", "numba", "pandas", "torch"):
+    for name in ("numpy", "scipy", "pandas", "torch"):
         with suppress(metadata.PackageNotFoundError):
             found[name] = metadata.version(name)
     return found

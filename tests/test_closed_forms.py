@@ -12,11 +12,12 @@ def covariance(size, seed=0):
     return factors @ factors.T
 
 
-def test_critical_betas_come_from_the_conditional_covariance():
-    cov = covariance(7)
+@pytest.mark.parametrize("size", [7, 11])
+def test_critical_betas_come_from_the_conditional_covariance(size):
+    cov = covariance(size)
     xx, xy, yy = cov[:4, :4], cov[:4, 4:], cov[4:, 4:]
     residual = xx - xy @ np.linalg.solve(yy, xy.T)
-    eigenvalues = np.sort(np.linalg.eigvals(residual @ np.linalg.inv(xx)).real)[:3]
+    eigenvalues = np.sort(np.linalg.eigvals(residual @ np.linalg.inv(xx)).real)[: size - 4]
     found = ib.gaussian_curve(cov, 4)
     np.testing.assert_allclose(found.critical_betas, 1 / (1 - eigenvalues))
     assert found.information == pytest.approx(-np.log(eigenvalues).sum() / 2)
@@ -83,6 +84,17 @@ def test_the_series_matches_the_exact_information(seed):
     step = 1e-4
     exact = reference.information(px[:, None] * (q0 + step * q1 + step**2 * q2))
     assert (exact - step * first) / step**2 == pytest.approx(second, rel=5e-3)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("dtypes", ["dd", "ff", "fd"])
+def test_repeating_the_rows_leaves_the_series(dtypes):
+    rng = np.random.default_rng(0)
+    px, q0, terms = rng.random(7), np.array([0.6, 0.4, 0, 0, 0]), rng.random((2, 7, 5), np.float32)
+    expected = ib.information_series(px, q0, *terms.astype(float))
+    q1, q2 = (np.tile(q, (3000, 1)).astype(dtype) for q, dtype in zip(terms, dtypes, strict=True))
+    found = {ib.information_series(np.tile(px, 3000), q0, q1, q2, threads=n) for n in (1, 3)}
+    assert list(found) == [pytest.approx(expected, rel=1e-11)]
 
 
 def test_a_logarithmic_term_has_no_finite_coefficient():

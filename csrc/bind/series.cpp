@@ -3,15 +3,23 @@
 #include "bind/common.hpp"
 
 namespace ib::bind {
+namespace {
 
-static const Binding binding([](py::module_& module) {
-  module.def("information_series", [](const Array<double>& px, const Array<double>& q0,
-                                      const Array<double>& q1, const Array<double>& q2) {
-    const SeriesJob job{px.data(), q0.data(), q1.data(), q2.data(), px.size(), q0.size()};
-    Series series{};
-    run_released(1, [&](runtime::Context&) { series = IB_DISPATCH(information_series)(job); });
-    return py::make_tuple(series.first, series.second);
-  });
+template <class T>
+py::tuple series(const Array<double>& px, const Array<double>& q0, const Array<T>& q1,
+                 const Array<T>& q2, int threads) {
+  const SeriesJob<T> job{px.data(), q0.data(), q1.data(), q2.data(), px.size(), q0.size()};
+  Series found{};
+  run_released(threads,
+               [&](auto& context) { found = IB_DISPATCH(information_series<T>)(context, job); });
+  return py::make_tuple(found.first, found.second);
+}
+
+// pybind11 takes the first that needs no conversion, or else converts to float64.
+const Binding binding([](py::module_& module) {
+  module.def("information_series", series<double>);
+  module.def("information_series", series<float>);
 });
 
+}  // namespace
 }  // namespace ib::bind

@@ -5,8 +5,10 @@
 
 namespace ib {
 
+template <class T>
 struct SeriesJob {
-  const double *px, *q0, *q1, *q2;  // px holds counts; q1 and q2 are X by Z
+  const double *px, *q0;  // px holds counts
+  const T *q1, *q2;       // X by Z
   Index n_x, n_z;
 };
 
@@ -15,6 +17,7 @@ struct Series {
 };
 
 // Throws BadEntries unless q0 is a distribution and q(z|x) stays one for small ε.
-IB_PER_ISA(Series information_series(const SeriesJob& job));
+IB_PER_ISA(template <class T>
+           Series information_series(runtime::Context& context, const SeriesJob<T>& job));
 
 }  // namespace ib

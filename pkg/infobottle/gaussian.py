@@ -5,6 +5,8 @@ Each canonical correlation ρ between X and Y adds one dimension to Z at β = 1/
 """
 
 from dataclasses import dataclass, field
+from functools import cache, cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -51,12 +53,20 @@ class GaussianCurve:
         excess = real_number("beta", beta) * self._squares - 1
         live = excess > 0
         gains = np.sqrt(excess[live] / (1 - self._squares[live]))
-        scale, rows, root, cross = self._whitening
+        scale, rows = self._whitening[:2]
         matrix = np.zeros((len(gains), len(scale)))
         if len(gains):
-            left = np.linalg.svd(cross, full_matrices=False)[0][:, : len(gains)]
-            matrix[:, rows] = (_whiten(root, left, transpose=True) * gains).T / scale[rows]
+            matrix[:, rows] = (self._directions[:, : len(gains)] * gains).T / scale[rows]
         return like(matrix.astype(to_floats("curve", self.complexity).dtype), self.beta)
+
+    @cached_property
+    def _directions(self) -> NDArray[Any]:
+        """The canonical directions of X, as columns, in the order in which they appear."""
+        root, cross = self._whitening[2:]
+        vectors = _spectrum(cross, vectors=True)[1][:, : len(self._squares)]
+        if cross.shape[0] > cross.shape[1]:
+            vectors = _linalg().blas.dgemm(1.0, cross, vectors / np.sqrt(self._squares))
+        return _whiten(root, vectors, transpose=True)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the information plane, as `Curve.plot` does."""
@@ -96,8 +106,7 @@ def gaussian_curve(cov: Array, n_x: int, betas: Array | None = None) -> Gaussian
     )
     # The correlations between whitened X and whitened Y, whose singular values are the ρ.
     cross = _whiten(y_root, _whiten(x_root, correlation[x_rows][:, n_x + y_rows]).T).T
-    gram = cross @ cross.T if len(x_rows) < len(y_rows) else cross.T @ cross
-    squares = np.linalg.eigvalsh(gram)[::-1]
+    squares = _spectrum(cross, vectors=False)[0]
     exact = len(squares) > 0 and squares[0] > 1 - rounding
     if exact or len(x_rows) + len(y_rows) < len(given):
         _require_semidefinite(correlation, rounding)
@@ -142,6 +151,26 @@ def gaussian_curve(cov: Array, n_x: int, betas: Array | None = None) -> Gaussian
     )
 
 
+@cache
+def _linalg() -> Any:
+    """All the algebra is SciPy's. NumPy's BLAS has its own threads, which would compete."""
+    return import_module("scipy.linalg")
+
+
+def _spectrum(cross: NDArray[Any], vectors: bool) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Squared singular values, largest first; if wanted, the vectors along the shorter side."""
+    if not cross.size:
+        return np.empty(0), cross
+    gram = _linalg().blas.dsyrk(1.0, cross, trans=cross.shape[0] > cross.shape[1], lower=True)
+    lapack = _linalg().lapack
+    # The default workspace is the least, which rules out LAPACK's blocked reduction.
+    room = 64 * len(gram) + (2 * len(gram) ** 2 if vectors else 0)
+    values, found, failed = lapack.dsyevd(gram, vectors, lower=True, lwork=room, overwrite_a=True)
+    if failed:
+        raise ValueError("cov has entries too extreme to factorise; pass a covariance matrix.")
+    return values[::-1], found[:, ::-1]
+
+
 def _standardise(cov: NDArray[Any], rounding: float) -> tuple[NDArray[Any], NDArray[Any]]:
     """Standard deviations (1 for a constant) and correlations, in float64."""
     if cov.ndim != 2 or cov.shape[0] != cov.shape[1] or len(cov) < 2:
@@ -159,23 +188,17 @@ def _standardise(cov: NDArray[Any], rounding: float) -> tuple[NDArray[Any], NDAr
 
 
 def _require_semidefinite(correlation: NDArray[Any], rounding: float) -> None:
-    try:
-        np.linalg.cholesky(correlation + max(rounding, 1e-10) * np.eye(len(correlation)))
-    except np.linalg.LinAlgError:
-        raise ValueError("cov has a negative eigenvalue; pass a covariance matrix.") from None
+    if _linalg().lapack.dpotrf(correlation + max(rounding, 1e-10) * np.eye(len(correlation)))[1]:
+        raise ValueError("cov has a negative eigenvalue; pass a covariance matrix.")
 
 
 def _root(correlation: NDArray[Any], rounding: float) -> tuple[NDArray[Any], NDArray[Any]]:
     """Variables that span the rest, and the lower Cholesky factor of their correlations."""
-    from scipy.linalg import lapack
-
-    factor, pivots, rank, _ = lapack.dpstrf(correlation, tol=rounding, lower=True)
+    factor, pivots, rank, _ = _linalg().lapack.dpstrf(correlation, tol=rounding, lower=True)
     return pivots[:rank] - 1, factor[:rank, :rank]
 
 
 def _whiten(root: NDArray[Any], columns: NDArray[Any], transpose: bool = False) -> NDArray[Any]:
-    from scipy.linalg import blas
-
     if not columns.size:
         return columns
-    return blas.dtrsm(1.0, root, columns, lower=True, trans_a=transpose)
+    return _linalg().blas.dtrsm(1.0, root, columns, lower=True, trans_a=transpose)

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from infobottle import _native
 from infobottle._arrays import Array, to_floats
-from infobottle._checks import explain_entries, holds_distributions
+from infobottle._checks import explain_entries, holds_distributions, thread_count
 
 
-def information_series(px: Array, q0: Array, q1: Array, q2: Array) -> tuple[float, float]:
+def information_series(
+    px: Array, q0: Array, q1: Array, q2: Array, *, threads: int | None = None
+) -> tuple[float, float]:
     """The coefficients of ε and ε² in I(Z;X), for q(z|x) = q0(z) + ε q1(z|x) + ε² q2(z|x).
 
     Parameters
@@ -26,6 +28,7 @@ def information_series(px: Array, q0: Array, q1: Array, q2: Array) -> tuple[floa
     q1, q2 : arrays, (X, Z)
         Where q0(z) is zero, the first of them that is not must be positive. The rows of a true
         encoder's q1 and q2 sum to zero; the formulas do not rely on that.
+    threads : int, optional
 
     Returns
     -------
@@ -38,10 +41,9 @@ def information_series(px: Array, q0: Array, q1: Array, q2: Array) -> tuple[floa
     >>> information_series([0.5, 0.5], [0.5, 0.5], [[1, -1], [-1, 1]], [[0, 0], [0, 0]])
     (0.0, 2.0)
     """
-    p, zeroth, first, second = (
-        to_floats(name, value).astype(np.float64, copy=False)
-        for name, value in (("px", px), ("q0", q0), ("q1", q1), ("q2", q2))
-    )
+    p = to_floats("px", px).astype(np.float64, copy=False)
+    zeroth = to_floats("q0", q0).astype(np.float64, copy=False)
+    first, second = to_floats("q1", q1), to_floats("q2", q2)
     if zeroth.ndim == 2 and len(zeroth) and (zeroth == zeroth[0]).all():
         zeroth = zeroth[0]
     for name, values in (("px", p), ("q0", zeroth)):
@@ -51,7 +53,7 @@ def information_series(px: Array, q0: Array, q1: Array, q2: Array) -> tuple[floa
         if values.shape != (shape := (len(p), len(zeroth))):
             raise ValueError(f"{name} has shape {values.shape}; px and q0 call for {shape}.")
     try:
-        return _native.information_series(p, zeroth, first, second)
+        return _native.information_series(p, zeroth, first, second, thread_count(threads))
     except _native.BadEntries:
         raise _explain(p, zeroth, first, second) from None
 

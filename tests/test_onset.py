@@ -102,13 +102,13 @@ def test_predict_agrees_with_a_tight_solve(family):
 
 
 def test_each_order_of_predict_gains_a_power_of_the_distance():
-    joint = np.array([[0.1, 0.4], [0.35, 0.15]])
+    joint = np.array([[0.5, 0.05, 0.1], [0.02, 0.1, 0.03], [0.05, 0.05, 0.1]])
     found = ib.onset(joint)
-    for excess in (1e-3, 3e-3):
+    for excess in (3e-3, 1e-2):
         solution = ib.solve(joint, found.beta + excess, tol=0, max_iter=10**6)
         truth = np.array([solution.complexity, solution.relevance])
         first, second = (found.predict(found.beta + excess, order=n) / truth - 1 for n in (1, 2))
-        assert np.abs(second).max() < 0.05 * np.abs(first).min()
+        assert np.abs(second).max() < 0.02 * np.abs(first).min()
     output, py = found.r @ (joint / joint.sum(1)[:, None]), joint.sum(0)
     slope = (output @ np.log(output / py)) ** 2 / found.kappa
     assert found.predict(found.beta + 1, order=1) == pytest.approx((found.beta * slope, slope))

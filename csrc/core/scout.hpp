@@ -120,8 +120,8 @@ struct Scout {
 
   IB_SHARED void place(std::uint64_t seed) {
     // One broad cluster matters more in a small table, where probes also cost less.
-    const Index broad =
-        greater(lesser(lesser(6 * table.n_x, 3072 / table.n_x), Index(64)), Index(8));
+    const Index affordable = lesser(3072 / table.n_x, 8192 / table.n_y);
+    const Index broad = greater(lesser(lesser(6 * table.n_x, affordable), Index(64)), Index(8));
     const Index rows = choose_rows(
         seed, probes.capacity - broad - lesser(clusters.n, (probes.capacity - broad) / 3));
     const Index pairs = choose_pairs(rows, probes.capacity - broad - rows);

@@ -76,21 +76,17 @@ class Onset:
         figures = self._figures
         if figures.ndim == 2 and np.ndim(betas) and np.shape(betas) != figures.shape[:1]:
             raise ValueError(f"beta has {np.size(betas)} values for {len(figures)} tables.")
-        critical, slope = figures[..., _BETA], figures[..., _SLOPE]
+        critical, slope, bend = figures.T[_BETA], figures.T[_SLOPE], figures.T[_BEND]
         excess = np.maximum(betas - critical, 0)
-        if (unknown := (excess > 0) & (slope == 0)).any():
-            index = int(np.argmax(unknown))
-            raise ValueError(_why_no_expansion(figures, index))
-        relevance, mean_beta = excess * slope, np.where(excess > 0, critical, 0)
+        if np.count_nonzero(flat := slope == 0) and (unknown := (excess > 0) & flat).any():
+            raise ValueError(_why_no_expansion(figures, int(np.argmax(unknown))))
+        relevance, mean_beta = excess * slope, np.where(flat, 0, critical)
         if whole_number("order", order, 1, 2) == 2:
-            change = excess * figures[..., _BEND] / np.where(slope > 0, slope, 1)
-            # 1 + change, in a form that stays positive far from the onset.
-            relevance = relevance * (1 + abs(change)) ** np.sign(change)
-            mean_beta = mean_beta + excess / 2 * (change != 0)
+            # The slope's relative change, in a form that stays positive far from the onset.
+            relevance *= (1 + excess * (abs(bend) / (slope + flat))) ** np.sign(bend)
+            mean_beta = mean_beta + excess * ((bend != 0) / 2)
         complexity = mean_beta * relevance
-        return (
-            (complexity, relevance) if np.ndim(relevance) else (float(complexity), float(relevance))
-        )
+        return (complexity, relevance) if excess.ndim else (float(complexity), float(relevance))
 
 
 def _why_no_expansion(figures: Floats, index: int) -> str:

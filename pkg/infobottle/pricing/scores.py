@@ -19,6 +19,7 @@ _SHARPE_COLUMNS = {
     "long_short_sharpe": "long_short",
     "value_weighted_sharpe": "long_short_value",
 }
+NAMES = (*_R2_COLUMNS, *_SHARPE_COLUMNS)
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,48 +76,50 @@ class Scores:
 
     @classmethod
     def _from_columns(cls, months: dict[str, Floats]) -> Self:
-        squares = months["squared_returns"]
-        if not squares.sum() > 0:
-            raise ValueError("months holds no return other than zero, so R² is undefined.")
-        pairs = {
-            **{name: _r2(months[key], squares) for name, key in _R2_COLUMNS.items()},
-            **{name: _sharpe(months[key]) for name, key in _SHARPE_COLUMNS.items()},
-        }
+        values, errors = (
+            {name: None if math.isnan(v) else v for name, v in zip(NAMES, part, strict=True)}
+            for part in score_table(months).tolist()
+        )
         return cls(
-            **{name: value for name, (value, _) in pairs.items()},  # type: ignore[arg-type]
+            **values,  # type: ignore[arg-type]
             n_active=float(months["n_active"].mean()),
-            n_months=len(squares),
-            standard_errors={name: error for name, (_, error) in pairs.items()},
+            n_months=len(months["n_active"]),
+            standard_errors=errors,
         )
 
     def __repr__(self) -> str:
-        names = [*_R2_COLUMNS, *_SHARPE_COLUMNS, "n_active"]
+        names = [*NAMES, "n_active"]
         shown = (f"{name}={v:.4g}" for name in names if (v := getattr(self, name)) is not None)
         return f"Scores({', '.join(shown)})"
 
 
-def _r2(errors: Floats, squares: Floats) -> tuple[float, float | None]:
-    """One less a ratio of sums, and its standard error by the delta method."""
-    ratio = float(errors.sum() / squares.sum())
-    if len(errors) < 2:
-        return 1 - ratio, None
-    spread = _spread(errors - ratio * squares)
-    return 1 - ratio, float(spread * math.sqrt(len(errors)) / squares.sum())
+def score_table(months: dict[str, Floats]) -> Floats:
+    """From monthly columns (..., T): the scores in `NAMES` and their standard errors, (2, 6, ...).
+
+    What is undefined is NaN.
+    """
+    squares = months["squared_returns"]
+    count, total = squares.shape[-1], squares.sum(-1)
+    if not (total > 0).all():
+        raise ValueError("months holds no return other than zero, so R² is undefined.")
+    errors, returns = (
+        np.array([months[key] for key in keys.values()]) for keys in (_R2_COLUMNS, _SHARPE_COLUMNS)
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        # R² is one less a ratio of sums; its error is by the delta method.
+        share = errors.sum(-1) / total
+        share_error = _centred(errors - share[..., None] * squares)[1] * math.sqrt(count) / total
+        # The Sharpe ratio's error allows for skewness and fat tails.
+        gaps, spread = _centred(returns)
+        ratio, standard = returns.sum(-1) / count / spread, gaps / spread[..., None]
+        ratio_error = _centred(standard - ratio[..., None] / 2 * standard**2)[1] / math.sqrt(count)
+    sharpe = math.sqrt(12) * np.array([ratio, ratio_error])
+    if (constant := (returns == returns[..., :1]).all(-1)).any():
+        sharpe[:, constant] = np.where((returns[constant, 0] == 0) & (count > 1), 0, np.nan)
+    return np.concatenate([[1 - share, share_error], sharpe], axis=1)
 
 
-def _sharpe(returns: Floats) -> tuple[float | None, float | None]:
-    """The annual ratio, and its standard error allowing for skewness and fat tails."""
-    if len(returns) < 2 or np.isnan(returns).any():
-        return None, None
-    if returns.min() == returns.max():
-        return (None, None) if returns[0] else (0.0, 0.0)
-    mean, spread = returns.sum() / len(returns), _spread(returns)
-    ratio, standard = mean / spread, (returns - mean) / spread
-    influence = standard - ratio / 2 * standard**2
-    return float(ratio * math.sqrt(12)), _spread(influence) * math.sqrt(12 / len(returns))
-
-
-def _spread(values: Floats) -> float:
-    """The sample standard deviation, in a quarter of the time that np.std takes on so few."""
-    gaps = values - values.sum() / len(values)
-    return math.sqrt(gaps @ gaps / (len(values) - 1))
+def _centred(values: Floats) -> tuple[Floats, Floats]:
+    """Gaps from the mean, and the sample standard deviation, in a fraction of np.std's time."""
+    gaps = values - values.sum(-1, keepdims=True) / values.shape[-1]
+    return gaps, np.sqrt(np.vecdot(gaps, gaps) / (values.shape[-1] - 1))

@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,8 +16,9 @@ from infobottle._checks import require
 from infobottle.layerwise import LayerwiseInformation
 from infobottle.pricing._names import listed
 from infobottle.pricing.bottleneck import UnavailableError
+from infobottle.pricing.months import Floats
 from infobottle.pricing.reading.dates import as_periods
-from infobottle.pricing.scores import Scores
+from infobottle.pricing.scores import NAMES, score_table
 from infobottle.pricing.studies import tables
 from infobottle.pricing.studies.jobs import Record
 from infobottle.pricing.studies.store import TABLES, Store, write, write_json
@@ -59,8 +61,12 @@ class Study:
         columns = [*tables.HEADINGS, *(f"{name}_se" for name in tables.WITH_ERRORS), "n_months"]
         cells = self.settings["cells"]
         index = pd.MultiIndex.from_tuples(map(_label, cells), names=["model", "n_factors"])
-        frame = pd.DataFrame([self._scores(cell) for cell in cells], index, columns, float)
-        return frame.assign(unavailable=[self._reason(cell) for cell in cells])
+        reasons = [self._reason(cell) for cell in cells]
+        values = np.full((len(cells), len(columns)), np.nan)
+        if rows := [row for row, reason in enumerate(reasons) if not reason]:
+            found = self._scores([cells[row] for row in rows])
+            values[rows] = np.transpose([found[name] for name in columns])
+        return pd.DataFrame(values, index, columns).assign(unavailable=reasons)
 
     @cached_property
     def months(self) -> pd.DataFrame:
@@ -70,17 +76,17 @@ class Study:
             return pd.DataFrame()
         # With its levels in the study's own order, pandas counts the index as sorted.
         levels = [self.settings["arguments"][name] for name in ("models", "n_factors")]
-        sizes = [sum(len(self.fits[key]["dates"]) for key in cell["fits"]) for cell in cells]
+        dates, columns = self._dates(cells[0]), self._columns(cells)
         codes = [
-            np.repeat([level.index(label) for label in labels], sizes)
+            np.repeat([level.index(label) for label in labels], len(dates))
             for level, labels in zip(levels, zip(*map(_label, cells), strict=True), strict=True)
         ]
-        frame = self._months(*cells)
-        date_codes, dates = frame.index.factorize(sort=True)
-        frame.index = pd.MultiIndex(
-            [*levels, dates], [*codes, date_codes], names=["model", "n_factors", "date"]
+        codes.append(np.tile(np.arange(len(dates)), len(cells)))
+        names = ["model", "n_factors", "date"]
+        index = pd.MultiIndex([*levels, dates], codes, names=names, verify_integrity=False)
+        return pd.DataFrame(
+            np.stack(list(columns.values()), 2).reshape(len(index), -1), index, list(columns)
         )
-        return frame
 
     @property
     def versions(self) -> dict[str, list[str]]:
@@ -160,24 +166,35 @@ class Study:
         parts = [cell, *(self.fits[key] for key in cell["fits"])]
         return next((part["unavailable"] for part in parts if "unavailable" in part), "")
 
-    def _months(self, *cells: Cell) -> pd.DataFrame:
-        fits = [self.fits[key] for cell in cells for key in cell["fits"]]
-        names = list(fits[0]["months"])
-        values = np.hstack(
-            [np.array([fit["months"][name] for name in names], float) for fit in fits]
-        )
-        return pd.DataFrame(values.T, _periods([d for fit in fits for d in fit["dates"]]), names)
+    def _columns(self, cells: Sequence[Cell]) -> dict[str, Floats]:
+        """The monthly columns as cells by months. All cells share their test months."""
+        fits = [self.fits[key]["months"] for cell in cells for key in cell["fits"]]
+        return {
+            name: np.array([v for fit in fits for v in fit[name]], float).reshape(len(cells), -1)
+            for name in fits[0]
+        }
+
+    def _dates(self, cell: Cell) -> pd.PeriodIndex:
+        return _periods([date for key in cell["fits"] for date in self.fits[key]["dates"]])
+
+    def _months(self, cell: Cell) -> pd.DataFrame:
+        columns = {name: values[0] for name, values in self._columns([cell]).items()}
+        return pd.DataFrame(columns, self._dates(cell))
 
     def _grid(self, score: str) -> NDArray[Any]:
         return self.scores[score].to_numpy().reshape(len(self.settings["arguments"]["models"]), -1)
 
-    def _scores(self, cell: Cell) -> dict[str, Any]:
-        if self._reason(cell):
-            return {}
-        scores = dict(vars(Scores.from_months(self._months(cell))))
-        errors = {f"{name}_se": value for name, value in scores.pop("standard_errors").items()}
-        penalty = np.median([self.fits[key]["bottleneck"] or 0 for key in cell["fits"]])
-        return scores | errors | {"bottleneck": penalty}
+    def _scores(self, cells: list[Cell]) -> dict[str, Any]:
+        months = self._columns(cells)
+        values, errors = score_table(months)
+        penalties = [[self.fits[key]["bottleneck"] or 0 for key in cell["fits"]] for cell in cells]
+        return {
+            **dict(zip(NAMES, values, strict=True)),
+            **{f"{name}_se": error for name, error in zip(NAMES, errors, strict=True)},
+            "n_active": months["n_active"].mean(1),
+            "n_months": np.full(len(cells), months["n_active"].shape[1]),
+            "bottleneck": np.median(penalties, axis=1),
+        }
 
     def _sheet(self, score: str) -> tables.Sheet:
         if score not in tables.HEADINGS:

@@ -83,9 +83,7 @@ class Store:
             try:
                 document = json.loads(content := path.read_bytes())
                 study, record, stated = document["study"], document["fit"], document["checksum"]
-                # The format allows a checksum of the fit's text or, slower, of its sorted form.
-                text = content.partition(b'"fit": ')[2].rstrip()[:-1]
-                if stated != checksum(text) and stated != digest(record):
+                if stated != checksum(content.partition(b'"fit": ')[2].rstrip()[:-1]):
                     continue
             except (ValueError, KeyError, TypeError):
                 continue

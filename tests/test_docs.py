@@ -4,6 +4,7 @@ import doctest
 import importlib
 import pkgutil
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -11,10 +12,11 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 import pytest
 
 import infobottle
+import manual_inputs
+from cython_build import build_module
 from infobottle.__main__ import main
 
 ROOT = Path(__file__).parents[1]
@@ -48,51 +50,69 @@ def test_python_blocks(page, capsys):
         assert shown in printed
 
 
-def commands(program):
-    lines = (
-        shlex.split(line, comments=True)
-        for page in PAGES
-        for block in blocks(page, "sh")
-        for line in block.replace("\\\n", " ").splitlines()
-    )
-    return [line for line in lines if line[:1] == [program]]
+def test_every_block_is_of_a_kind_that_is_run():
+    for page in PAGES:
+        fences = re.findall(r"^ *```(.*)", page.read_text(), re.MULTILINE)
+        assert set(fences[::2]) <= {"python", "cython", "sh", "text"}, page.name
+        assert blocks(page, "python") or not blocks(page, "text")
 
 
-@pytest.mark.parametrize("line", commands("make"), ids=" ".join)
-def test_make_targets_exist(line):
-    """A dry run, since the real one would run these tests again."""
-    planned = subprocess.run([*line, "--dry-run"], cwd=ROOT, capture_output=True, text=True)
-    assert (planned.returncode, bool(planned.stdout)) == (0, True), planned.stderr
+def test_the_cython_block(tmp_path):
+    (code,) = (block for page in PAGES for block in blocks(page, "cython"))
+    (source := tmp_path / "manual.pyx").write_text(code)
+    (folder := tmp_path / "build").mkdir()
+    joint = np.array([[0.1, 0.4], [0.35, 0.15]])
+    expected = infobottle.solve(joint, 5).relevance
+    assert build_module(source, folder).relevance(joint, 5) == pytest.approx(expected)
 
 
-def write_researchers_files():
-    rng = np.random.default_rng(0)
-    months = pd.period_range("1972-01", "2020-12", freq="M").strftime("%Y%m")
-    rows = pd.MultiIndex.from_product([months, range(30)], names=["date", "permno"])
-    pd.DataFrame(rng.random((len(rows), 3)), rows, ["size", "value", "sic2"]).to_csv(
-        "datashare.csv"
-    )
-    pd.DataFrame({"ret": rng.normal(0, 0.1, len(rows))}, rows).to_csv("crsp.csv")
-    both = pd.read_csv("datashare.csv").merge(pd.read_csv("crsp.csv"))
-    both.to_parquet("us_panel.parquet")
-    for name, columns in {
-        "F-F_Research_Data_Factors.csv": ["RF"],
-        "F-F_Research_Data_5_Factors_2x3.csv": ["Mkt-RF", "SMB", "HML", "RMW", "CMA"],
-        "F-F_Momentum_Factor.CSV": ["Mom"],
-    }.items():
-        pd.DataFrame(rng.random((len(months), len(columns))), months, columns).to_csv(name)
+def run_make(line, monkeypatch):
+    """The target's own recipe, in this environment. Of the tests it runs one, not these again."""
+    monkeypatch.setenv("PYTEST_ADDOPTS", f"{ROOT / 'tests/test_kl_matrix.py'} -k threads")
+    built = [f"--assume-old={name}" for name in ("build-pricing", "build-test", "emulation")]
+    options = [f"--file={ROOT / 'Makefile'}", f"BIN={Path(sys.executable).parent}", *built]
+    printed = subprocess.run(
+        [*line, *options], check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
+    assert Path("out/demo/table1.csv").exists() if line[1] == "demo" else "1 passed" in printed
 
 
-@pytest.mark.parametrize("line", commands("infobottle"), ids=lambda line: " ".join(line[:2]))
-def test_commands_run(line, monkeypatch):
-    if line[1] == "study":
-        write_researchers_files()
-        line = [*line, *shlex.split("--device cpu --models FF,IPCA --n-factors 1 --no-figures")]
-    monkeypatch.setattr(sys, "argv", line)
+def run_pip(line, monkeypatch):
+    """Offline, and into a folder."""
+    options = ["--no-index", "--find-links", ".", "--target", "site"]
+    subprocess.run([sys.executable, "-m", *line, *options], check=True)
+    monkeypatch.syspath_prepend("site")
+
+
+def run_python(line, monkeypatch):
+    monkeypatch.setattr(sys, "argv", line[1:])
+    runpy.run_path(ROOT / line[1], run_name="__main__")
+
+
+def run_infobottle(line, monkeypatch):
+    """A study is cut down to its quickest models."""
+    quick = shlex.split("--device cpu --models FF,IPCA --n-factors 1 --no-figures")
+    monkeypatch.setattr(sys, "argv", [*line, *(quick if line[1] == "study" else ())])
     with pytest.raises(SystemExit) as stop:
         main()
     assert not stop.value.code
     assert Path(line[line.index("--out") + 1], "table1.csv").exists()
+
+
+RUNNERS = {"make": run_make, "pip": run_pip, "python": run_python, "infobottle": run_infobottle}
+
+
+@pytest.mark.parametrize(
+    "block",
+    [block for page in PAGES for block in blocks(page, "sh")],
+    ids=lambda block: "-".join(block.split()[:2]),
+)
+def test_shell_blocks(block, monkeypatch):
+    manual_inputs.write_researchers_files()
+    manual_inputs.write_anomalylab_wheel()
+    for text in block.replace("\\\n", " ").splitlines():
+        line = shlex.split(text, comments=True)
+        RUNNERS[line[0]](line, monkeypatch)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

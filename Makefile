@@ -37,11 +37,11 @@ lint: $(VENV)/has-test
 	$(BIN)/mypy
 
 bench: build-bench
-	$(FAIR) $(BIN)/python -m pytest bench --benchmark-quiet $(ARGS)
+	$(FAIR) $(BIN)/python -m pytest bench --benchmark-quiet -m "not long" $(ARGS)
 
 bench-page: build-bench
-	$(FAIR) $(BIN)/python -m pytest bench --benchmark-quiet --rows build/rows.json
-	$(FAIR) $(BIN)/python bench/page.py build/rows.json > docs/benchmarks.md
+	$(FAIR) $(BIN)/python -m pytest bench --ignore bench/gpu --benchmark-quiet --rows build/rows.json
+	$(FAIR) $(BIN)/python bench/page.py build/rows.json docs/benchmarks.md
 
 clean:
 	rm -rf build dist pkg/*.egg-info pkg/infobottle/*.so tests/emulation/*.so

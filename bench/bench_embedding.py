@@ -1,6 +1,7 @@
 """Tiny calls from Python, Numba and Cython.
 
-Each time is for a whole call on a 2×2 table, arithmetic included, so it bounds the overhead.
+Each time is for a whole call on a 2×2 table, arithmetic included, so it bounds the overhead. The
+aim is an overhead below 20 µs from Python, and below 1 µs from compiled code.
 """
 
 import resource
@@ -33,10 +34,11 @@ def numpy_divergences():
 
 def test_kl_matrix_from_python(compare):
     compare(
-        "kl_matrix from Python (target: 20 µs)",
+        "kl_matrix from Python",
         lambda: ib.kl_matrix(JOINT, JOINT),
         {"SciPy": numpy_divergences},
         error=gap,
+        n_bytes=JOINT.nbytes,
     )
 
 
@@ -46,23 +48,23 @@ def test_one_sweep_from_python(compare):
         lambda: ib.solve(JOINT, 5.0, init=START, accelerate=False, tol=0.0, max_iter=1).encoder,
         {"NumPy": lambda: reference.iterate(JOINT, START, 5.0, 1)},
         error=gap,
+        n_bytes=JOINT.nbytes,
     )
 
 
 def test_solve_from_python(compare):
     compare(
-        "solve from Python, below the onset (target: 20 µs)",
+        "solve from Python, below the onset",
         lambda: ib.solve(JOINT, 0.5),
         {"one NumPy sweep": lambda: reference.iterate(JOINT, START, 0.5, 1)},
+        n_bytes=JOINT.nbytes,
     )
 
 
 WORK = {
-    "kl_matrix from Numba (target: 1 µs)": lambda api: lambda t: api.kl_matrix(t, t)[0, 1],
-    "solve from Numba, below the onset (target: 1 µs)": (
-        lambda api: lambda t: api.solve(t, 0.5).relevance
-    ),
-    "solve from Numba, one sweep (target: 1 µs)": (
+    "kl_matrix from Numba": lambda api: lambda t: api.kl_matrix(t, t)[0, 1],
+    "solve from Numba, below the onset": (lambda api: lambda t: api.solve(t, 0.5).relevance),
+    "solve from Numba, one sweep": (
         lambda api: lambda t: api.solve(t, 5.0, accelerate=False, tol=0.0, max_iter=1).relevance
     ),
     "solve from Numba, to convergence": lambda api: lambda t: api.solve(t, 5.0).relevance,
@@ -85,7 +87,12 @@ def test_from_numba(compare, work):
     compiled, plain = numba.njit(loop_over(numba.njit(WORK[work](jit)))), loop_over(WORK[work](ib))
     compiled(JOINT)
     compare(
-        work, lambda: compiled(JOINT), {"from Python": lambda: plain(JOINT)}, error=gap, per=CALLS
+        work,
+        lambda: compiled(JOINT),
+        {"from Python": lambda: plain(JOINT)},
+        error=gap,
+        per=CALLS,
+        n_bytes=JOINT.nbytes,
     )
 
 
@@ -97,6 +104,7 @@ def test_from_cython(compare, tmp_path):
         lambda: example.relevances(tables, 0.5),
         {"from Python": lambda: [ib.solve(table, 0.5, n_clusters=2).relevance for table in tables]},
         error=gap,
+        n_bytes=JOINT.nbytes,
         per=CALLS,
     )
 
@@ -118,5 +126,6 @@ def test_memory_stays_level_under_eight_threads(compare):
         {"one thread": lambda: mixed_calls.count_mismatches(2000, 1)},
         error=lambda ours, theirs: ours + theirs,
         per=2000,
+        n_bytes=JOINT.nbytes,
     )
     assert growth < 2

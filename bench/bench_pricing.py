@@ -1,14 +1,9 @@
 """Pricing models: training steps (per model), fits, scores and files."""
 
-import inspect
 import os
-import subprocess
-import sys
-from dataclasses import fields
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 
@@ -130,42 +125,6 @@ def test_network_fit(compare, name, size):
         lambda: model.fit(train, validation),
         {"eager PyTorch, fused Adam": lambda: baselines.eager_fit(model, train, validation)},
         flops=flops,
-        dtype="f4",
-    )
-
-
-FIRST_FIT = """
-import pandas
-from infobottle import pricing
-pricing.IPCA(3).fit(pricing.Panel(**pandas.read_pickle({path!r})))
-"""
-FIRST_NUMPY_FIT = """
-import numpy as np, pandas, types
-{source}
-reference = types.SimpleNamespace(instruments=instruments, months_of=months_of)
-numpy_ipca(types.SimpleNamespace(**pandas.read_pickle({path!r})), 3)
-"""
-
-
-def test_first_fit(compare, tmp_path):
-    """Both sides keep their bytecode, as an installed package does."""
-    panel, path = simulated("usual"), str(tmp_path / "panel")
-    pd.to_pickle({field.name: getattr(panel, field.name) for field in fields(pricing.Panel)}, path)
-    functions = reference.instruments, reference.months_of, baselines.moments, baselines.numpy_ipca
-    source = "\n".join(map(inspect.getsource, functions))
-    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(tmp_path)}
-
-    def process(script):
-        command = [sys.executable, "-c", script.format(source=source, path=path)]
-        run = partial(subprocess.run, command, env=environment, check=True)
-        run()  # writes the bytecode
-        return run
-
-    compare(
-        f"A new process's first IPCA.fit, {label('usual')}, K = 3",
-        process(FIRST_FIT),
-        {"NumPy ALS on moments": process(FIRST_NUMPY_FIT)},
-        flops=moment_flops(panel),
         dtype="f4",
     )
 

@@ -1,4 +1,7 @@
-"""The IB sweep and the KL matrix."""
+"""The IB sweep and the KL matrix.
+
+A sweep is X×Y×Z, and a KL matrix n×m×k, after the length of its stack if it has one.
+"""
 
 import numpy as np
 import pytest
@@ -28,7 +31,7 @@ def gap(ours, theirs):
 def problem(n_x, n_y, n_z, dtype="f8"):
     rng = np.random.default_rng(0)
     joint, encoder = rng.random((n_x, n_y)) ** 3, rng.dirichlet(np.ones(n_z), n_x)
-    count = int(np.clip(3e10 / (n_x * n_y * (n_z + 30)), 20, 2000))
+    count = int(np.clip(1.5e10 / (n_x * n_y * (n_z + 30)), 20, 2000))
     return joint.astype(dtype), encoder.astype(dtype), count
 
 
@@ -62,6 +65,7 @@ def test_two_threads(compare, shape):
         error=gap,
         target=1.7,
         per=count,
+        flops=4 * np.prod(shape),
     )
 
 
@@ -102,6 +106,8 @@ def torch_kl(p, q):
         (3, 50_021, 67),
         (5001, 4999, 6),
         (5000, 8, 8, 8),
+        (1, 1, 1_000_003),
+        (200_000, 1, 1, 10),
     ],
     ids=str,
 )
@@ -121,6 +127,19 @@ def test_kl_matrix(compare, shape, dtype):
     )
 
 
+def test_broadcast(compare):
+    rng = np.random.default_rng(0)
+    p, q = rng.random((40, 1, 30, 64)), rng.random((50, 20, 64))
+    tensors = torch.from_numpy(p), torch.from_numpy(q)
+    compare(
+        "kl_matrix (40, 1, 30, 64) by (50, 20, 64), float64",
+        lambda: ib.kl_matrix(p, q),
+        {"NumPy": lambda: numpy_kl(p, q), "torch": lambda: torch_kl(*tensors)},
+        error=gap,
+        flops=2 * p.size * q.size // 64,
+    )
+
+
 def test_tensors(compare):
     p = torch.rand(256, 100) + 1e-3
     compare(
@@ -128,4 +147,6 @@ def test_tensors(compare):
         lambda: ib.kl_matrix(p, p),
         {"torch": lambda: torch_kl(p, p)},
         error=gap,
+        flops=2 * 256 * p.numel(),
+        dtype="f4",
     )

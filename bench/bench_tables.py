@@ -1,7 +1,11 @@
 """Tables from samples, and the closed forms."""
 
+import dataclasses
+
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 from scipy import linalg
 
 import infobottle as ib
@@ -16,13 +20,49 @@ def count(x, y):
     return np.bincount(x * shape[1] + y, minlength=np.prod(shape)).reshape(shape)
 
 
+def factorize(values):
+    return pd.factorize(values, sort=True)[0]
+
+
+WORDS = np.array([f"word{i}" for i in range(300)])
+#: From codes to labels, and from labels to what pandas can factorize.
+FORMS = {
+    "text": (lambda codes: WORDS[codes], np.asarray),
+    "list of text": (lambda codes: WORDS[codes].tolist(), lambda x: np.array(x, object)),
+    "pandas text": (lambda codes: pd.Series(WORDS[codes]), pd.Series),
+    "categorical": (lambda codes: pd.Series(WORDS[codes], dtype="category"), pd.Series),
+    "tied float32": (lambda codes: (codes / 7).astype("f4"), np.asarray),
+    "torch": (lambda codes: torch.from_numpy(codes * 10**9), np.asarray),
+    "three columns": (
+        lambda codes: np.stack([codes // 100, codes // 10 % 10, codes % 10], 1),
+        lambda x: x @ [100, 10, 1],
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_other_labels(compare, form):
+    rng, (make, prepare) = np.random.default_rng(0), FORMS[form]
+    x, y = make(rng.zipf(1.3, 200_000) % 300), rng.integers(7, size=200_000)
+    compare(
+        f"joint_table, 200,000 uneven labels, {form}",
+        lambda: ib.joint_table(x, y),
+        {"pandas": lambda: count(factorize(prepare(x)), factorize(y))},
+        error=gap,
+        n_bytes=2 * y.nbytes,
+    )
+
+
 @pytest.mark.parametrize("n", [1000, 1_000_000, 10_000_000])
 def test_labels(compare, n):
     x, y = np.random.default_rng(0).integers(40, size=(2, n)) * 3 - 50
     compare(
         f"joint_table, {n:,} integer labels",
         lambda: ib.joint_table(x, y),
-        {"NumPy": lambda: count(*(np.unique(v, return_inverse=True)[1] for v in (x, y)))},
+        {
+            "NumPy": lambda: count(*(np.unique(v, return_inverse=True)[1] for v in (x, y))),
+            "pandas": lambda: count(factorize(x), factorize(y)),
+        },
         error=gap,
         n_bytes=x.nbytes + y.nbytes,
     )
@@ -51,8 +91,9 @@ def test_gaussian(compare, size):
 
     def theirs():
         xx, xy = cov[:n_x, :n_x], cov[:n_x, n_x:]
-        residual = xx - xy @ linalg.solve(cov[n_x:, n_x:], xy.T, assume_a="pos")
-        values, _ = linalg.eigh(residual, xx)
+        # NumPy's product would bring in a second pool of threads, and take far longer.
+        solved = linalg.solve(cov[n_x:, n_x:], xy.T, assume_a="pos")
+        values = linalg.eigvalsh(xx - linalg.blas.dgemm(1, xy, solved), xx)
         return np.log(np.maximum(np.outer(betas - 1, 1 / values - 1), 1)).sum(1) / 2
 
     compare(
@@ -60,13 +101,36 @@ def test_gaussian(compare, size):
         lambda: ib.gaussian_curve(cov, n_x, betas).complexity,
         {"SciPy": theirs},
         error=gap,
+        flops=7 * n_x**3,  # two factorisations, two solves, a product and the eigenvalues
     )
 
 
-@pytest.mark.parametrize("shape", [(100, 10), (20_000, 100)])
-def test_series(compare, shape):
+def test_projection(compare):
+    factors = np.random.default_rng(0).normal(size=(200, 400))
+    cov = factors @ factors.T
+    found, xx, xy = ib.gaussian_curve(cov, 100), cov[:100, :100], cov[:100, 100:]
+    residual = xx - xy @ linalg.solve(cov[100:, 100:], xy.T, assume_a="pos")
+
+    def theirs():
+        values, vectors = linalg.eigh(residual, xx)
+        return (vectors * np.sqrt(np.maximum(5 * (1 - values) - 1, 0) / values)).T
+
+    compare(
+        "GaussianCurve.projection, 200 variables",
+        lambda: dataclasses.replace(found).projection(5),
+        {"SciPy": theirs},
+        error=lambda ours, theirs: gap(ours.T @ ours, theirs.T @ theirs),
+        flops=5 * 100**3,
+    )
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [((100, 10), "float64"), ((20_000, 100), "float64"), ((7001, 33), "float32")],
+)
+def test_series(compare, shape, dtype):
     rng = np.random.default_rng(0)
-    px, (q1, q2) = rng.dirichlet(np.ones(shape[0])), rng.random((2, *shape))
+    px, (q1, q2) = rng.dirichlet(np.ones(shape[0])).astype(dtype), rng.random((2, *shape), dtype)
     old = np.arange(shape[1]) % 2 == 0
     q0 = old / old.sum()
 
@@ -80,8 +144,9 @@ def test_series(compare, shape):
         ]
 
     compare(
-        f"information_series, {shape[0]:,}×{shape[1]}",
+        f"information_series, {shape[0]:,}×{shape[1]}, {dtype}",
         lambda: ib.information_series(px, q0, q1, q2),
         {"NumPy, unchecked": theirs},
         error=gap,
+        n_bytes=q1.nbytes + q2.nbytes,
     )

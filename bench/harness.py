@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 #: Seconds that the two sides of one comparison may take together, if one round is not longer.
-BUDGET = 1.5
+BUDGET = 1.0
 
 
 @dataclass
@@ -83,21 +83,26 @@ def duration(seconds):
     return f"{seconds * 1e9:.0f} ns"
 
 
+def percent(share):
+    return f"{share:.0%}" if share >= 0.01 else f"{share:.1%}" if share >= 0.001 else "<0.1%"
+
+
 def table(rows):
     """The rows as Markdown."""
     lines = ["| Work | Ours | Baseline | Against | Ratio | Target | Error | Of floor |"]
     lines.append("| --- | ---: | ---: | --- | ---: | ---: | ---: | ---: |")
     for row in rows:
         missed = " (missed)" if row.target and row.ratio < row.target else ""
+        ratio = f"{row.ratio:.3g}×" if row.ratio < 999 else f"{row.ratio:,.0f}×"
         cells = [
             row.work,
             duration(row.ours),
             duration(row.baseline),
             row.against,
-            f"{row.ratio:.3g}×" if row.ratio < 999 else f"{row.ratio:,.0f}×",
+            f"**{ratio}**" if row.ratio < 1 else ratio,
             f"{row.target:g}×{missed}" if row.target else "",
             "" if row.error is None else f"{row.error:.1e}",
-            "" if row.floor is None else f"{row.floor / row.ours:.0%}",
+            "" if row.floor is None else percent(row.floor / row.ours),
         ]
         lines.append("| " + " | ".join(cells) + " |")
     return "\n".join(lines)

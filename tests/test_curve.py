@@ -70,7 +70,7 @@ def test_the_automatic_grid_on_degenerate_tables(joint, options, relevance):
 
 
 def test_the_published_colour_curve(shared_data):
-    """Every thirtieth point; bench/colour_curve.py checks them all."""
+    """Every thirtieth point; bench/bench_long.py checks them all."""
     joint = np.load(shared_data / "colour" / "joint.npy")
     published = np.loadtxt(shared_data / "colour" / "curve_bits.csv", delimiter=",", skiprows=1)
     beta, complexity, relevance = published[::30].T

@@ -86,3 +86,42 @@ def all_vertex_onset(joint, tol=1e-10, max_iter=1000):
         complexity = (r * logits).sum(-1, keepdims=True) - np.log(total)
         output = r @ conditional
     return best
+
+
+def batched_objectives(stack, beta, tol=1e-8, max_iter=1000):
+    """Each table from the identity encoder. Those that have converged leave the batch."""
+    joint = stack / stack.sum((1, 2), keepdims=True)
+    objectives, live, mass = np.full(len(joint), np.inf), np.arange(len(joint)), joint
+    for _ in range(max_iter):
+        px, py, weights = joint.sum(2)[..., None], joint.sum(1)[:, None], mass.sum(2)[..., None]
+        log_ratio = np.log(np.maximum(mass, 1e-300) / (np.maximum(weights, 1e-300) * py))
+        encoder = np.exp(beta * (joint / px) @ log_ratio.mT) * weights.mT
+        totals = encoder.sum(2)[..., None]
+        found = -(px * np.log(totals)).sum((1, 2))
+        moving = np.abs(objectives[live] - found) >= tol
+        objectives[live] = found
+        live, joint, mass = live[moving], joint[moving], ((encoder / totals).mT @ joint)[moving]
+        if not len(live):
+            break
+    return objectives
+
+
+def greedy_objective(joint, beta):
+    """H(Z) − β I(Y;Z) after merging the best pair of clusters for as long as that helps."""
+    mass = joint / joint.sum()
+    py = mass.sum(0)
+
+    def cost(rows):
+        weight, logs = rows.sum(-1), np.log(rows / py + 1e-300)
+        return (beta - 1) * weight * np.log(weight) - beta * (rows * logs).sum(-1)
+
+    costs, live = cost(mass), np.ones(len(mass), bool)
+    changes = cost(mass[:, None] + mass) - costs[:, None] - costs
+    np.fill_diagonal(changes, np.inf)
+    while changes.min() < 0:
+        a, b = np.unravel_index(changes.argmin(), changes.shape)
+        mass[a] += mass[b]
+        costs[a], live[b] = cost(mass[a]), False
+        changes[a] = changes[:, a] = np.where(live, cost(mass[a] + mass) - costs[a] - costs, np.inf)
+        changes[a, a] = changes[b] = changes[:, b] = np.inf
+    return costs[live].sum()

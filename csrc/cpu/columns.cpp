@@ -1,6 +1,7 @@
 #include "cpu/columns.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/ksg.hpp"
 #include "cpu/moments.hpp"
@@ -8,6 +9,53 @@
 namespace ib::mi {
 
 using runtime::Buffer;
+
+namespace {
+
+// A sum in fixed point, 80 bits below a bound on the terms, which is the same in any order.
+class FixedSum {
+ public:
+  explicit FixedSum(double bound) : gain_(std::ldexp(1.0, 39 - std::ilogb(bound))) {}
+
+  void add(double term, Index copies) {
+    const double scaled = term * gain_;
+    const Index whole = Index(scaled), rest = Index((scaled - double(whole)) * 0x1p40);
+    whole_ += Wide(whole) * copies;
+    rest_ += Wide(rest) * copies;
+  }
+  double total() const { return (double(whole_) + double(rest_) * 0x1p-40) / gain_; }
+
+ private:
+  __extension__ typedef __int128 Wide;
+
+  double gain_;
+  Wide whole_ = 0, rest_ = 0;
+};
+
+// A change in the last bit of the centre or the scale could carry a distance across the margin of
+// a tie. So the summary's rough mean, which depends on the order of the rows, is replaced.
+Standardiser standardiser_of(const Samples& samples, Summary summary, const double* values, Index n,
+                             Index stride, const Index* weights) {
+  summary.half_mean = summary.low / 2;
+  const Centring from_low = Centring::of(summary);
+  const double reach = greater(from_low(summary.high), -from_low(summary.low));
+  FixedSum sum(reach), squares(reach * reach);
+  Index rows = 0;
+  for (Index i = 0; i < n; ++i) {
+    sum.add(from_low(values[i * stride]), weights ? weights[i] : 1);
+    rows += weights ? weights[i] : 1;
+  }
+  summary.half_mean += sum.total() / rows / 2 / from_low.gain;
+  const Centring centre = Centring::of(summary);
+  for (Index i = 0; i < n; ++i) {
+    const double value = centre(values[i * stride]);
+    squares.add(value * value, weights ? weights[i] : 1);
+  }
+  const double left = sum.total() - rows * (centre.offset - from_low.offset);
+  return Standardiser::of(samples, summary, left, squares.total(), rows);
+}
+
+}  // namespace
 
 Columns::Columns(runtime::Context& context, const Samples& samples, Index n)
     : samples(samples), n(n) {
@@ -48,29 +96,19 @@ Standardised::Standardised(const Standardised& all, const std::vector<Index>& ro
   for (Index i = 0; i < n; ++i) std::copy_n(all[rows[i]], width, &values[i * width]);
 }
 
-Standardised::Standardised(runtime::Context& context, const Columns& columns, Index zeros)
+Standardised::Standardised(runtime::Context& context, const Columns& columns, const Index* weights)
     : n(columns.n), width(columns.width()), values(n * width) {
-  std::vector<Summary> summaries = columns.summaries;
-  std::vector<Centring> centres;
-  std::vector<double> sums(width), squares(width);
-  for (Index c = 0; c < width; ++c) {
-    summaries[c].half_mean *= double(n) / double(n + zeros);
-    centres.push_back(Centring::of(summaries[c]));
-    sums[c] = zeros * centres[c](0);
-    squares[c] = sums[c] * centres[c](0);
-  }
   for (Index row = 0; row < n; ++row) {
     if (row % 4096 == 4095) context.check();
     for (Index c = 0; c < width; ++c) {
-      const double value = values[row * width + c] = columns.samples.at(row, columns.live[c]);
-      sums[c] += centres[c](value);
-      squares[c] += centres[c](value) * centres[c](value);
+      values[row * width + c] = columns.samples.at(row, columns.live[c]);
     }
   }
   std::vector<Standardiser> scales;
   for (Index c = 0; c < width; ++c) {
+    context.check();
     scales.push_back(
-        Standardiser::of(columns.samples, summaries[c], sums[c], squares[c], n + zeros));
+        standardiser_of(columns.samples, columns.summaries[c], &values[c], n, width, weights));
     margin = greater(margin, scales[c].margin);
   }
   for (double* row = values.data(); row < values.data() + n * width; row += width) {

@@ -27,8 +27,8 @@ struct Standardised {
   runtime::Buffer<double> values;
   double margin = 0;  // the largest of the columns' Standardiser::margin
 
-  // The variance also counts `zeros` rows of zeros that were left out.
-  Standardised(runtime::Context& context, const Columns& columns, Index zeros = 0);
+  // Row i stands for weights[i] copies, if there are weights. No bit depends on the rows' order.
+  Standardised(runtime::Context& context, const Columns& columns, const Index* weights = nullptr);
   Standardised(const Standardised& all, const std::vector<Index>& rows);
   const double* operator[](Index row) const { return values.data() + row * width; }
 };

@@ -26,6 +26,7 @@ struct Group {
   const Results& results;
   Index index;
   const Columns& y;
+  char* may_repeat;  // by layer; an estimator that has counted the rows' copies can rule it out
 
   Index n() const { return y.n; }
   Samples layer(Index i) const { return problem.layers[i].from(problem.bounds[index]); }

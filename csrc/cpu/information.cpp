@@ -27,7 +27,8 @@ Status estimate_group(runtime::Context& context, const Problem& problem, const O
   if (n <= (neighbours ? options.k : 1)) return Status::too_few_rows;
   const Columns y(context, problem.y.from(first), n);
   if (!y.finite) return Status::y_not_finite;
-  const Group group{context, problem, options, results, index, y};
+  std::vector<char> may_repeat(problem.n_layers, true);
+  const Group group{context, problem, options, results, index, y, may_repeat.data()};
   if (y.width() == 0) {
     group.for_each_cell([](const Cell&) {});
     return Status::ok;
@@ -37,7 +38,7 @@ Status estimate_group(runtime::Context& context, const Problem& problem, const O
                                       : estimate_readout)(group);
   if (problem.matrix) return Status::ok;
   const Index widest = widest_layer(results, problem.n_layers, problem.n_groups, index);
-  const bool repeated = results.live[widest * problem.n_groups + index] > 0 &&
+  const bool repeated = may_repeat[widest] && results.live[widest * problem.n_groups + index] > 0 &&
                         has_repeated_rows(group.layer(widest), y.samples, n);
   return repeated ? Status::repeated : Status::ok;
 }

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "cpu/box_tree.hpp"
-#include "cpu/estimator.hpp"
+#include "cpu/ksg_table.hpp"
 #include "cpu/thinning.hpp"
 
 namespace ib::mi {
@@ -137,9 +137,7 @@ class Estimate {
     find_radii(partner);
     x_.count(context_, in_x_.data());
     y_.count(context_, in_y_.data());
-    const Index n = n_ + (thinned ? thinned->left_out() : 0);
-    double total = 0;
-    Index n_pinned = 0;
+    KsgMean mean(psi(n_ + (thinned ? thinned->left_out() : 0)), k_);
     for (Index row = 0; row < n_; ++row) {
       const bool by_extent = joint_[row] == kByExtent;
       Counts counts{by_extent ? k_ + 1 : joint_[row], in_x_[row].count, in_y_[partner[row]].count};
@@ -147,12 +145,10 @@ class Estimate {
         const double to_zero = std::fabs(*x_.points[row] - *x_.points[n_ - 1]);
         thinned->complete(counts, to_zero <= in_x_[row].radius, *y_.points[row], in_y_[row].radius);
       }
-      const Index weight = thinned ? thinned->weights[row] : 1;
-      total += weight * (psi(n) + (by_extent ? ksg2_term(psi, k_, counts) : ksg_term(psi, counts)));
-      n_pinned += weight * pinned(counts, k_);
+      const double term = by_extent ? ksg2_term(psi, k_, counts) : ksg_term(psi, counts);
+      mean.add(thinned ? thinned->weights[row] : 1, term, counts);
     }
-    value = total / n;
-    return ksg_status(n_pinned, n);
+    return mean.finish(value);
   }
 
  private:
@@ -235,7 +231,7 @@ void estimate_thinned(const Group& group, const Margin& all_y, const DigammaTabl
   samples.order = thinned.entries.data();
   group.with_cell(
       column, Columns(context, samples, Index(thinned.rows.size())), [&](const Cell& cell) {
-        const Margin x(context, {context, cell.x, thinned.left_out()});
+        const Margin x(context, {context, cell.x, thinned.weights.data()});
         const Margin y(context, {all_y.points, thinned.rows});
         std::vector<Index> partner(cell.x.n);
         std::iota(partner.begin(), partner.end(), Index(0));
@@ -247,17 +243,23 @@ void estimate_thinned(const Group& group, const Margin& all_y, const DigammaTabl
 
 void estimate_ksg(const Group& group) {
   const Problem& problem = group.problem;
-  const auto labelled = [&](const Samples& x) { return x.classes && problem.y.classes; };
-  const auto tabulate = [&](const Cell& cell) { estimate_classes(group, cell); };
-  if (std::all_of(problem.layers, problem.layers + problem.n_layers, labelled)) {
-    return group.for_each_cell(tabulate);
+  std::vector<char> done(problem.n_layers);
+  const auto all_done = [&] { return std::count(done.begin(), done.end(), false) == 0; };
+  if (problem.y.classes && !problem.sparse) {
+    group.for_each_layer([&](Index layer) {
+      if (!problem.layers[layer].classes) return;
+      group.with_cell(layer, [&](const Cell& cell) { estimate_classes(group, cell); });
+      done[layer] = true;
+    });
   }
+  if (!all_done()) estimate_tables(group, done);
+  if (all_done()) return;
   const Margin y(group.context, {group.context, group.y});
   const DigammaTable psi(group.n());
   std::optional<Levels> levels;
   if (problem.sparse && y.points.width == 1) levels.emplace(y.sorted(), group.n());
   group.for_each_layer([&](Index layer) {
-    if (labelled(problem.layers[layer])) return group.with_cell(layer, tabulate);
+    if (done[layer]) return;
     if (levels && Thinned::pays(group, *levels, layer)) {
       return estimate_thinned(group, y, psi, *levels, layer);
     }

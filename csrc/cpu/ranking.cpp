@@ -1,9 +1,9 @@
 #include "cpu/ranking.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
+#include "cpu/radix.hpp"
 #include "runtime/buffer.hpp"
 
 namespace ib::mi {
@@ -16,33 +16,15 @@ constexpr auto before = [](const Ranked& a, const Ranked& b) { return a.value < 
 // A radix sort on the leading bits, packed with the position; a comparison sort then finishes the
 // rare runs that those bits leave unsorted.
 template <int Digit>
-void radix_sort(runtime::Context& context, Ranked* items, Index n, double centre) {
-  constexpr int kPasses = 3, kPosition = 64 - Digit * kPasses;
-  constexpr std::uint64_t kDigits = 1 << Digit, kPositions = std::uint64_t(1) << kPosition;
+void sort_by_radix(runtime::Context& context, Ranked* items, Index n, double centre) {
+  constexpr std::uint64_t kPositions = std::uint64_t(1) << (64 - Digit * kRadixPasses);
   if (n > Index(kPositions)) return std::stable_sort(items, items + n, before);
 
   Buffer<std::uint64_t> front(n), back(n);
-  std::uint64_t *keys = front.data(), *spare = back.data();
-  std::uint32_t starts[kPasses][kDigits] = {};
-  const auto digit = [](std::uint64_t key, int pass) {
-    return (key >> (kPosition + pass * Digit)) % kDigits;
-  };
   for (Index i = 0; i < n; ++i) {
-    const double value = (items[i].value - centre) + 0.0;
-    std::uint64_t bits;
-    std::memcpy(&bits, &value, sizeof bits);
-    bits ^= std::uint64_t(std::int64_t(bits) >> 63) | (std::uint64_t(1) << 63);
-    keys[i] = bits - bits % kPositions + i;
-    for (int pass = 0; pass < kPasses; ++pass) ++starts[pass][digit(bits, pass)];
+    front[i] = sort_key(items[i].value - centre) / kPositions * kPositions + i;
   }
-  for (int pass = 0; pass < kPasses; ++pass) {
-    context.check();
-    std::uint32_t* start = starts[pass];
-    if (start[digit(keys[0], pass)] == n) continue;
-    for (std::uint32_t d = 0, total = 0; d < kDigits; ++d) total += std::exchange(start[d], total);
-    for (Index i = 0; i < n; ++i) spare[start[digit(keys[i], pass)]++] = keys[i];
-    std::swap(keys, spare);
-  }
+  const std::uint64_t* keys = radix_sort<Digit>(context, front.data(), back.data(), n);
   context.check();
   Buffer<Ranked> given(n);
   std::copy_n(items, n, given.data());
@@ -65,7 +47,7 @@ void radix_sort(runtime::Context& context, Ranked* items, Index n, double centre
 void sort_serially(runtime::Context& context, Ranked* items, Index n, double centre) {
   if (std::is_sorted(items, items + n, before)) return;
   if (n < 64) return std::stable_sort(items, items + n, before);
-  (n < 1024 ? radix_sort<8> : radix_sort<11>)(context, items, n, centre);
+  (n < 1024 ? sort_by_radix<8> : sort_by_radix<11>)(context, items, n, centre);
 }
 
 // Deals the items into buckets that fit the cache, cut at the quantiles of a sample, and sorts

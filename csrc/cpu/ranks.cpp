@@ -81,11 +81,16 @@ Index rank_months(runtime::Context& context, const RankJob& job) {
     context.check();
     const Index first = job.offsets[month], size = job.offsets[month + 1] - first;
     Index n = 0;
-    for (Index i = 0; i < size; ++i) {
-      const double value = values[i] = job.column[job.rows[first + i]];
-      keys[n] = sort_key(rounded[i] = float(value)) / kPositions * kPositions + i;
-      n += value == value;
-    }
+    for (Index i = 0; i < size; ++i) values[i] = job.column[job.rows[first + i]];
+    for (Index i = 0; i < size; ++i) rounded[i] = float(values[i]);
+    for (Index i = 0; i < size; ++i) spare[i] = sort_key(rounded[i]) / kPositions * kPositions + i;
+    // NaN of either sign sorts beyond the infinities.
+    const Key lowest = sort_key(-INFINITY) / kPositions,
+              span = sort_key(INFINITY) / kPositions - lowest;
+    in_batches(
+        spare.data(), size,
+        [&](Key key) { return std::exchange(n, n + (key / kPositions - lowest <= span)); },
+        [out = keys.data()](Key key, Index at) { out[at] = key; });
     std::fill_n(ranks.data(), size, 0.0f);
     if (n > 1) {
       (n < kManyRows ? midranks<8> : midranks<11>)(context, keys.data(), spare.data(), n,

@@ -20,9 +20,13 @@ _SERIAL_VALUES = 100_000
 
 def _transpose_tiles(tiles: NDArray[np.float32]) -> None:
     step = 2**8 // tiles.shape[1] + 1
+    # Padded, or all the values of a row would share a few sets of the cache.
+    scratch = np.empty((step, tiles.shape[1], TILE + 16), np.float32)[..., :TILE]
     for start in range(0, len(tiles), step):
         cached = tiles[start : start + step]
-        cached.reshape(len(cached), TILE, -1)[...] = cached.copy().mT
+        columns = scratch[: len(cached)]
+        columns[...] = cached
+        cached.reshape(len(cached), TILE, -1)[...] = columns.mT
 
 
 def monthly_ranks(

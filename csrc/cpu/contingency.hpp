@@ -30,9 +30,11 @@ class Contingency {
   // How many occupied cells hold each number of rows.
   using Sizes = std::map<Index, Index>;
 
-  Sizes sizes_of(const Partition& partition) const;
+  template <class CellOf>
+  Sizes sizes_of(Index n_cells, const CellOf& cell_of) const;
   double total(const Sizes& sizes) const;
-  double expected_term(Index a, Index b) const;
+  template <class TermOf>
+  double expected_term(Index a, Index b, const TermOf& term) const;
 
   const Group& group_;
   Term term_;

@@ -19,7 +19,7 @@ bool code_rows(runtime::Context& context, Distinct& found, Index n, const KeyOf&
   const Key mask = (Key(1) << bits) - 1;
   std::vector<std::int32_t> slots(mask + 1, -1);
   const runtime::Buffer<Key> keys(most);
-  const runtime::Buffer<Index> sizes(most), examples(most);
+  const runtime::Buffer<Index> examples(most);
   std::uint32_t* codes = found.of_row.reserve(n);
   const Index* order = found.samples.order;
   std::int32_t count = 0;
@@ -34,11 +34,12 @@ bool code_rows(runtime::Context& context, Distinct& found, Index n, const KeyOf&
     if (code < 0) {
       if (count == most) return false;
       code = slots[at] = count++;
-      keys[code] = key, sizes[code] = 0, examples[code] = order ? order[row] : row;
+      keys[code] = key, examples[code] = order ? order[row] : row;
     }
-    ++sizes[codes[row] = code];
+    codes[row] = code;
   }
-  found.sizes.assign(sizes.data(), sizes.data() + count);
+  found.sizes.resize(count);
+  for (Index row = 0; row < n; ++row) ++found.sizes[codes[row]];
   found.examples.assign(examples.data(), examples.data() + count);
   return true;
 }

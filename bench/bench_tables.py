@@ -53,6 +53,18 @@ def test_other_labels(compare, form):
     )
 
 
+def test_distinct_labels(compare):
+    x = np.random.default_rng(0).permutation(1_000_000) * 7919
+    y = x % 3
+    compare(
+        "joint_table, 1,000,000 distinct labels",
+        lambda: ib.joint_table(x, y),
+        {"NumPy": lambda: count(np.unique(x, return_inverse=True)[1], y)},
+        error=gap,
+        n_bytes=5 * x.nbytes,
+    )
+
+
 @pytest.mark.parametrize("n", [1000, 1_000_000, 10_000_000])
 def test_labels(compare, n):
     x, y = np.random.default_rng(0).integers(40, size=(2, n)) * 3 - 50

@@ -70,6 +70,14 @@ def test_many_rows_and_columns_match_numpy(span):
         np.testing.assert_array_equal(ib.joint_table(x, y, threads=threads), expected)
 
 
+def test_labels_that_seldom_repeat():
+    x = np.random.default_rng(6).integers(10**6, size=140_000) * 1e3
+    np.testing.assert_array_equal(ib.joint_table(x, x % 3), crosstab(x, x % 3).count)
+    x[77] = np.nan
+    with pytest.raises(ValueError, match=r"groups\[77\] is missing"):
+        ib.mutual_information(np.ones(len(x)), np.ones(len(x)), groups=x)
+
+
 @pytest.mark.parametrize("dtype", ["string", "category", "period[M]"])
 def test_pandas_columns_match_their_values(dtype):
     months = LABELS["dates"].astype(str)

@@ -67,22 +67,42 @@ def _column(name: str, value: Any) -> NDArray[Any]:
     return np.ascontiguousarray(labels, object if labels.dtype.kind == "T" else None)
 
 
+def _seldom_repeat(labels: NDArray[Any]) -> bool:
+    """Whether a sample shows hundreds of thousands of distinct numbers, which sort faster."""
+    if len(labels) < 2**17 or labels.dtype.kind in "OSU":
+        return False
+    sample = labels[:: len(labels) // 4096][:4096].copy()
+    return len(_native.first_seen(sample)[1]) > 4080
+
+
+def _sort(distinct: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """The labels in order, and where each went. Some, like 0 and −0, may turn out to be one."""
+    if distinct.dtype.kind == "O":  # Python sorts its own objects several times as fast
+        order = np.array(sorted(range(len(distinct)), key=distinct.tolist().__getitem__), np.int64)
+    else:
+        order = distinct.argsort()
+    ordered, position = distinct.take(order), np.empty_like(order)
+    if np.count_nonzero(is_new := ordered[1:] != ordered[:-1]) + 1 >= len(order):
+        position[order] = np.arange(len(order))
+        return ordered, position
+    is_new = np.append(True, is_new)
+    position[order] = is_new.cumsum() - 1
+    return ordered[is_new], position
+
+
 def _code_array(
     name: str, labels: NDArray[Any], starts: NDArray[np.int64] | None = None
 ) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """Hashing leaves only the distinct labels to sort. ``starts`` gives the user's row numbers."""
-    codes, rows = _native.first_seen(labels)
-    distinct = labels[rows]
-    if distinct.dtype.kind in "fmMO":
-        is_object = distinct.dtype.kind == "O"
-        missing = np.array(list(map(_is_missing, distinct))) if is_object else np.isnan(distinct)
+    codes, rows = (None, None) if _seldom_repeat(labels) else _native.first_seen(labels)
+    distinct = labels if rows is None else labels[rows]
+    if (kind := distinct.dtype.kind) in "fmMO":
+        missing = np.array(list(map(_is_missing, distinct))) if kind == "O" else np.isnan(distinct)
         if missing.any():
-            row = rows[missing.argmax()]
+            row = missing.argmax() if rows is None else rows[missing.argmax()]
             raise _missing(name, row if starts is None else starts[row])
-    ordered = np.sort(distinct)
-    if distinct.dtype.kind in "fc":  # 0 and −0 differ in their bytes
-        ordered = np.unique(ordered)
-    return ordered, ordered.searchsorted(distinct).take(codes, out=codes, mode="clip")
+    ordered, position = _sort(distinct)
+    return ordered, position if codes is None else position.take(codes, out=codes, mode="clip")
 
 
 def code_labels(name: str, value: Any) -> tuple[Any, NDArray[np.int64]]:

@@ -70,7 +70,7 @@ def joint_table(x: Array, y: Array, *, bins: Any = None, threads: int | None = N
     table = np.zeros((rows.size, columns.size), np.int64)
     _native.count_pairs(rows.codes, rows.low, columns.codes, columns.low, table, workers)
     for axis, side in enumerate((rows, columns)):
-        if side.trim and np.count_nonzero(used := table.sum(1 - axis)) < side.size:
+        if side.trim and np.count_nonzero(used := np.einsum(table, [0, 1], [axis])) < side.size:
             table = table.compress(used, axis)
     return like(like(table, x), y)
 

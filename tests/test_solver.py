@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from scipy import sparse
+from scipy import linalg, sparse
 
 import infobottle as ib
 from reference import bottleneck as reference
@@ -98,6 +98,13 @@ def test_a_crowd_of_rows_gives_the_solution_of_its_distinct_ones(shape, beta):
     found, expected = ib.solve(repeated, beta), ib.solve(distinct, beta)
     assert found.objective == pytest.approx(expected.objective, abs=1e-5)
     assert found.n_clusters <= len(distinct)
+
+
+@pytest.mark.parametrize("n_common", [960, 2400])
+def test_rare_rows_that_a_sample_misses_get_their_clusters(n_common):
+    joint = linalg.block_diag(np.eye(4).repeat(n_common // 4, axis=0), 1e-3 * np.eye(40))
+    found, expected = ib.solve(joint, 4), ib.solve(np.diag(joint.sum(0)), 4)
+    assert found.objective == pytest.approx(expected.objective, abs=1e-6)
 
 
 def test_a_limit_on_the_clusters():

@@ -21,6 +21,7 @@ struct Scout {
   Probes<Team>& probes;
   Span<double> score, pace, promise, cover, newborn, need;
   Span<Index> ranking;
+  double bar = 0;  // the least gain for which the last exploration kept a probe
 
   IB_SHARED Scout(Relaxation<Team>& clusters_, Probes<Team>& probes_, Arena& arena)
       : team(clusters_.team),
@@ -44,7 +45,7 @@ struct Scout {
       draw(step + 1);
       if (!thin(step)) break;
     }
-    return adopt(most, clusters.least_pressure());
+    return adopt(most, bar);
   }
 
   // From the trivial solution, above the onset: adopts the onset's own r.
@@ -80,7 +81,20 @@ struct Scout {
       return pick(need[x] < -1e299, none + 1.0, none);
     }));
     const Index shared = greater(clusters.n - taken, Index(0));
-    const Index wanted = lesser(room, 32 + 4 * shared);
+    Index wanted = 32 + 4 * shared;
+    bar = clusters.least_pressure();
+    if (clusters.limit >= table.n_x) {
+      // Rare rows that need clusters of their own can each gain less than that, and much together.
+      const double unserved =
+          team.sum(table.wide_x, [&](auto x) { return table.px[x] * at_least(need[x], 0.0); });
+      if (unserved > 0.1 * bar) {
+        bar = lesser(bar, 2 * clusters.tolerance());
+        wanted += Index(team.sum(table.wide_x, [&](auto x) {
+          return pick(table.px[x] * need[x] > bar, team.zero() + 1.0, team.zero());
+        }));
+      }
+    }
+    wanted = lesser(wanted, room);
     if (table.n_x - taken > wanted) {
       // A quarter are the worst served; the rest are drawn in proportion to p(x).
       probes.choose_rows(wanted, [&](Index i, Index x) {
@@ -175,7 +189,6 @@ struct Scout {
   // Keeps the probes that have passed c = 1 or may yet, and of two that are alike the better one.
   // False if none is still climbing.
   IB_SHARED bool thin(int step) {
-    const double bar = clusters.least_pressure();
     const double climbing = team.short_sum(
         probes.n, [&](Index i) { return promise[i] > bar && kMaxSteps * pace[i] > score[i]; });
     if (climbing == 0) return false;

@@ -166,7 +166,7 @@ struct Search {
       if (limit < capacity) contest.offer();
       if (!scout.explore(contest.fresh_seed(), capacity)) break;
       clusters.relax(kInfinity, 1, kGrace);
-      if (before - clusters.figures.objective <= clusters.least_pressure()) break;
+      if (before - clusters.figures.objective <= scout.bar) break;
     }
     if (clusters.exhausted()) clusters.figures.converged = false;
   }

@@ -115,6 +115,17 @@ def test_each_order_of_predict_gains_a_power_of_the_distance():
     assert (np.diff(found.predict(np.geomspace(4, 1e6, 50))) > 0).all()
 
 
+def test_the_second_order_does_no_harm_on_nearly_symmetric_counts():
+    rng = np.random.default_rng(0)
+    for size in np.geomspace(300, 1e6, 60):
+        joint = rng.poisson(size * np.array([[0.8, 0.2], [0.2, 0.8]]))
+        if (found := ib.onset(joint)).kind == "continuous" and found.kappa > 0:
+            beta = 1.01 * found.beta
+            truth = ib.solve(joint, beta).relevance
+            first, second = (abs(found.predict(beta, order=n)[1] / truth - 1) for n in (1, 2))
+            assert second <= first + 0.005
+
+
 def test_predict_on_the_binary_symmetric_channel():
     complexity, relevance = ib.onset(SYMMETRIC).predict([1, 1.5635])
     np.testing.assert_allclose(complexity, [0, 3 * 0.001 * 0.64 / (2 * 0.36)])

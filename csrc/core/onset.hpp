@@ -101,7 +101,7 @@ struct Onset {
     }
     figures.beta = greater(lesser(settled_quotient, spectral), 1.0);
     figures.kind = OnsetKind::spectral;
-    if (n_settled > 0) return classify();
+    if (n_settled > 0) return classify(options);
     if (is_binary_symmetric(square)) figures.slope = 1.5 * square * square / (1 - square);
   }
 
@@ -273,7 +273,7 @@ struct Onset {
     copy_rows(team, settled.below(n_settled++), probes.ratio.below(i), 1, table.wide_x);
   }
 
-  IB_SHARED void classify() {
+  IB_SHARED void classify(const OnsetOptions& options) {
     const Span<double> u = optimum(), px = table.px, ry = probes.joint[0];
     team.backward(table, 1, settled.below(winner), probes.joint);
     const double divergence = output_divergence(team, ry, probes.state[0]);
@@ -297,6 +297,9 @@ struct Onset {
     if (!jumps && !figures.tied && figures.kappa > 0) {
       const double omega = divergence / figures.kappa;
       figures.slope = omega * divergence;
+      // As the onset nears a spectral one, the bend's terms cancel down to the error in r.
+      const double least_kappa = 3 * Team::sqrt(greater(options.tolerance, 1e-13));
+      if (figures.kappa < least_kappa || !figures.converged) return;
       figures.bend = Expansion<Team>{team, table, probes, u, figures.beta}.bend(
           omega, figures.kappa, output_chi);
     }

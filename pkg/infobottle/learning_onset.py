@@ -63,7 +63,8 @@ class Onset:
         stack. Raises ValueError above an onset that has no expansion: a jump, tied optima, or a
         spectral onset other than the binary symmetric channel's.
 
-        ``order=1`` keeps only the leading term, which is all that is known at a spectral onset.
+        ``order=1`` keeps only the leading term, which is all that is known at a spectral onset,
+        or where kappa is below 1e-6.
 
         Examples
         --------

@@ -70,6 +70,17 @@ def test_many_rows_and_columns_match_numpy(span):
         np.testing.assert_array_equal(ib.joint_table(x, y, threads=threads), expected)
 
 
+def test_unused_integers_do_not_count_towards_the_size_limit(monkeypatch):
+    monkeypatch.setattr(ib.tables, "MAX_CELLS", 10_000)
+    rows = np.arange(10_000)
+    assert ib.joint_table(rows % 2 * 99, rows % 3000).shape == (2, 3000)
+
+
+def test_labels_in_no_total_order_stay_apart():
+    labels = np.fromiter([(1, np.nan), (0, 1.0), (1, 2.0)] * 2, object)
+    assert ib.joint_table(labels, [0] * 6).tolist() == [[2]] * 3
+
+
 def test_labels_that_seldom_repeat():
     x = np.random.default_rng(6).integers(10**6, size=140_000) * 1e3
     np.testing.assert_array_equal(ib.joint_table(x, x % 3), crosstab(x, x % 3).count)

@@ -62,6 +62,10 @@ def joint_table(x: Array, y: Array, *, bins: Any = None, threads: int | None = N
         raise ValueError(
             f"x has {len(rows.codes):,} rows but y has {len(columns.codes):,}; they must match."
         )
+    if rows.size * columns.size > max(4 * len(rows.codes), 4096):
+        rows, columns = (
+            _labelled("", a.codes) if a.trim and a.size > 8 else a for a in (rows, columns)
+        )
     if rows.size * columns.size > MAX_CELLS:
         raise ValueError(
             f"x and y give a table of {rows.size:,} by {columns.size:,}, more than {MAX_CELLS:,} "
@@ -100,7 +104,7 @@ def _read_axis(name: str, value: Any, bins: Any, threads: int) -> _Axis:
 
 
 def _is_dense(span: int, n: int) -> bool:
-    """Whether integers may be counted by value: the table is then no larger than the data."""
+    """Whether integers may be counted by value: two such axes span no more than the data."""
     return span * span <= max(n, 4096)
 
 

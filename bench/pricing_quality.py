@@ -4,7 +4,7 @@
     python bench/pricing_quality.py real --panel us_panel.parquet
 
 The published values are Table 6 of Gu, Kelly and Xiu (2021).
-examples/us_stocks.py builds the real panel.
+examples/make_us_panel.py builds the real panel.
 """
 
 import argparse

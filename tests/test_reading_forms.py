@@ -224,6 +224,13 @@ def test_faults_name_their_cause(read, message):
         read(FAULTS[message])
 
 
+def test_one_stray_date_does_not_undo_the_stated_order(read):
+    dates = [*(f"01/{month:02}/2010" for month in range(1, 13)), "12/31/2010"]
+    text = "date,permno,ret,size\n" + "".join(f"{d},{i},0,1\n" for i, d in enumerate(dates))
+    with pytest.raises(ValueError, match="line 14, has '12/31/2010'"):
+        read(text, day_first=True)
+
+
 def test_options_settle_what_is_ambiguous(read, clean):
     assert_same_panel(read(saved(date_format="01/%m/%Y"), day_first=True), clean)
     text = "date;permno;ret;size\n195703;1;0;1,500\n195703;2;0;2\n"

@@ -131,6 +131,19 @@ def test_the_market_shows_the_units_of_the_rate(tmp_path, scale):
         np.testing.assert_allclose(FRAME["ret"] - read(risk_free=source).returns, 0.0001)
 
 
+def test_a_market_in_other_units_does_not_rescale_the_rate():
+    rates = pd.DataFrame({"Mkt": np.linspace(1, 2, len(YEAR)), "RF": 0.0063}, YEAR)
+    np.testing.assert_allclose(FRAME["ret"] - read(FRAME, risk_free=rates).returns, 0.0063)
+    with pytest.raises(ValueError, match="as if in decimals, but Mkt-RF is in percent"):
+        read(FRAME, risk_free=rates.rename(columns={"Mkt": "Mkt-RF"}))
+
+
+def test_hashed_identifiers_keep_every_digit():
+    codes, labels = pd.factorize(FRAME["permno"])
+    hashes = np.random.default_rng(0).integers(2**64, size=len(labels), dtype=np.uint64)
+    assert read(FRAME.assign(permno=hashes[codes])).assets.tolist() == sorted(hashes.tolist())
+
+
 def test_text_options_reach_the_risk_free_file(tmp_path):
     own, french, path = tmp_path / "own.csv", tmp_path / "french.csv", tmp_path / "panel.csv"
     rows = "".join(YEAR.strftime("01/%m/%Y;1,500;1,250\n"))

@@ -150,6 +150,7 @@ def month_of(cut: str | pd.Period, last: bool = True, day_first: bool | None = N
     """A cut's month, counted as Periods do. A year or a quarter gives its first or last."""
     from infobottle.pricing.reading.dates import one_month  # The readers import this module.
 
-    if isinstance(cut, pd.Period) or _YEAR_OR_QUARTER.fullmatch(str(cut)):
+    is_iso_month = re.fullmatch(r"\d{4}-(0[1-9]|1[0-2])", str(cut))  # of any year, such as 9999
+    if isinstance(cut, pd.Period) or is_iso_month or _YEAR_OR_QUARTER.fullmatch(str(cut)):
         return pd.Period(cut).asfreq("M", "end" if last else "start").ordinal
     return one_month(cut, day_first)

@@ -119,9 +119,16 @@ def _day_comes_first(
     place: Callable[[int], str],
     stated: bool | None,
 ) -> bool:
+    def count_months(day_first: bool) -> int:
+        field = "second" if day_first else "first"
+        return len({(date["year"], date[field]) for date in dates.values() if date[field] <= 12})
+
     for date in dates.values():
         if max(date["first"], date["second"]) > 12:
-            return date["first"] > 12
+            # The stated order may be meant for another file, but one stray cell must not undo it.
+            evident = date["first"] > 12
+            stands = stated is not None and count_months(stated) > count_months(evident)
+            return bool(stated) if stands else evident
     if stated is not None:
         return stated
     for i, date in dates.items():

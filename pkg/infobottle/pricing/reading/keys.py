@@ -104,8 +104,8 @@ def _asset_codes(table: Table, j: int, column: Part) -> tuple[NDArray[np.int64],
     labels = sorted(set(cells) - {None})
     places = {label: i for i, label in enumerate(labels)}
     positions = np.array([*(places.get(cell, -1) for cell in cells), -1])
-    numeric = labels and isinstance(labels[0], int)
-    return positions[codes], pd.Index(np.array(labels) if numeric else labels, name=table.names[j])
+    fits = labels and isinstance(labels[0], int) and max(-labels[0], labels[-1]) < 2**63
+    return positions[codes], pd.Index(np.array(labels) if fits else labels, name=table.names[j])
 
 
 def _tidy_labels(cells: list[Any], from_text: bool) -> list[Any]:

@@ -32,8 +32,9 @@ def monthly_rates(
         )
     if isinstance(source, pd.DataFrame):
         names = [str(name) for name in source.columns]
-        # The size of the market's return shows the units of the whole table.
-        market = source.loc[:, [name_key(name) in ("mktrf", "mkt") for name in names]]
+        # The size of the market's excess return shows the units of the whole table. A column
+        # that is only called Mkt may be a price, or one plus the return.
+        market = source.loc[:, [name_key(name) == "mktrf" for name in names]]
         if len(sizes := market.select_dtypes("number").dropna().to_numpy(np.float64).ravel()):
             assumed = "percent" if seem_percent(sizes) else "decimal"
         j = find_name("RF", names)
@@ -54,12 +55,15 @@ def monthly_rates(
 
 def _evident_units(rates: NDArray[np.float64], assumed: str | None) -> str:
     highest = np.abs(rates).max(initial=0)
+    is_round = np.allclose(rates, rates.round(2), 0, 1e-9)
     if assumed is None:
         doubt = f"risk_free reaches {highest:g}, in a file with no Mkt-RF to show its units"
     elif (monthly := highest / UNITS[assumed]) > HIGHEST_EVIDENT_RATE:
         doubt = f"risk_free reaches {highest:g}, which would be {monthly:.1%} a month"
-    elif assumed == "decimal" and highest and np.allclose(rates, rates.round(2), 0, 1e-9):
+    elif assumed == "decimal" and highest and is_round:
         doubt = "risk_free has only two decimals, as if in percent"
+    elif assumed == "percent" and highest <= HIGHEST_EVIDENT_RATE and not is_round:
+        doubt = f"risk_free reaches only {highest:g}, as if in decimals, but Mkt-RF is in percent"
     else:
         return assumed
     raise ValueError(

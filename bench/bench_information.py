@@ -1,4 +1,9 @@
-"""Mutual information."""
+"""Mutual information.
+
+The floor of KSG is one read of the samples. A baseline that only counts a table suits nothing but
+discrete data, and skips the checks and, for classes, the correction for chance. The hooks beside
+`record_layers` do not copy the input.
+"""
 
 from functools import cache, partial
 from itertools import pairwise

@@ -2,7 +2,7 @@
 
 Each time is for a whole process: Python's start, the imports, reading the input and one call. Both
 sides keep their bytecode and Numba its cache, as after an installation. The floor is a process that
-only imports NumPy.
+only imports NumPy, so a call of under a millisecond shows the cost of importing infobottle.
 """
 
 import inspect

@@ -1,4 +1,8 @@
-"""Splitting a panel, what a study adds to its fits, and its results."""
+"""Splitting a panel, what a study adds to its fits, and its results.
+
+A study hashes its panel and syncs each file to disk, and `load_study` reads and verifies every fit;
+their baselines do neither.
+"""
 
 import dataclasses
 import io

@@ -19,6 +19,7 @@ def our_ranks(values, sizes, rows=None, **options):
 
 
 @pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.kernel
 def test_ranks_match_scipy_on_awkward_months(threads):
     rng = np.random.default_rng(0)
     sizes = [1, 7, 17, 255, 257, 2, 15000, 256]
@@ -44,6 +45,7 @@ def test_ranks_match_scipy_on_awkward_months(threads):
 
 
 @given(st.lists(st.floats(), min_size=1, max_size=40))
+@pytest.mark.kernel
 def test_ranks_of_any_floats(cells):
     values = np.array(cells)[:, None]
     expected = ranks(np.zeros(len(cells)), values)

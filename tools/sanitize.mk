@@ -21,7 +21,7 @@ sanitize-address: $(VENV)/has-test
 		$(BIN)/python setup.py --quiet build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib
 	$(ADDRESS_PYTEST) -m "kernel and not emulated and not gpu" $$(grep -l mark.kernel tests/*.py) $(ARGS)
 	INFOBOTTLE_ISA=baseline $(ADDRESS_PYTEST) tests/test_hostile_inputs.py tests/test_capi.py \
-		-k "not example and not joint_table" $(ARGS)
+		-k "not example" $(ARGS)
 
 $(SANITIZED)/thread/%.o: %.cpp
 	@mkdir -p $(@D)

@@ -53,6 +53,13 @@ def _missing(name: str, row: Any) -> ValueError:
     return ValueError(f"{name}[{row}] is missing; every row needs a label.")
 
 
+def _present(name: str, codes: NDArray[Any]) -> NDArray[Any]:
+    """Pandas' codes, none of which may be the −1 of a missing label."""
+    if len(codes) and codes.min() < 0:
+        raise _missing(name, codes.argmin())
+    return codes
+
+
 def _is_extension(value: Any) -> bool:
     """Whether this is a pandas column whose rows NumPy would box, such as Periods or strings."""
     return hasattr(value, "factorize") and not isinstance(value.dtype, np.dtype)
@@ -111,17 +118,12 @@ def code_labels(name: str, value: Any) -> tuple[Any, NDArray[np.int64]]:
         if not _is_extension(value):
             return _code_array(name, _column(name, value))
         column = getattr(value, "array", value)
-        if is_categorical := hasattr(column, "categories"):
-            order, codes = _code_array(name, column.codes)
-            codes -= len(order) > 0 and order[0] < 0
-        else:
-            codes, distinct = column.factorize()
-        if len(codes) and codes.min() < 0:
-            raise _missing(name, codes.argmin())
-        if is_categorical:
-            return column.categories.array.take(order), codes
+        if hasattr(column, "categories"):
+            used, codes = _code_array(name, _present(name, column.codes))
+            return column.categories.array.take(used), codes
+        codes, distinct = column.factorize()
         order = distinct.argsort()
-        return distinct.take(order), order.argsort().take(codes)
+        return distinct.take(order), order.argsort().take(_present(name, codes))
     except TypeError as error:
         raise ValueError(f"{name} must hold labels of one sortable type: {error}") from None
 
@@ -138,9 +140,9 @@ def _runs(name: str, value: Any) -> tuple[Any, NDArray[np.int64], NDArray[np.int
             bounds = np.concatenate(([0], device.download(starts), [len(keys)]))
             heads = device.download(keys[device.upload(bounds[:-1])])
         return *_code_array(name, heads, bounds), bounds
-    labels = None
-    if _is_extension(value) or (keys := _column(name, value)).dtype.kind == "O":
-        labels, keys = code_labels(name, value if _is_extension(value) else keys)
+    labels, keys = None, value if _is_extension(value) else _column(name, value)
+    if _is_extension(keys) or keys.dtype.kind == "O":
+        labels, keys = code_labels(name, keys)
     changes = np.ones(len(keys) + 1, bool)
     np.not_equal(keys[1:], keys[:-1], out=changes[1:-1])
     bounds = np.flatnonzero(changes)

@@ -87,7 +87,7 @@ def _read_axis(name: str, value: Any, bins: Any, threads: int) -> _Axis:
         if array.ndim not in (1, 2):
             raise ValueError(f"{name} has shape {array.shape}; it must be (n,) or (n, d).")
         columns = [array] if array.ndim == 1 else list(array.T)
-    if not columns or not (n := len(columns[0])):
+    if not columns or not len(columns[0]):
         raise ValueError(f"{name} is empty.")
     axis = _read_column(name, columns[0], bins, threads)
     for column in columns[1:]:
@@ -100,7 +100,7 @@ def _read_axis(name: str, value: Any, bins: Any, threads: int) -> _Axis:
         if other.low:
             codes -= other.low
         axis = _Axis(codes, axis.size * other.size, trim=True)
-    return axis if len(columns) == 1 or _is_dense(axis.size, n) else _labelled(name, axis.codes)
+    return axis
 
 
 def _is_dense(span: int, n: int) -> bool:

@@ -16,7 +16,8 @@ from infobottle.pricing.report import Report
 #: A month such as "1974-12" or a Period, or a count of months from the panel's start.
 Cut: TypeAlias = str | pd.Period | int
 
-_YEAR_OR_QUARTER = re.compile(r"[12]\d{3}(-?[Qq][1-4])?")
+#: A year, a quarter, or an ISO month of any year, such as 9999-12.
+_PERIOD = re.compile(r"[12]\d{3}(-?[Qq][1-4])?|\d{4}-(0[1-9]|1[0-2])")
 _DATE_AS_NUMBER = re.compile(r"(1[6-9]|2[0-5])\d\d(\d\d){0,2}")
 
 
@@ -150,7 +151,6 @@ def month_of(cut: str | pd.Period, last: bool = True, day_first: bool | None = N
     """A cut's month, counted as Periods do. A year or a quarter gives its first or last."""
     from infobottle.pricing.reading.dates import one_month  # The readers import this module.
 
-    is_iso_month = re.fullmatch(r"\d{4}-(0[1-9]|1[0-2])", str(cut))  # of any year, such as 9999
-    if isinstance(cut, pd.Period) or is_iso_month or _YEAR_OR_QUARTER.fullmatch(str(cut)):
+    if isinstance(cut, pd.Period) or _PERIOD.fullmatch(str(cut)):
         return pd.Period(cut).asfreq("M", "end" if last else "start").ordinal
     return one_month(cut, day_first)

@@ -1,4 +1,4 @@
-"""Builds the extensions. Files in csrc/cpu/kernels are compiled once per instruction set.
+"""Builds the extensions. Files in a topic's simd folder are compiled once per instruction set.
 
 INFOBOTTLE_WERROR=1 turns warnings into errors. CXX, CXXFLAGS and LDFLAGS are honoured.
 INFOBOTTLE_CUDA=auto builds the GPU extension if nvcc can; 1 insists on it, and 0 leaves it out.
@@ -72,11 +72,11 @@ EMULATION_FLAGS = shlex.split(
 
 def compile_commands(source: str, emulated: bool) -> dict[str, list[str]]:
     """The compiler commands for one source file, by the variant that each builds."""
-    if emulated and source.startswith(("csrc/cuda/", "tests/")):
+    if emulated and (source.endswith(".cu") or source.startswith("tests/")):
         return {"emulated": [*CXX, *FLAGS, *EMULATION_FLAGS]}
     if source.endswith(".cu"):
         return {"cuda": [str(NVCC), *NVCC_FLAGS]}
-    if source.startswith("csrc/cpu/kernels/"):
+    if Path(source).parent.name == "simd":
         return {
             name: [*CXX, *FLAGS, f"-DIB_ISA={name}", *flags.split()]
             for name, flags in INSTRUCTION_SETS.items()
@@ -165,11 +165,11 @@ def sources(*patterns: str) -> list[str]:
 extensions = [
     Extension(
         "infobottle._native",
-        sources("runtime/*.cpp", "cpu/*.cpp", "cpu/kernels/*.cpp", "bind/*.cpp"),
+        sources("*/cpu/*.cpp", "*/simd/*.cpp", "capi/*.cpp"),
     ),
     Extension("infobottle.capi", ["pkg/infobottle/capi.pyx"], language="c++"),
 ]
-CUDA_SOURCES = sources("cuda/*.cu", "bind/cuda/*.cpp", "runtime/pool.cpp")
+CUDA_SOURCES = sources("*/cuda/*.cu", "bind/cuda/*.cpp", "common/cpu/thread_pool.cpp")
 if NVCC and CUDA != "0":
     optional = CUDA == "auto" and not STRICT
     extensions.append(Extension("infobottle._cuda", CUDA_SOURCES, optional=optional))

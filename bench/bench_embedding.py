@@ -13,10 +13,10 @@ import pytest
 from scipy.special import rel_entr
 
 import infobottle as ib
-import mixed_calls
-from cython_build import build_module
 from infobottle import jit
 from reference import bottleneck as reference
+from support import mixed_calls
+from support.cython_build import build_module
 
 JOINT = np.array([[0.1, 0.4], [0.35, 0.15]])
 START = np.array([[0.8, 0.2], [0.3, 0.7]])

@@ -9,10 +9,10 @@ import torch
 
 import pricing_baselines as baselines
 from infobottle import pricing
-from pricing_panels import observed_factors, ragged_panel
 from pricing_steps import Epochs, compare_steps
 from pricing_twins import twin
 from reference import pricing as reference
+from support.panels import observed_factors, ragged_panel
 
 #: Stocks, months and characteristics.
 SIZES = {"tiny": (31, 24, 5), "usual": (200, 120, 50), "large": (3001, 120, 57)}

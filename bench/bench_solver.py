@@ -16,7 +16,7 @@ from scipy import sparse
 import infobottle as ib
 from objectives import objective_gap, sweep_flops
 from reference.matrix_form import Textbook, all_vertex_onset, batched_objectives, greedy_objective
-from reference.tables import make_table
+from support.tables import make_table
 
 
 def grid(joint, count=20):

@@ -20,7 +20,7 @@ import pricing_baselines
 from infobottle import pricing
 from reference import matrix_form
 from reference import pricing as reference
-from reference.tables import make_table
+from support.tables import make_table
 
 
 def sources(*parts):

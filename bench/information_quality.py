@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 
 import infobottle as ib
-from information_samples import normal_pair, relu_layer, relu_layer_strength
+from support.samples import normal_pair, relu_layer, relu_layer_strength
 
 METHODS = ["ksg", "ksg2", "linear", "copula", "binned"]
 DRAWS = 100

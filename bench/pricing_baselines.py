@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from scipy.optimize import minimize
 
-from infobottle.pricing.architecture import Architecture
+from infobottle.pricing.networks.parameters import Architecture
 from reference import pricing as reference
 
 

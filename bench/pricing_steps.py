@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 
-from infobottle.pricing.architecture import Architecture
-from infobottle.pricing.months import pack
-from infobottle.pricing.stack import Processor, Stack
-from infobottle.pricing.training import Trainer
-from pricing_panels import ragged_panel
+from infobottle.pricing.models.packing import pack
+from infobottle.pricing.networks.fused_pass import Processor, Stack
+from infobottle.pricing.networks.parameters import Architecture
+from infobottle.pricing.networks.training import Trainer
 from reference import pricing as reference
+from support.panels import ragged_panel
 
 BOTTLENECK, L1, RATE, SCALE = 1e-3, 1e-4, 0.01, 0.1
 

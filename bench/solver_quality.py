@@ -4,7 +4,7 @@ import numpy as np
 
 import infobottle as ib
 from reference.matrix_form import Textbook
-from reference.tables import FAMILIES, make_table
+from support.tables import FAMILIES, make_table
 
 SHAPES = [(5, 4)] * 8 + [(12, 20)] * 6 + [(30, 9)] * 4 + [(32, 32)] * 3 + [(64, 48)]
 

@@ -3,8 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
-from places import gpu, place, torch_gpu  # noqa: F401
 from reference import SHARED_DATA
+from support.devices import gpu, place, torch_gpu  # noqa: F401
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

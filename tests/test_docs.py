@@ -15,9 +15,9 @@ import numpy as np
 import pytest
 
 import infobottle
-import manual_inputs
-from cython_build import build_module
 from infobottle.__main__ import main
+from support import manual_inputs
+from support.cython_build import build_module
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -68,7 +68,9 @@ def test_the_cython_block(tmp_path):
 
 def run_make(line, monkeypatch):
     """The target's own recipe, in this environment. Of the tests it runs one, not these again."""
-    monkeypatch.setenv("PYTEST_ADDOPTS", f"{ROOT / 'tests/test_kl_matrix.py'} -k threads")
+    monkeypatch.setenv(
+        "PYTEST_ADDOPTS", f"{ROOT / 'tests/divergence/test_kl_matrix.py'} -k threads"
+    )
     built = [f"--assume-old={name}" for name in ("build-pricing", "build-test", "emulation")]
     options = [f"--file={ROOT / 'Makefile'}", f"BIN={Path(sys.executable).parent}", *built]
     printed = subprocess.run(

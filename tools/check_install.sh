@@ -62,9 +62,9 @@ check_aarch64() {
     -DIB_ISA=baseline -I"$root/csrc")
   # shellcheck disable=SC2046
   "${compile[@]}" -fsyntax-only $("$PYTHON" -m pybind11 --includes | sed 's/-I\//-isystem \//g') \
-    "$root"/csrc/bind/*.cpp
-  "${compile[@]}" -static -pthread -o races "$root"/csrc/{runtime,cpu,cpu/kernels}/*.cpp \
-    "$root/tests/native/races.cpp"
+    "$root"/csrc/bind/cpu/*.cpp
+  "${compile[@]}" -static -pthread -o races "$root/tests/native/races.cpp" \
+    $(find "$root/csrc" -name '*.cpp' -not -path '*/bind/*')
   qemu-aarch64 races
 }
 

@@ -10,8 +10,8 @@ ADDRESS_PYTEST = env PYTHONPATH=$(CURDIR)/$(SANITIZED)/lib UBSAN_OPTIONS=print_s
 	LD_PRELOAD="$(foreach name,libasan.so libstdc++.so,$(shell $(CXX) -print-file-name=$(name)))" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	$(BIN)/python -m pytest -q --capture=sys
-RACE_SOURCES := tests/native/races.cpp $(wildcard csrc/runtime/*.cpp) \
-	csrc/cpu/kernels/solver.cpp csrc/cpu/kernels/divergence.cpp
+RACE_SOURCES := tests/native/races.cpp $(wildcard csrc/common/cpu/*.cpp) \
+	csrc/solver/simd/solver.cpp csrc/divergence/simd/kl_matrix.cpp
 RACE_OBJECTS := $(RACE_SOURCES:%.cpp=$(SANITIZED)/thread/%.o)
 
 sanitize: sanitize-address sanitize-thread
@@ -19,8 +19,9 @@ sanitize: sanitize-address sanitize-thread
 sanitize-address: $(VENV)/has-test
 	INFOBOTTLE_CUDA=0 INFOBOTTLE_WERROR=0 CXXFLAGS="-O1 -g1 $(ADDRESS)" LDFLAGS="$(ADDRESS)" \
 		$(BIN)/python setup.py --quiet build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib
-	$(ADDRESS_PYTEST) -m "kernel and not emulated and not gpu" $$(grep -l mark.kernel tests/*.py) $(ARGS)
-	INFOBOTTLE_ISA=baseline $(ADDRESS_PYTEST) tests/test_hostile_inputs.py tests/test_capi.py \
+	$(ADDRESS_PYTEST) -m "kernel and not emulated and not gpu" \
+		$$(grep -rl --include='test_*.py' mark.kernel tests) $(ARGS)
+	INFOBOTTLE_ISA=baseline $(ADDRESS_PYTEST) tests/solver/test_solver_properties.py tests/embedding/test_capi.py \
 		-k "not example" $(ARGS)
 
 $(SANITIZED)/thread/%.o: %.cpp

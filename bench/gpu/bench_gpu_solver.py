@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import infobottle as ib
-from reference.tables import make_table
+from support.tables import make_table
 
 DTYPES = {"f8": torch.float64, "f4": torch.float32}
 

@@ -6,7 +6,7 @@ from functools import cache
 import pytest
 
 import harness
-from places import take
+from support.devices import take
 
 torch = pytest.importorskip("torch")
 

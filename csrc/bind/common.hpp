@@ -9,7 +9,7 @@
 
 #include <vector>
 
-#include "runtime/pool.hpp"
+#include "common/cpu/thread_pool.hpp"
 
 namespace ib::bind {
 
@@ -17,6 +17,8 @@ namespace py = pybind11;
 
 template <class T>
 using Array = py::array_t<T, py::array::c_style>;
+
+inline bool is_float32(const py::array& values) { return values.itemsize() == 4; }
 
 struct Binding {
   using Define = void (*)(py::module_&);

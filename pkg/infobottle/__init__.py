@@ -1,18 +1,21 @@
 """Fast Information Bottleneck kernels. Information is in nats throughout."""
 
-from infobottle._checks import ConvergenceWarning
-from infobottle._estimate import EstimateWarning
-from infobottle.divergence import kl_matrix
-from infobottle.gaussian import GaussianCurve, gaussian_curve
-from infobottle.information import layerwise_information, mutual_info_scores, mutual_information
-from infobottle.layerwise import LayerwiseInformation
-from infobottle.learning_onset import Onset, onset
-from infobottle.recording import record_layers
-from infobottle.runtime import BuildInfo, __version__, build_info
-from infobottle.series import information_series
-from infobottle.solver import Solution, solve
-from infobottle.tables import joint_table
-from infobottle.tradeoff import Curve, curve
+from infobottle.common.build_info import BuildInfo, __version__, build_info
+from infobottle.common.exceptions import ConvergenceWarning, EstimateWarning
+from infobottle.counting.joint_table import joint_table
+from infobottle.divergence.kl_matrix import kl_matrix
+from infobottle.information.functions import (
+    layerwise_information,
+    mutual_info_scores,
+    mutual_information,
+)
+from infobottle.information.layerwise import LayerwiseInformation
+from infobottle.information.recording import record_layers
+from infobottle.solver.curve import Curve, curve
+from infobottle.solver.gaussian import GaussianCurve, gaussian_curve
+from infobottle.solver.onset import Onset, onset
+from infobottle.solver.series import information_series
+from infobottle.solver.solve import Solution, solve
 
 __all__ = [
     "BuildInfo",

@@ -3,8 +3,8 @@
 import io
 import sys
 
-from infobottle._checks import require
-from infobottle._text import printable
+from infobottle.common.extras import require
+from infobottle.common.text import printable
 
 
 def main() -> None:

@@ -1,13 +1,13 @@
 # cython: language_level=3
-"""The C API that capi.pxd declares. It forwards to csrc/cpu/api.hpp, inside ``_native``."""
+"""The C API that capi.pxd declares. It forwards to csrc/capi/capi.hpp, inside ``_native``."""
 
 from cpython.exc cimport PyErr_Occurred
 from libc.stdint cimport uintptr_t
 
 import warnings
 
-from infobottle._checks import ConvergenceWarning
-from infobottle._estimate import EstimateWarning
+from infobottle.common.exceptions import ConvergenceWarning
+from infobottle.common.exceptions import EstimateWarning
 from infobottle._native import addresses
 
 # Only here: a function that capi.pxd declares must spell its types as that does.

@@ -11,9 +11,10 @@ from numba import njit
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from infobottle import _lowering as c
-from infobottle import learning_onset, solver
-from infobottle._estimate import METHODS
+from infobottle import _numba_calls as c
+from infobottle.information.estimate import METHODS
+from infobottle.solver import onset as learning_onset
+from infobottle.solver import solve as solver
 
 __all__ = ["Onset", "Solution", "kl_matrix", "mutual_information", "onset", "solve"]
 

@@ -9,7 +9,7 @@ from importlib import import_module
 import numpy as np
 import torch
 
-from infobottle import _gpu
+from infobottle.common import devices
 
 
 class Tensor(torch.Tensor):
@@ -54,7 +54,7 @@ class Emulated:
         return nullcontext()
 
 
-class TorchDevice(Emulated, _gpu.TorchDevice):
+class TorchDevice(Emulated, devices.TorchDevice):
     def __init__(self, array=None):
         self.xp, self.array_type, self.place = torch, torch.Tensor, torch.device("cpu")
 
@@ -62,7 +62,7 @@ class TorchDevice(Emulated, _gpu.TorchDevice):
         return super().upload(array).as_subclass(Tensor)
 
 
-class CupyDevice(Emulated, _gpu.CupyDevice):
+class CupyDevice(Emulated, devices.CupyDevice):
     def __init__(self, array=None):
         self.xp, self.array_type = np, Array
 
@@ -79,4 +79,4 @@ class CupyDevice(Emulated, _gpu.CupyDevice):
         return (MemoryError,)
 
 
-_gpu.DEVICES.update({Tensor: TorchDevice, Array: CupyDevice})
+devices.DEVICES.update({Tensor: TorchDevice, Array: CupyDevice})

@@ -225,7 +225,7 @@ inline double __hiloint2double(int high, int low) {
   return emulation::bits<double>(std::uint64_t(unsigned(high)) << 32 | unsigned(low));
 }
 
-// The twins of csrc/cuda/intrinsics.cuh.
+// The twins of csrc/common/cuda/intrinsics.cuh.
 namespace ib::cuda {
 
 template <class T>

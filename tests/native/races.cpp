@@ -7,7 +7,8 @@
 #include <thread>
 #include <vector>
 
-#include "cpu/divergence.hpp"
+#include "divergence/cpu/kl_matrix.hpp"
+#include "solver/cpu/solver.hpp"
 
 namespace {
 

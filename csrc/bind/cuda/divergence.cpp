@@ -1,6 +1,6 @@
-#include "cuda/divergence.hpp"
+#include "divergence/cuda/kl_matrix.hpp"
 
-#include "bind/cuda/common.hpp"
+#include "bind/cuda/dlpack.hpp"
 
 namespace ib::bind {
 namespace {

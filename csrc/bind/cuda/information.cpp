@@ -1,11 +1,11 @@
-#include "cuda/information.hpp"
+#include "information/cuda/estimate.hpp"
 
 #include <pybind11/stl.h>
 
 #include <variant>
 
-#include "bind/cuda/common.hpp"
-#include "core/readout.hpp"
+#include "bind/cuda/dlpack.hpp"
+#include "information/linear.hpp"
 
 namespace ib::bind {
 namespace {

@@ -1,4 +1,4 @@
-#include "bind/cuda/common.hpp"
+#include "bind/cuda/dlpack.hpp"
 
 PYBIND11_MODULE(_cuda, module) {
   using namespace ib;

@@ -1,9 +1,9 @@
 // The solver and the onset. Python allocates every array and checks every shape.
-#include "cuda/solver.hpp"
+#include "solver/cuda/solver.hpp"
 
-#include "bind/cuda/common.hpp"
-#include "bind/options.hpp"
-#include "cuda/resident_sweeps.hpp"
+#include "bind/cuda/dlpack.hpp"
+#include "bind/solver_options.hpp"
+#include "solver/cuda/register_sweeps.hpp"
 
 namespace ib::bind {
 namespace {

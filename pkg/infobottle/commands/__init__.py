@@ -7,7 +7,7 @@ import typer
 
 from infobottle.commands.demo import demo
 from infobottle.commands.study import study
-from infobottle.runtime import __version__
+from infobottle.common.build_info import __version__
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -7,8 +7,8 @@ import numpy as np
 from typer import Option
 
 import infobottle as ib
-from infobottle._checks import require
 from infobottle.commands.progress import counting, say
+from infobottle.common.extras import require
 
 
 def demo(

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from infobottle._checks import require
 from infobottle.commands.progress import counting, say
+from infobottle.common.extras import require
 
 
 class Timing(StrEnum):
@@ -186,7 +186,7 @@ def _cut(text: str | None, day_first: bool | None) -> Any:
     """Up to three digits count months; anything else is a date."""
     import pandas as pd
 
-    from infobottle.pricing.panel import month_of
+    from infobottle.pricing.data.panel import month_of
 
     if text is None:
         return None
@@ -197,7 +197,7 @@ def _cut(text: str | None, day_first: bool | None) -> Any:
 
 def _check_device(device: str) -> None:
     try:
-        require("infobottle.pricing.stack", "pricing").Processor.open(device, 1)
+        require("infobottle.pricing.networks.fused_pass", "pricing").Processor.open(device, 1)
     except RuntimeError as error:
         raise ValueError(str(error)) from None
 

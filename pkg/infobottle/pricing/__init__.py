@@ -2,43 +2,46 @@
 
 from typing import TYPE_CHECKING, Any
 
-from infobottle._checks import needing, require
+from infobottle.common.extras import needing, require
 
 with needing("pricing"):
-    from infobottle.pricing.panel import Panel
-    from infobottle.pricing.report import Report
+    from infobottle.pricing.data.panel import Panel
+    from infobottle.pricing.data.report import Report
 
 #: Each of the other names is imported from its module when it is first used.
 _MODULES = {
-    "Autoencoder": "networks",
-    "FamaFrench": "static",
-    "IPCA": "ipca",
-    "Model": "model",
-    "NeuralIPCA": "networks",
-    "PCA": "static",
-    "Scores": "scores",
-    "SimulatedPanel": "simulation",
-    "Study": "studies",
-    "UnavailableError": "bottleneck",
+    "Autoencoder": "networks.estimators",
+    "FamaFrench": "models.fama_french",
+    "IPCA": "models.ipca",
+    "Model": "models.base",
+    "NeuralIPCA": "networks.estimators",
+    "PCA": "models.pca",
+    "Scores": "evaluation.scores",
+    "SimulatedPanel": "data.simulation",
+    "Study": "studies.results",
+    "UnavailableError": "models.penalty",
     "load": "loading",
-    "load_study": "studies",
-    "read_factors": "reading",
-    "read_panel": "reading",
-    "simulate": "simulation",
-    "study": "studies",
+    "load_study": "studies.results",
+    "read_factors": "reading.read_factors",
+    "read_panel": "reading.read_panel",
+    "simulate": "data.simulation",
+    "study": "studies.run",
 }
 
 if TYPE_CHECKING:
-    from infobottle.pricing.bottleneck import UnavailableError
-    from infobottle.pricing.ipca import IPCA
+    from infobottle.common.exceptions import UnavailableError
+    from infobottle.pricing.data.simulation import SimulatedPanel, simulate
+    from infobottle.pricing.evaluation.scores import Scores
     from infobottle.pricing.loading import load
-    from infobottle.pricing.model import Model
-    from infobottle.pricing.networks import Autoencoder, NeuralIPCA
-    from infobottle.pricing.reading import read_factors, read_panel
-    from infobottle.pricing.scores import Scores
-    from infobottle.pricing.simulation import SimulatedPanel, simulate
-    from infobottle.pricing.static import PCA, FamaFrench
-    from infobottle.pricing.studies import Study, load_study, study
+    from infobottle.pricing.models.base import Model
+    from infobottle.pricing.models.fama_french import FamaFrench
+    from infobottle.pricing.models.ipca import IPCA
+    from infobottle.pricing.models.pca import PCA
+    from infobottle.pricing.networks.estimators import Autoencoder, NeuralIPCA
+    from infobottle.pricing.reading.read_factors import read_factors
+    from infobottle.pricing.reading.read_panel import read_panel
+    from infobottle.pricing.studies.results import Study, load_study
+    from infobottle.pricing.studies.run import study
 else:
 
     def __getattr__(name: str) -> Any:

@@ -2,11 +2,12 @@
 
 import os
 
-from infobottle.pricing import saving
-from infobottle.pricing.ipca import IPCA
-from infobottle.pricing.model import Model
-from infobottle.pricing.networks import Autoencoder, NeuralIPCA
-from infobottle.pricing.static import PCA, FamaFrench
+from infobottle.pricing.models import saving
+from infobottle.pricing.models.base import Model
+from infobottle.pricing.models.fama_french import FamaFrench
+from infobottle.pricing.models.ipca import IPCA
+from infobottle.pricing.models.pca import PCA
+from infobottle.pricing.networks.estimators import Autoencoder, NeuralIPCA
 
 _MODELS: dict[str, type[Model]] = {
     model.__name__: model for model in (Autoencoder, NeuralIPCA, IPCA, PCA, FamaFrench)

@@ -4,8 +4,3 @@
 frame as a `Table` of raw columns. `values`, `dates`, `keys`, `returns` and `rates` say what their
 cells mean; `panels` lines the rows up in time, and `leaks` refuses look-ahead.
 """
-
-from infobottle.pricing.reading.factors import read_factors
-from infobottle.pricing.reading.panels import read_panel
-
-__all__ = ["read_factors", "read_panel"]

@@ -11,8 +11,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from infobottle._checks import require
-from infobottle.pricing._names import listed
+from infobottle.common.extras import require
+from infobottle.common.text import listed
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _OTHER_FORMATS = {

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from infobottle.pricing.reading.dates import NO_MONTH, as_periods, month_numbers
-from infobottle.pricing.reading.table import Part, Table
-from infobottle.pricing.reading.values import distinct, is_missing, to_whole
+from infobottle.pricing.data.dates import NO_MONTH, as_periods, month_numbers
+from infobottle.pricing.reading.columns import distinct, is_missing, to_whole
+from infobottle.pricing.reading.raw_table import Part, Table
 
 _PLAIN_WHOLE = re.compile(r"[1-9][0-9]{0,17}")
 

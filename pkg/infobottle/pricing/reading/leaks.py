@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from infobottle.pricing._names import listed
+from infobottle.common.text import listed
 
 
 def refuse_leaks(names: Sequence[str], correlations: NDArray[np.float64], timing: str) -> None:

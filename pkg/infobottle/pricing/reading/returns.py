@@ -5,8 +5,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from infobottle.pricing.reading.table import Table
-from infobottle.pricing.reading.values import numbers
+from infobottle.pricing.reading.columns import numbers
+from infobottle.pricing.reading.raw_table import Table
 
 Returns: TypeAlias = tuple[NDArray[np.float64], NDArray[np.bool_]]
 

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from infobottle._checks import require
-from infobottle.pricing.reading.table import Part, Table, Text, clean_names
+from infobottle.common.extras import require
+from infobottle.pricing.reading.raw_table import Part, Table, Text, clean_names
 
 #: For each byte of an Arrow validity bitmap, what to add to its eight values.
 _NULLS = np.where(np.arange(256)[:, None] >> np.arange(8) & 1, 0.0, np.nan)
@@ -42,7 +42,7 @@ def open_table(source: Any, request: Request, label: str) -> Table:
         require("pyarrow", "pricing")
         if path.is_dir() or path.suffix.lower() in (".parquet", ".pq", ".parq"):
             return _parquet_table(path, request.decimal)
-        from infobottle.pricing.reading.delimited import delimited_table
+        from infobottle.pricing.reading.csv_file import delimited_table
 
         return delimited_table(path, request)
     if hasattr(source, "collect_schema") and hasattr(source, "collect"):

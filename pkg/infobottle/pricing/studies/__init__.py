@@ -3,8 +3,3 @@
 `plan` lists the fits, `jobs` does one, `workers` spreads them and `store` keeps them. A `Study`
 is built from the stored form alone, so a resumed or reopened study equals an uninterrupted one.
 """
-
-from infobottle.pricing.studies.results import Study, load_study
-from infobottle.pricing.studies.running import study
-
-__all__ = ["Study", "load_study", "study"]

@@ -10,9 +10,9 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from infobottle._text import printable
-from infobottle.layerwise import LayerwiseInformation
-from infobottle.pricing.scores import Scores
+from infobottle.common.text import printable
+from infobottle.information.layerwise import LayerwiseInformation
+from infobottle.pricing.evaluation.scores import Scores
 
 _WIDTH = 7.2
 _STYLE: dict[Any, Any] = {

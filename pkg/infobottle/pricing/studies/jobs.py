@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from infobottle.information import layerwise_information
-from infobottle.pricing.bottleneck import UnavailableError
-from infobottle.pricing.model import Model
-from infobottle.pricing.panel import Panel
-from infobottle.pricing.static import FamaFrench
-from infobottle.runtime import __version__
+from infobottle.common.build_info import __version__
+from infobottle.common.exceptions import UnavailableError
+from infobottle.information.functions import layerwise_information
+from infobottle.pricing.data.panel import Panel
+from infobottle.pricing.models.base import Model
+from infobottle.pricing.models.fama_french import FamaFrench
 
 Record = dict[str, Any]
 

@@ -10,17 +10,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from infobottle.pricing._names import listed, name_key
-from infobottle.pricing._threads import thread_map
-from infobottle.pricing.bottleneck import Bottleneck, UnavailableError
-from infobottle.pricing.ipca import IPCA
-from infobottle.pricing.model import Model
-from infobottle.pricing.months import known_counts
-from infobottle.pricing.networks import Autoencoder, NeuralIPCA
-from infobottle.pricing.panel import Cut, Panel
-from infobottle.pricing.static import PCA, FamaFrench
+from infobottle.common.build_info import build_info
+from infobottle.common.exceptions import UnavailableError
+from infobottle.common.text import listed
+from infobottle.common.threads import thread_map
+from infobottle.pricing.data.column_names import name_key
+from infobottle.pricing.data.panel import Cut, Panel, known_counts
+from infobottle.pricing.models.base import Model
+from infobottle.pricing.models.fama_french import FamaFrench
+from infobottle.pricing.models.ipca import IPCA
+from infobottle.pricing.models.pca import PCA
+from infobottle.pricing.models.penalty import Bottleneck
+from infobottle.pricing.networks.estimators import Autoencoder, NeuralIPCA
 from infobottle.pricing.studies.jobs import Job, Window, describe
-from infobottle.runtime import build_info
 
 Maker = Callable[[int], Model]
 

@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from infobottle._checks import require
-from infobottle.layerwise import LayerwiseInformation
-from infobottle.pricing._names import listed
-from infobottle.pricing.bottleneck import UnavailableError
-from infobottle.pricing.months import Floats
-from infobottle.pricing.reading.dates import as_periods
-from infobottle.pricing.scores import NAMES, score_table
-from infobottle.pricing.studies import tables
+from infobottle.common.exceptions import UnavailableError
+from infobottle.common.extras import require
+from infobottle.common.text import listed
+from infobottle.information.layerwise import LayerwiseInformation
+from infobottle.pricing.data.dates import as_periods
+from infobottle.pricing.evaluation.scores import NAMES, score_table
+from infobottle.pricing.models.packing import Floats
+from infobottle.pricing.studies import formatting as tables
 from infobottle.pricing.studies.jobs import Record
 from infobottle.pricing.studies.store import TABLES, Store, write, write_json
 

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from infobottle.pricing.saving import write_atomically
+from infobottle.pricing.models.saving import write_atomically
 from infobottle.pricing.studies.jobs import Record, checksum, digest
 
 FORMAT_VERSION = 1

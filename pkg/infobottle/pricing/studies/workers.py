@@ -15,8 +15,8 @@ from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from infobottle._checks import require
-from infobottle.pricing.panel import Panel
+from infobottle.common.extras import require
+from infobottle.pricing.data.panel import Panel
 from infobottle.pricing.studies.jobs import Job, Record
 
 #: Dask's messages hold at most 2 GB of plain bytes.

@@ -1,0 +1,30 @@
+#include "bind/common.hpp"
+#include "common/cpu/dispatch.hpp"
+
+// threadpoolctl finds the pool by these two symbols.
+extern "C" __attribute__((visibility("default"))) int infobottle_get_num_threads() {
+  return ib::runtime::default_threads();
+}
+extern "C" __attribute__((visibility("default"))) void infobottle_set_num_threads(int threads) {
+  ib::runtime::set_thread_limit(threads);
+}
+
+PYBIND11_MODULE(_native, module) {
+  using namespace ib;
+  namespace py = pybind11;
+  module.attr("instruction_set") = isa_name(active_isa());
+  pybind11::list supported;
+  for (int level = 0; level <= int(best_isa()); ++level) supported.append(isa_name(Isa(level)));
+  module.attr("instruction_sets") = pybind11::tuple(supported);
+  module.def("default_threads", runtime::default_threads);
+  static const py::handle bad_entries =
+      py::exception<BadEntries>(module, "BadEntries", PyExc_ValueError).release();
+  py::register_local_exception_translator([](std::exception_ptr error) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const BadEntries&) {
+      py::set_error(bad_entries, "an entry is negative or not finite, or all are zero.");
+    }
+  });
+  for (const auto define : bind::Binding::all()) define(module);
+}

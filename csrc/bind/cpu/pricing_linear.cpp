@@ -1,0 +1,166 @@
+// The linear pricing models and the scores. pricing/regression.py is the usual caller.
+#include "pricing/cpu/regression.hpp"
+
+#include <pybind11/stl.h>
+
+#include <optional>
+
+#include "bind/common.hpp"
+
+namespace ib::bind {
+namespace {
+
+using namespace linear;
+using Doubles = Array<double>;
+using Stocks = std::optional<Array<std::int32_t>>;
+
+// Waking the pool costs about as much as this many operations.
+template <class Body>
+void run(Index operations, const Body& body) {
+  run_released(operations < 100'000 ? 1 : 0, body);
+}
+
+void check_rows(bool match) {
+  if (!match) throw py::value_error("The panel's arrays do not match one another.");
+}
+
+Months months_of(const Array<Index>& offsets, const Doubles& returns) {
+  const Months months{offsets.size() - 1, offsets.data(), returns.data()};
+  check_rows(months.count > 0 && !months.offsets[0] &&
+             months.offsets[months.count] == returns.size());
+  for (Index t = 0; t < months.count; ++t) check_rows(months.offsets[t] < months.offsets[t + 1]);
+  return months;
+}
+
+// Contiguous: float32 with a row for each of the panel's, or float64 with one for each stock.
+Loadings loadings_of(const py::array& values, const Stocks& stocks, Index n) {
+  check_rows((stocks ? stocks->size() : values.shape(0)) == n);
+  if (!(stocks ? Doubles::check_(values) : Array<float>::check_(values))) {
+    throw py::type_error("The loadings have the wrong type or order.");
+  }
+  const int k = int(values.shape(1));
+  if (!stocks) return {k, static_cast<const float*>(values.data()), nullptr, nullptr};
+  const std::int32_t* places = stocks->data();
+  std::uint32_t last = 0;
+  for (Index i = 0; i < n; ++i) last = greater(std::uint32_t(places[i]), last);
+  check_rows(last < values.shape(0));
+  return {k, nullptr, static_cast<const double*>(values.data()), places};
+}
+
+Array<float> project(Array<float> z, Array<float> gamma) {
+  const Index n = z.shape(0), k = gamma.shape(1);
+  check_rows(gamma.shape(0) == z.shape(1) + 1);
+  Array<float> out({n, k});
+  float* to = out.mutable_data();
+  run(z.size(), [&](auto& context) {
+    IB_DISPATCH(project_rows)(context, {z.data(), z.shape(1)}, n, {gamma.data(), k}, to);
+  });
+  return out;
+}
+
+py::tuple regress(Array<Index> offsets, Doubles returns, py::array values, Stocks stocks,
+                  Doubles variances, double ridge, bool leave_out) {
+  const Months months = months_of(offsets, returns);
+  const Loadings loadings = loadings_of(values, stocks, returns.size());
+  check_rows(variances.size() == loadings.k);
+  Doubles factors({months.count, Index(loadings.k)}), held_out(leave_out ? returns.size() : 0);
+  const Regression regression{months,
+                              loadings,
+                              variances.data(),
+                              ridge,
+                              factors.mutable_data(),
+                              leave_out ? held_out.mutable_data() : nullptr};
+  run(4 * loadings.k * returns.size(),
+      [&](auto& context) { IB_DISPATCH(regress_months)(context, regression); });
+  return py::make_tuple(factors, held_out);
+}
+
+Doubles combine(Array<Index> offsets, Doubles returns, py::array values, Stocks stocks,
+                Doubles factors) {
+  const Months months = months_of(offsets, returns);
+  const Loadings loadings = loadings_of(values, stocks, returns.size());
+  check_rows(factors.size() == months.count * loadings.k);
+  Doubles out(returns.size());
+  double* to = out.mutable_data();
+  run(loadings.k * returns.size(), [&](auto& context) {
+    IB_DISPATCH(combine_months)(context, months, loadings, factors.data(), to);
+  });
+  return out;
+}
+
+Doubles columns(Array<Index> offsets, Doubles returns, Array<float> z) {
+  const Months months = months_of(offsets, returns);
+  check_rows(z.shape(0) == returns.size());
+  Doubles sums({months.count, Index(2), Index(z.shape(1))});
+  double* to = sums.mutable_data();
+  run(z.size(), [&](auto& context) {
+    IB_DISPATCH(sum_columns)(context, months, {z.data(), z.shape(1)}, to);
+  });
+  return sums;
+}
+
+Doubles squared_errors(Array<Index> offsets, Doubles returns, std::optional<Doubles> fitted) {
+  const Months months = months_of(offsets, returns);
+  check_rows(!fitted || fitted->size() == returns.size());
+  Doubles sums(months.count);
+  double* to = sums.mutable_data();
+  const double* from = fitted ? fitted->data() : nullptr;
+  run(returns.size(), [&](auto& context) { IB_DISPATCH(sum_errors)(context, months, from, to); });
+  return sums;
+}
+
+Doubles spreads(Array<Index> offsets, Doubles returns, Doubles forecasts,
+                std::optional<Doubles> values) {
+  const Months months = months_of(offsets, returns);
+  check_rows(forecasts.size() == returns.size() && (!values || values->size() == returns.size()));
+  Doubles out({months.count, Index(2)});
+  double* to = out.mutable_data();
+  run(20 * returns.size(), [&](auto& context) {
+    long_short(context, months, forecasts.data(), values ? values->data() : nullptr, to);
+  });
+  return out;
+}
+
+py::tuple solve(Doubles matrices, Doubles right, double ridge) {
+  const int n = int(matrices.shape(matrices.ndim() - 1));
+  const Index count = matrices.size() / n / n;
+  Doubles solutions(std::vector<Index>(right.shape(), right.shape() + right.ndim()));
+  Doubles independence(count);
+  const int n_right = count ? int(right.size() / count / n) : 0;
+  const Systems systems{count,
+                        n,
+                        n_right,
+                        matrices.data(),
+                        right.data(),
+                        ridge,
+                        solutions.mutable_data(),
+                        independence.mutable_data()};
+  run(10 * n * right.size(), [&](auto& context) { IB_DISPATCH(solve_systems)(context, systems); });
+  return py::make_tuple(solutions, independence);
+}
+
+// A sparse matrix, as its entries' rows, columns and values, times a dense one.
+Doubles sparse_times(Index n_rows, Array<Index> rows, Array<Index> columns, Doubles entries,
+                     Doubles dense) {
+  const Index width = dense.shape(1);
+  Doubles out({n_rows, width});
+  const Matrix<double> to{out.mutable_data(), width};
+  std::fill_n(to.data, n_rows * width, 0.0);
+  const Entries sparse{entries.size(), rows.data(), columns.data(), entries.data()};
+  run_released(1, [&](auto&) { IB_DISPATCH(add_entries)(sparse, {dense.data(), width}, to); });
+  return out;
+}
+
+Binding binding([](py::module_& module) {
+  module.def("project_rows", project);
+  module.def("regress_months", regress);
+  module.def("combine_months", combine);
+  module.def("sum_columns", columns);
+  module.def("squared_errors", squared_errors);
+  module.def("long_short", spreads);
+  module.def("solve_systems", solve);
+  module.def("sparse_times", sparse_times);
+});
+
+}  // namespace
+}  // namespace ib::bind

@@ -1,0 +1,41 @@
+// Matrix products on one thread, of operands that are used once and so are not worth packing.
+#pragma once
+
+#include "common/simd/tile.hpp"
+
+namespace ib::IB_ISA {
+
+// Memory to bring near a little at a time while products run. A month of many stocks exceeds the
+// caches, and the processor's own prefetching cannot follow a product's strides.
+struct Ahead {
+  const float *next[2] = {}, *end[2] = {};
+
+  IB_INLINE void fetch_some() {
+    constexpr int kLine = 16, kLines = 32;
+    for (int part = 0, left = kLines; part < 2; ++part) {
+      for (; left && next[part] < end[part]; --left, next[part] += kLine) {
+        __builtin_prefetch(next[part], 0, 2);
+      }
+    }
+  }
+};
+
+// c = a b, or c += a b. `columns` is a whole number of vectors. Unlike packed_product.hpp's, b is used
+// once, so it is read where it lies, and a strip of it stays in cache while the rows of a pass by.
+template <class T>
+__attribute__((noinline)) void multiply(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, int rows,
+                                        int depth, int columns, bool accumulate,
+                                        Ahead* ahead = nullptr) {
+  const Matrix<T> left{const_cast<T*>(a.data), a.stride}, right{const_cast<T*>(b.data), b.stride};
+  const RowTiles tiles(rows);
+  for (int column = 0; column < columns; column += kTileColumns<T>) {
+    const int vectors = lesser(kTileVectors, (columns - column) / kLanes<T>);
+    for (Index tile = 0, row = 0; tile < tiles.count; row += tiles.height(tile++)) {
+      if (ahead) ahead->fetch_some();
+      multiply_tile<T>(tiles.height(tile), vectors, left.from(row), right.from(0, column),
+                       c.from(row, column), depth, accumulate);
+    }
+  }
+}
+
+}  // namespace ib::IB_ISA

@@ -1,0 +1,126 @@
+#include "counting/cpu/joint_table.hpp"
+
+#include <type_traits>
+
+#include "common/cpu/partition.hpp"
+#include "common/simd/vector.hpp"
+
+namespace ib::IB_ISA {
+namespace {
+
+constexpr Index kTaskRows = 1 << 14, kMostTasks = 64;
+
+template <class T>
+Extent<T> extent_of(const T* values, Range rows) {
+  using V = Vector<T>;
+  V low = splat(values[rows.begin]), high = low, flaw{}, fraction{};
+  const auto inspect = [&]([[maybe_unused]] V value) {
+    if constexpr (std::is_floating_point_v<T>) {
+      // From this size on every float is whole, and adding it to a smaller one rounds that.
+      constexpr T kWhole = sizeof(T) == 8 ? T(0x1p52) : T(0x1p23);
+      const V size = lesser(greater(value, -value), splat(kWhole));
+      fraction = (size + kWhole) - kWhole != size ? splat(T(1)) : fraction;
+      flaw += value - value;
+    }
+  };
+  const auto take = [&](V a, V b) {
+    low = lesser(lesser(a, b), low), high = greater(greater(a, b), high);
+    inspect(a), inspect(b);
+  };
+  Index i = rows.begin;
+  for (; i + 2 * kLanes<T> <= rows.end; i += 2 * kLanes<T>) {
+    take(load(values + i), load(values + i + kLanes<T>));
+  }
+  for (; i < rows.end; ++i) take(splat(values[i]), splat(values[i]));
+  Extent<T> found{low[0], high[0], sum_lanes(flaw) == 0, sum_lanes(fraction) == 0};
+  for (int lane = 1; lane < kLanes<T>; ++lane) {
+    found.low = lesser(T(low[lane]), found.low), found.high = greater(T(high[lane]), found.high);
+  }
+  return found;
+}
+
+// Both searches take a block of values through each step together, free of branches.
+template <class T>
+void search_block(const T* __restrict values, Index n, const T* __restrict cuts, Index n_cuts,
+                  std::int32_t* __restrict codes) {
+  for (Index i = 0; i < n; ++i) codes[i] = 0;
+  if (n_cuts <= 4 * kLanes<T>) {
+    for (Index c = 0; c < n_cuts; ++c) {
+      for (Index i = 0; i < n; ++i) codes[i] += values[i] >= cuts[c];
+    }
+    return;
+  }
+  for (auto span = std::int32_t(n_cuts + 1); span > 1; span -= span / 2) {
+    const std::int32_t half = span / 2;
+    for (Index i = 0; i < n; ++i) codes[i] += half & -(values[i] >= cuts[codes[i] + half - 1]);
+  }
+}
+
+template <class X, class Y>
+void count_rows(const TableAxis<X> x, const TableAxis<Y> y, const Range rows, Index* table) {
+  for (Index i = rows.begin; i < rows.end; ++i) {
+    ++table[(x.codes[i] - x.low) * y.size + (y.codes[i] - y.low)];
+  }
+}
+
+}  // namespace
+
+template <class T>
+Extent<T> extent(runtime::Context& context, const T* values, Index n) {
+  Extent<T> found[kMostTasks];
+  const Index parts = task_count(n / (2 * kTaskRows), kMostTasks);
+  runtime::parallel_for(context, parts, [&](Index part, int) {
+    found[part] = extent_of(values, piece(n, parts, part));
+  });
+  Extent<T> all = found[0];
+  for (Index part = 1; part < parts; ++part) {
+    const Extent<T>& next = found[part];
+    all = {lesser(next.low, all.low), greater(next.high, all.high), all.finite && next.finite,
+           all.whole && next.whole};
+  }
+  return all;
+}
+
+template <class T>
+void bin_codes(runtime::Context& context, const T* values, Index n, const T* cuts, Index n_cuts,
+               std::int32_t* codes) {
+  constexpr Index kBlock = 1024;
+  const Index parts = task_count(n / kTaskRows, 16 * kMostTasks);
+  runtime::parallel_for(context, parts, [&](Index part, int) {
+    const Range rows = piece(n, parts, part);
+    for (Index i = rows.begin; i < rows.end; i += kBlock) {
+      search_block(values + i, lesser(kBlock, rows.end - i), cuts, n_cuts, codes + i);
+    }
+  });
+}
+
+template <class X, class Y>
+void count_pairs(runtime::Context& context, TableAxis<X> x, TableAxis<Y> y, Index n, Index* table) {
+  // Each further task counts into a table of its own, which must be small beside its rows.
+  const Index cells = x.size * y.size, stride = round_up(cells, 16);
+  const Index parts = task_count(n / greater(kTaskRows, 8 * cells), context.threads());
+  const runtime::Buffer<Index> more((parts - 1) * stride);
+  runtime::parallel_for(context, parts, [&](Index part, int) {
+    Index* const own = part ? &more[(part - 1) * stride] : table;
+    for (Index cell = 0; part && cell < cells; ++cell) own[cell] = 0;
+    count_rows(x, y, piece(n, parts, part), own);
+  });
+  for (Index part = 0; part + 1 < parts; ++part) {
+    for (Index cell = 0; cell < cells; ++cell) table[cell] += more[part * stride + cell];
+  }
+}
+
+using Short = std::int32_t;
+#define IB_COLUMN(T)                                             \
+  template Extent<T> extent(runtime::Context&, const T*, Index); \
+  template void bin_codes(runtime::Context&, const T*, Index, const T*, Index, Short*)
+IB_COLUMN(float);
+IB_COLUMN(double);
+IB_COLUMN(Short);
+IB_COLUMN(Index);
+template void count_pairs(runtime::Context&, TableAxis<Short>, TableAxis<Short>, Index, Index*);
+template void count_pairs(runtime::Context&, TableAxis<Short>, TableAxis<Index>, Index, Index*);
+template void count_pairs(runtime::Context&, TableAxis<Index>, TableAxis<Short>, Index, Index*);
+template void count_pairs(runtime::Context&, TableAxis<Index>, TableAxis<Index>, Index, Index*);
+
+}  // namespace ib::IB_ISA

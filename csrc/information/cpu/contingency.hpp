@@ -1,0 +1,45 @@
+// A table of counts of x's cells against y's, summed through a term such as c ln c: as the rows are
+// paired, and on average over all pairings.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "information/cpu/group.hpp"
+
+namespace ib::mi {
+
+struct Partition {
+  std::vector<Index> cells;  // of each row
+  Index n_cells;
+};
+
+class Contingency {
+ public:
+  // Of a cell's count; zero for an empty one.
+  using Term = double (*)(Index count);
+
+  Contingency(const Group& group, Term term, Partition x, Partition y);
+
+  double observed(Index draw) const;
+  double expected() const;
+  double x_alone() const { return total(x_sizes_); }
+  double y_alone() const { return total(y_sizes_); }
+
+ private:
+  // How many occupied cells hold each number of rows.
+  using Sizes = std::map<Index, Index>;
+
+  template <class CellOf>
+  Sizes sizes_of(Index n_cells, const CellOf& cell_of) const;
+  double total(const Sizes& sizes) const;
+  template <class TermOf>
+  double expected_term(Index a, Index b, const TermOf& term) const;
+
+  const Group& group_;
+  Term term_;
+  Partition x_, y_;
+  Sizes x_sizes_, y_sizes_;
+};
+
+}  // namespace ib::mi

@@ -1,0 +1,23 @@
+// The distinct rows of samples that have few, found by hashing.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "information/cpu/columns.hpp"
+
+namespace ib::mi {
+
+struct Distinct {
+  Samples samples;
+  std::vector<Index> examples, sizes;  // where one of each is stored, and how many rows it has
+  runtime::Buffer<std::uint32_t> of_row;
+
+  // Gives up on seeing more than 2 √n, so that a table of two sides has at most 4n cells.
+  static std::optional<Distinct> find(runtime::Context& context, const Samples& samples, Index n);
+  Index count() const { return Index(sizes.size()); }
+  // Of the examples alone.
+  Columns columns(runtime::Context& context) const;
+};
+
+}  // namespace ib::mi

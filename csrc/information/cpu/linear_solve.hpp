@@ -1,0 +1,32 @@
+// From sums of products to estimates, by the steps of information/linear.hpp on one thread.
+#pragma once
+
+#include "information/linear.hpp"
+#include "common/cpu/dispatch.hpp"
+#include "common/cpu/buffer.hpp"
+#include "common/cpu/thread_pool.hpp"
+
+namespace ib {
+
+namespace mi {
+
+// The elimination of x'x, which later batches of draws reuse.
+struct Factor {
+  Matrix<double> rows;  // the first batch's products; null before it
+  Pivots pivots{};
+  runtime::Buffer<double> scratch;
+  runtime::Buffer<Index> indices;
+};
+
+}  // namespace mi
+
+// Once there is a factor, the job needs no x'x.
+IB_PER_ISA(mi::Status finish_readout(const mi::Readout& job, mi::Factor& factor, double* values,
+                                     Index step, runtime::Context& context));
+
+// The estimate for each of `width` columns alone. `sums` holds the covariance of q features, and to
+// its right the sums of add_column_products; it is overwritten. False if the n rows are too few.
+IB_PER_ISA(bool finish_columns(Matrix<double> sums, Index q, Index width, Index n, double* values,
+                               runtime::Context& context));
+
+}  // namespace ib

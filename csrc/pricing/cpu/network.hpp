@@ -1,0 +1,39 @@
+// The pricing networks' CPU kernels. csrc/pricing/network_layout.hpp describes the data.
+#pragma once
+
+#include "pricing/adam.hpp"
+#include "pricing/network_layout.hpp"
+#include "common/cpu/dispatch.hpp"
+#include "common/cpu/thread_pool.hpp"
+
+namespace ib::network {
+
+// A panel's rows, and what to make of each month. Any result may be null.
+struct Packing {
+  Index n_months;
+  int n_characteristics, data_rows;
+  const Month* months;
+  const float* characteristics;
+  const double* returns;  // NaN where not known
+  double scale;           // returns are divided by it
+  float* data;            // chunks by data_rows by kStride
+  // With Z the characteristics and a constant, over the stocks whose returns r are known:
+  double* moments;     // [Z'Z, Z'r]
+  double* portfolios;  // (Z'Z + ridge)^-1 Z'r; needed for the kLeaveOut rows
+};
+
+// Floats that each thread of run_network needs. Records, stored rows and scratch lie in that order.
+IB_INLINE Index thread_workspace(const Job& job) {
+  return job.shape.record_size + job.max_chunks * job.shape.stored_size() +
+         largest_scratch(job.shape);
+}
+
+}  // namespace ib::network
+
+namespace ib {
+
+IB_PER_ISA(void pack_months(runtime::Context& context, const network::Packing& packing));
+IB_PER_ISA(void run_network(runtime::Context& context, const network::Job& job));
+IB_PER_ISA(void run_adam(runtime::Context& context, const network::Adam& adam));
+
+}  // namespace ib

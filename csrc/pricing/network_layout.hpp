@@ -1,0 +1,187 @@
+// The loading network's shape, and how its months, parameters and workspace lie in memory.
+//
+// A month is cut into chunks of kChunk stocks, each stored a feature to a row, so that vector lanes
+// and GPU threads run across stocks and no layer's width needs padding.
+#pragma once
+
+#include "common/types.hpp"
+
+namespace ib::network {
+
+// The stride is an odd number of cache lines, which spreads a chunk's rows over the cache's sets.
+constexpr int kChunk = 128, kStride = 144;
+constexpr int kMaxHidden = 10;
+
+// The rows of a chunk after its characteristics. kPresent doubles as the constant instrument. From
+// kLeaveOut on, if asked for: how far each managed portfolio drops without the stock's own return.
+enum DataRow { kPresent, kKnown, kReturn, kLeaveOut };
+
+struct Month {
+  Index first_chunk, n_stocks, n_known, first_row;
+};
+
+// Layer l < n_hidden is linear, batch-normalised and rectified; layer n_hidden is the head, whose
+// outputs are the loadings' means and then their log variances.
+struct Shape {
+  int n_hidden = 0, n_factors = 0;
+  int n_portfolios = 0;             // zero when the factors come from a regression
+  int inputs[kMaxHidden + 1] = {};  // of each layer
+  int outputs[kMaxHidden + 1] = {};
+  int first_unit[kMaxHidden + 1] = {};  // outputs of the layers before
+  int widest = 0;                       // hidden layer
+
+  // Offsets into a model's parameters. A layer's matrix is inputs by outputs. Its biases follow,
+  // and a hidden layer's scales follow those. The mixing matrix is factors by portfolios.
+  int weights[kMaxHidden + 1] = {}, biases[kMaxHidden + 1] = {};
+  int mixing = 0, n_parameters = 0;
+
+  // Offsets into a record, which holds one slice's sums over its stocks. The gradient comes first.
+  int unit_sums = 0, unit_squares = 0;          // of hidden units, before normalising
+  int gram = 0, projection = 0, variances = 0;  // for the regression
+  int factor_slopes = 0, mean_squares = 0, variance_sums = 0, losses = 0, record_size = 0;
+
+  Shape() = default;
+  // `widths` holds the number of characteristics, then the hidden widths.
+  Shape(const int* widths, int hidden, int factors, int portfolios)
+      : n_hidden(hidden), n_factors(factors), n_portfolios(portfolios) {
+    int size = 0, units = 0;
+    const auto take = [&size](int count) { return (size += count) - count; };
+    for (int l = 0; l <= hidden; ++l) {
+      inputs[l] = widths[l];
+      outputs[l] = l < hidden ? widths[l + 1] : 2 * factors;
+      first_unit[l] = units;
+      weights[l] = take(inputs[l] * outputs[l]);
+      biases[l] = take(l < hidden ? 2 * outputs[l] : outputs[l]);
+      units += outputs[l];
+      if (l < hidden) widest = greater(widest, outputs[l]);
+    }
+    mixing = take(factors * portfolios);
+    n_parameters = size;
+    unit_sums = take(first_unit[hidden]);
+    unit_squares = take(first_unit[hidden]);
+    gram = take(portfolios ? 0 : factors * factors);
+    projection = take(factors);
+    variances = take(factors);
+    factor_slopes = take(factors);
+    mean_squares = take(factors);
+    variance_sums = take(factors);
+    losses = take(factors);
+    record_size = int(round_up(size, 16));
+  }
+
+  // What a chunk keeps between phases: every layer's outputs, then one layer's slopes.
+  IB_SHARED IB_INLINE int slope_row() const {
+    return first_unit[n_hidden] + (n_portfolios ? 0 : outputs[n_hidden]);
+  }
+  IB_SHARED IB_INLINE Index stored_size() const { return Index(slope_row() + widest) * kStride; }
+};
+
+// The scratch memory of a team at work on one layer, as offsets in floats.
+struct Scratch {
+  int raw, active, out, spare;  // tiles: inputs before and after activation, outputs, and one more
+  int residuals, norms, factors, whitening, elimination, size;
+
+  IB_SHARED IB_INLINE Scratch(const Shape& shape, int l) : size(0) {
+    const bool head = l == shape.n_hidden;
+    const int in = shape.inputs[l], units = shape.outputs[l], k = head ? shape.n_factors : 0;
+    const int regressors = shape.n_portfolios ? 0 : k;
+    raw = take(in * kStride);
+    active = take(l ? in * kStride : 0);
+    out = take(units * kStride);
+    spare = take(greater(l ? in : 0, head ? k : units) * kStride);
+    residuals = take(kStride);
+    norms = take(2 * in + 4 * units);
+    factors = take(k);
+    whitening = take(regressors * regressors);
+    elimination = take(4 * regressors * (regressors + 1));
+  }
+
+ private:
+  IB_SHARED IB_INLINE int take(int count) {
+    const int start = size;
+    size += (count + 15) / 16 * 16;
+    return start;
+  }
+};
+
+IB_INLINE Index largest_scratch(const Shape& shape) {
+  int size = 0;
+  for (int l = 0; l <= shape.n_hidden; ++l) size = greater(size, Scratch(shape, l).size);
+  return size;
+}
+
+// One pass of a stack of models over each month. Every pointer is on the device that runs it.
+struct Job {
+  Shape shape;
+  Index n_models = 0, n_months = 1, max_chunks = 0, n_rows = 0;
+  int data_rows = 0;            // of a chunk
+  const float* data = nullptr;  // chunks by data_rows by kStride
+  // Optional, and only without `gradient`: n_rows by the characteristics, which the chunks then
+  // lack. It spares a single pass the cost of packing them.
+  const float* characteristics = nullptr;
+  const Month* months = nullptr;
+  const float* portfolios = nullptr;  // months by n_portfolios
+  const Index* month = nullptr;       // read on the device, so one CUDA graph serves every month
+  const float* parameters = nullptr;  // models by n_parameters
+  const float* penalties = nullptr;   // models by (bottleneck, L1)
+  const float* premia = nullptr;      // models by n_factors: the factors to forecast with
+  float* workspace = nullptr;
+
+  // With `gradient`, `loss` gets each model's mean loss; without, its summed held-out error.
+  float* loss = nullptr;
+  float* gradient = nullptr;
+  // Optional, and only without `gradient`. A row holds max_chunks * kChunk stocks.
+  float* summary = nullptr;  // models by (factors, sum of mean^2, sum of variance) by n_factors
+  float* rows = nullptr;     // models by (fitted, held out, forecast) rows
+  // Instead, for one model: each hidden layer and then the loadings, as n_rows by its width.
+  float* activations = nullptr;
+
+  // Optional, and only without `gradient`: the first layer's products, chunks by n_seeds by outputs
+  // by kChunk. Model m then has the parameters of seed m % n_seeds, and does without characteristic
+  // first_omitted + m / n_seeds, if there is one.
+  const float* first_products = nullptr;
+  Index n_seeds = 0, first_omitted = 0;
+
+  // Of several months, each has its own entry in `month`, `loss` and `summary`.
+  IB_INLINE Job for_month(Index t) const {
+    Job job = *this;
+    job.month += t;
+    job.loss += t * n_models;
+    if (summary) job.summary += t * n_models * 3 * shape.n_factors;
+    return job;
+  }
+};
+
+// A matrix of weights, or its transpose.
+struct Weights {
+  const float* data;
+  int row_step, depth_step;
+};
+
+// The chunks that a team takes, and its model's memory.
+struct Slice {
+  Index model, index, count, chunks_each;
+  float *records, *stored, *scratch;
+
+  // A record's entry, summed over the month's slices.
+  IB_SHARED IB_INLINE float total(const Shape& shape, int offset) const {
+    float sum = records[offset];
+    for (Index s = 1; s < count; ++s) sum += records[s * shape.record_size + offset];
+    return sum;
+  }
+};
+
+enum class Phase { forward, moments, output, backward };
+
+// Calls run(phase, layer, is_first) in order. Each phase needs sums over all stocks from the last.
+template <class Run>
+IB_INLINE void for_each_phase(const Job& job, const Run& run) {
+  const int head = job.shape.n_hidden;
+  const bool regression = !job.shape.n_portfolios;
+  for (int l = 0; l < head; ++l) run(Phase::forward, l, l == 0);
+  if (regression) run(Phase::moments, head, head == 0);
+  run(Phase::output, head, head == 0 && !regression);
+  for (int l = head - 1; job.gradient && l >= 0; --l) run(Phase::backward, l, false);
+}
+
+}  // namespace ib::network

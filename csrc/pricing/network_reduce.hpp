@@ -1,0 +1,63 @@
+// The end of a pass: one team adds up a model's slices. See network_pass.hpp.
+#pragma once
+
+#include "pricing/network_layout.hpp"
+
+namespace ib::network {
+
+// Adds l1 * |weight| for `count` weights to the loss, through its gradient and this thread's sum.
+IB_SHARED IB_INLINE float penalise(const float* weights, float* gradient, float l1, int first,
+                                   int count, int step) {
+  float sum = 0;
+#ifndef __CUDACC__
+#pragma omp simd reduction(+ : sum)
+#endif
+  for (int i = first; i < count; i += step) {
+    gradient[i] += (weights[i] > 0 ? l1 : 0) - (weights[i] < 0 ? l1 : 0);
+    sum += __builtin_fabsf(weights[i]);
+  }
+  return l1 * sum;
+}
+
+// Team::sum adds a float over all its threads.
+template <class Team>
+IB_SHARED IB_INLINE void finish(const Team& team, const Job& job, const Slice& slice) {
+  const Shape& shape = job.shape;
+  const int k = shape.n_factors, rank = team.rank(), size = team.size();
+  if (!job.gradient) {
+    if (rank == 0) job.loss[slice.model] = slice.total(shape, shape.losses);
+    for (int i = rank; job.summary && i < 2 * k; i += size) {
+      job.summary[(3 * slice.model + 1) * k + i] = slice.total(shape, shape.mean_squares + i);
+    }
+    return;
+  }
+  const float share = 1 / float(job.months[*job.month].n_known);
+  const float* parameters = job.parameters + slice.model * shape.n_parameters;
+  const float* portfolios = job.portfolios + *job.month * shape.n_portfolios;
+  float* gradient = job.gradient + slice.model * shape.n_parameters;
+  const int n_weights = shape.mixing, n_portfolios = shape.n_portfolios;
+  for (int i = rank; i < n_weights; i += size) gradient[i] = share * slice.total(shape, i);
+  for (int f = team.group(); f < k; f += team.groups()) {
+    const float slope = share * slice.total(shape, shape.factor_slopes + f);
+    float* row = gradient + n_weights + f * n_portfolios;
+    for (int j = team.lane(); j < n_portfolios; j += Team::kLanes) row[j] = slope * portfolios[j];
+  }
+  team.sync();
+
+  const float l1 = job.penalties[2 * slice.model + 1];
+  float loss =
+      penalise(parameters + n_weights, gradient + n_weights, l1, rank, k * n_portfolios, size);
+  if (shape.n_hidden) {
+    loss += penalise(parameters, gradient, l1, rank, shape.biases[0], size);
+  } else {
+    // The head is the first layer, and only its means are penalised.
+    for (int i = team.group() * 2 * k; i < shape.biases[0]; i += team.groups() * 2 * k) {
+      loss += penalise(parameters + i, gradient + i, l1, team.lane(), k, Team::kLanes);
+    }
+  }
+  for (int f = rank; f < k; f += size) loss += 0.5f * share * slice.total(shape, shape.losses + f);
+  loss = team.sum(loss);
+  if (rank == 0) job.loss[slice.model] = loss;
+}
+
+}  // namespace ib::network

@@ -1,0 +1,272 @@
+// The CPU's Team (solver/team.hpp): one thread steers, rows go to the pool, lanes are SIMD lanes.
+#pragma once
+
+#include "solver/simd/softmax.hpp"
+#include "solver/simd/sparse_encoder_sweep.hpp"
+
+namespace ib::IB_ISA {
+
+template <class T>
+struct SimdLanes {
+  using V = Vector<T>;
+
+  struct At {
+    Index index;
+    IB_INLINE V& in(T* data) const { return *reinterpret_cast<V*>(data + index); }
+  };
+
+  template <class F>
+  IB_INLINE void each(Index n, const F& f) const {
+    for (Index i = 0; i < n; i += kLanes<T>) f(At{i});
+  }
+  template <class F>
+  IB_INLINE void each_scalar(Index n, const F& f) const {
+    for (Index i = 0; i < n; ++i) f(i);
+  }
+  template <class F>
+  IB_INLINE double sum(Index n, const F& f) const {
+    V even{}, odd{};
+    Index i = 0;
+    for (; i + kLanes<T> < n; i += 2 * kLanes<T>) even += f(At{i}), odd += f(At{i + kLanes<T>});
+    if (i < n) even += f(At{i});
+    return total(even + odd);
+  }
+  template <class F>
+  IB_INLINE double max(Index n, const F& f) const {
+    V top = splat(-T(kInfinity));
+    for (Index i = 0; i < n; i += kLanes<T>) top = greater(V(f(At{i})), top);
+    T most = top[0];
+    for (int lane = 1; lane < kLanes<T>; ++lane) most = greater(T(top[lane]), most);
+    return most;
+  }
+  template <class F>
+  IB_INLINE void once(const F& f) const {
+    f();
+  }
+  IB_INLINE V zero() const { return V{}; }
+  IB_INLINE double total(V value) const { return sum_lanes(value); }
+  IB_INLINE V position(At at) const {
+    V steps{};
+    for (int lane = 0; lane < kLanes<T>; ++lane) steps[lane] = T(lane);
+    return steps + T(at.index);
+  }
+};
+
+template <class T>
+class SimdTeam : public SimdLanes<T> {
+ public:
+  template <class U>
+  using Table = PackedTable<U>;
+
+  explicit SimdTeam(runtime::Context& context) : context_(context) {}
+
+  template <class U>
+  static Index pad(Index n) {
+    return round_up(n, kLanes<U>);
+  }
+  template <class V>
+  static IB_INLINE V exp(V x) {
+    return IB_ISA::exp(x);
+  }
+  template <class V>
+  static IB_INLINE V log(V x) {
+    return IB_ISA::log(x);
+  }
+  static IB_INLINE double sqrt(double x) { return __builtin_sqrt(x); }
+  static IB_INLINE Vector<double> sqrt(Vector<double> x) {
+    for (int lane = 0; lane < kLanes<double>; ++lane) x[lane] = __builtin_sqrt(x[lane]);
+    return x;
+  }
+
+  // Reading the clock would be a tenth of a tiny sweep; large ones are checked between tasks.
+  void check() {
+    if (++checks_ % 64 == 0) context_.check();
+  }
+
+  template <class F>
+  static IB_INLINE double short_sum(Index n, const F& f) {
+    double total = 0;
+    for (Index i = 0; i < n; ++i) total += f(i);
+    return total;
+  }
+  template <class F>
+  static IB_INLINE double short_max(Index n, const F& f) {
+    double top = -kInfinity;
+    for (Index i = 0; i < n; ++i) top = greater<double>(f(i), top);
+    return top;
+  }
+
+  template <class F>
+  IB_INLINE void rows(Index n, Index cost, const F& f) {
+    const Index parts = task_count(n * cost / tuning::kTaskLogs, lesser(n, Index(256)));
+    const auto run = [&](Range range) __attribute__((noinline, flatten)) {
+      SimdLanes<T> lanes;
+      const F body = f;
+      for (Index row = range.begin; row < range.end; ++row) body(row, lanes);
+    };
+    runtime::parallel_for(context_, parts, [&](Index part, int) { run(piece(n, parts, part)); });
+  }
+
+  void forward(const Table<T>& table, Index n, Grid<T> a, Grid<T> out) {
+    if (table.sparse) return multiply(context_, a, n, table.sparse_conditional, out, scratch_);
+    multiply(context_, a, n, table.conditional, out);
+  }
+
+  void backward(const Table<T>& table, Index n, Grid<T> a, Grid<T> out) {
+    if (table.sparse) return multiply(context_, a, n, table.sparse_joint, out, scratch_);
+    const Index slabs = count_slabs(table, n);
+    if (slabs == 1) return multiply(context_, a, n, table.joint, out);
+    sum_over_slabs(table, n, slabs, out, [&](Index, Range rows, Matrix<T> partial) {
+      multiply<T>(a, n, table.joint, {rows.begin, lesser(rows.end, table.n_x)}, {0, table.wide_y},
+                  partial, false);
+    });
+  }
+
+  double sweep(const Table<T>& table, const Sweep<T>& sweep) {
+    const Index n = sweep.n;
+    T* const log_weight = log_weights_.reserve(n);
+    for (Index z = 0; z < n; ++z) log_weight[z] = sweep.state[z][table.wide_y];
+    const bool eligible = sweep.continues && sweep.alpha == 1 && !table.sparse &&
+                          n >= tuning::kSupportClusters && table.n_y >= tuning::kSupportColumns;
+    since_support_ = eligible ? (since_support_ + 1) % tuning::kSupportLife : 0;
+    if (since_support_ == 1) has_support_ = support_.find(table, sweep, log_weight);
+    if (since_support_ > 0 && has_support_)
+      return support_.sweep(context_, table, sweep, log_weight);
+
+    const auto encode = [&](Range rows) {
+      if (!table.sparse) {
+        multiply<T>(sweep.state, n, table.conditional, {0, table.n_y}, rows, sweep.encoder, false);
+      }
+      return softmax(sweep, log_weight, table.px.data, rows);
+    };
+    Index parts = table.sparse ? 1 : count_slabs(table, n);
+    if (parts > 1) {
+      // A tall table: each block of rows goes through all three steps while it is in cache.
+      noise_.reserve(parts);
+      sum_over_slabs(table, n, parts, sweep.joint, [&](Index slab, Range rows, Matrix<T> partial) {
+        double noise = 0;
+        for (Index x = rows.begin; x < rows.end; x += tuning::kBlockRows) {
+          const Index end = lesser(x + tuning::kBlockRows, rows.end);
+          noise += encode({x, end});
+          multiply<T>(sweep.encoder, n, table.joint, {x, lesser(end, table.n_x)}, {0, table.wide_y},
+                      partial, x > rows.begin);
+          if (n * table.n_y > tuning::kTaskProducts) context_.check();
+        }
+        noise_[slab] = noise;
+      });
+    } else {
+      if (table.sparse) forward(table, n, sweep.state, sweep.encoder);
+      const Index blocks = round_up(ceil_div(table.wide_x, tuning::kBlockRows), 2);
+      parts =
+          task_count(lesser(blocks, encoding_tasks(table, n)), table.wide_x / Panels<T>::kWidth);
+      noise_.reserve(parts);
+      runtime::parallel_for(context_, parts, [&](Index part, int) {
+        noise_[part] = encode(piece(table.wide_x, parts, part, Panels<T>::kWidth));
+      });
+      backward(table, n, sweep.encoder, sweep.joint);
+    }
+    double noise = 0;
+    for (Index part = 0; part < parts; ++part) noise += noise_[part];
+    return noise;
+  }
+
+  void overlaps(Grid<T> a, Index n, Grid<T> b, Index m, Index depth, Grid<T> out) {
+    transposed_.shape(depth, pad<T>(m));
+    transposed_.fill({0, m}, {0, depth}, m, [&](Index k, Index j) { return b[j][k]; });
+    multiply(context_, a, n, transposed_, out);
+  }
+
+  void row_divergences(const Table<T>& table, Span<T> out) {
+    const auto term = [&](auto p, Index y) { return p * log(p * table.inverse_py[y]); };
+    rows(table.wide_x / kLanes<T>, table.entries() / table.n_x * kLanes<T>,
+         [&](Index group, auto&) {
+           const Index first = group * kLanes<T>;
+           Vector<T> sums{};
+           if (table.sparse) {
+             const Compressed<T>& rows = table.sparse_conditional;
+             for (int lane = 0; lane < kLanes<T>; ++lane) {
+               for (Index at = rows.start[first + lane]; at < rows.start[first + lane + 1]; ++at) {
+                 sums[lane] += term(rows.value[at], rows.position[at]);
+               }
+             }
+           } else {
+             for (Index y = 0; y < table.n_y; ++y)
+               sums += term(table.conditional.vector(y, first), y);
+           }
+           store(&out[first], sums);
+         });
+  }
+
+ private:
+  // An exp costs about 16 multiply-adds.
+  static Index encoding_tasks(const Table<T>& table, Index n) {
+    const Index each = (table.sparse ? 0 : table.n_y) + 16;
+    return greater(n, Index(kTileRows)) * table.n_x * each / tuning::kTaskProducts;
+  }
+
+  // A tall table is cut into slabs of rows, each with its own partial J.
+  static Index count_slabs(const Table<T>& table, Index n) {
+    if (table.n_x < 4 * greater(table.n_y, tuning::kBlockRows)) return 1;
+    const Index by_shape = table.n_x / (2 * greater(table.n_y, tuning::kBlockRows));
+    return task_count(lesser(by_shape, encoding_tasks(table, n)) / 2 * 2, tuning::kMaxSlabs);
+  }
+
+  template <class Body>
+  void sum_over_slabs(const Table<T>& table, Index n, Index slabs, Grid<T> out, const Body& body) {
+    const Index width = table.wide_y;
+    const Matrix<T> partials{scratch_.reserve(slabs * n * width), width};
+    runtime::parallel_for(context_, slabs, [&](Index slab, int) {
+      body(slab, piece(table.wide_x, slabs, slab, Panels<T>::kWidth), partials.from(slab * n));
+    });
+    rows(n, slabs * width / 8, [&](Index z, auto&) {
+      for (Index y = 0; y < width; y += kLanes<T>) {
+        Vector<T> sum{};
+        for (Index slab = 0; slab < slabs; ++slab) sum += load(partials[slab * n + z] + y);
+        store(&out[z][y], sum);
+      }
+    });
+  }
+
+  runtime::Context& context_;
+  runtime::Buffer<T> scratch_, log_weights_;
+  runtime::Buffer<double> noise_;
+  Panels<T> transposed_;
+  Support<T> support_;
+  Index since_support_ = 0;  // sweeps since the last full one that a support may come from
+  bool has_support_ = false;
+  unsigned checks_ = 0;
+};
+
+// A team with its table and workspace, reused from one table of a stack to the next.
+template <class T>
+struct Workshop {
+  SimdTeam<T> team;
+  PackedTable<T> table;
+  runtime::Buffer<char> memory;
+
+  explicit Workshop(runtime::Context& context) : team(context) {}
+
+  // Makes a Worker(team, table, arena, arguments...), after measuring the memory that it takes.
+  template <class Worker, class... Arguments>
+  Worker make(const Arguments&... arguments) {
+    Arena measure;
+    Worker(team, table, measure, arguments...);
+    Arena arena{reinterpret_cast<std::uintptr_t>(memory.reserve(measure.bytes))};
+    return Worker(team, table, arena, arguments...);
+  }
+};
+
+// Runs body(items, workshop) over [0, n): many items side by side, or a few large ones in turn with
+// the pool inside each. Both give the same numbers.
+template <class T, class Body>
+void share_out(runtime::Context& context, Index n, Index work_each, const Body& body) {
+  const Index threads = context.threads();
+  const bool in_turn = work_each >= 16 * tuning::kTaskProducts * threads && n < 4 * threads;
+  const Index parts = in_turn || threads == 1 ? 1 : lesser(n, 32 * threads);
+  runtime::parallel_for(context, parts, [&](Index part, int) {
+    Workshop<T> workshop(context);
+    body(piece(n, parts, part), workshop);
+  });
+}
+
+}  // namespace ib::IB_ISA

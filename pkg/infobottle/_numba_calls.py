@@ -1,0 +1,174 @@
+"""Calls from Numba to csrc/capi/capi.hpp, and the conversions that their arguments need.
+
+Compiled code refers to each function by a name that this module registers with LLVM in every
+process. An address would change from one process to the next, and Numba would refuse to cache it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import extending, types
+from numba.core import cgutils
+from numba.core.errors import TypingError
+from numba.extending import get_cython_function_address, overload
+
+from infobottle import _native, capi
+
+# Numba's annotations keep the typing context, which callers do not pass.
+intrinsic: Any = extending.intrinsic
+
+_PREFIX = "infobottle_"
+_STATUS, _INDEX = ir.IntType(32), ir.IntType(64)
+
+for _name, _address in _native.addresses.items():
+    binding.add_symbol(_PREFIX + _name, _address)
+binding.add_symbol(_PREFIX + "check", get_cython_function_address(capi.__name__, "check"))
+
+
+def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, kind, _PREFIX + name)
+    return builder.call(function, arguments)
+
+
+def _to_c(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    """An array as its data, a tuple as a pointer to a struct, and a number in eight bytes."""
+    if isinstance(kind, types.Array):
+        pointer = context.make_array(kind)(context, builder, value).data
+    elif isinstance(kind, types.BaseTuple):
+        struct = cgutils.make_anonymous_struct(builder, _each_to_c(context, builder, kind, value))
+        pointer = cgutils.alloca_once_value(builder, struct)
+    else:
+        wide = types.float64 if isinstance(kind, types.Float) else types.int64
+        return context.cast(builder, value, kind, wide)
+    return builder.bitcast(pointer, cgutils.voidptr_t)
+
+
+def _each_to_c(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
+    pairs = zip(kinds, cgutils.unpack_tuple(builder, values), strict=True)
+    return [_to_c(context, builder, kind, value) for kind, value in pairs]
+
+
+def native(name: str, n_floats: int = 0, n_integers: int = 0) -> Any:
+    """A function of a tuple of arguments. It returns the status, then the fields of the struct,
+    so many floats and then integers, that the C function fills through its last argument.
+    """
+    fields = [types.float64] * n_floats + [types.int64] * n_integers
+    returned = types.Tuple([types.int32, *fields])
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        arguments = _each_to_c(context, builder, signature.args[0], values[0])
+        layout = ir.LiteralStructType([context.get_value_type(field) for field in fields])
+        struct = cgutils.alloca_once(builder, layout, zfill=True)
+        if fields:
+            arguments.append(builder.bitcast(struct, cgutils.voidptr_t))
+        status = _call(builder, name, _STATUS, arguments)
+        filled = cgutils.unpack_tuple(builder, builder.load(struct), len(fields))
+        return context.make_tuple(builder, returned, [status, *filled])
+
+    return intrinsic(lambda typing, arguments: (returned(arguments), lower))
+
+
+@intrinsic
+def max_clusters(typing: Any, arguments: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        converted = _each_to_c(context, builder, signature.args[0], values[0])
+        return _call(builder, "max_clusters", _INDEX, converted)
+
+    return types.int64(arguments), lower
+
+
+def _print_if_lost(context: Any, builder: Any, status: Any) -> None:
+    """Numba drops an exception that is raised on one of its own threads, so print it there."""
+    kind = ir.FunctionType(cgutils.voidptr_t, [])
+    state = cgutils.get_or_insert_function(builder.module, kind, "PyGILState_GetThisThreadState")
+    failed = builder.icmp_signed("<", status, _STATUS(0))
+    with builder.if_then(builder.and_(failed, cgutils.is_null(builder, builder.call(state, [])))):
+        python = context.get_python_api(builder)
+        held = python.gil_ensure()
+        _call(builder, "check", _STATUS, [status])
+        python.err_write_unraisable(python.get_null_object())
+        python.gil_release(held)
+
+
+@intrinsic
+def check(typing: Any, status: Any) -> Any:
+    """Raise or warn for a status. Errors are Numba's own, so compiled code can catch them."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, values[0])):
+            _print_if_lost(context, builder, values[0])
+            for code in capi.Status:
+                if code < capi.Status.INTERRUPTED:
+                    error = capi.exception(code)
+                    with builder.if_then(builder.icmp_signed("==", values[0], _STATUS(code.value))):
+                        context.call_conv.return_user_exc(builder, type(error), error.args)
+            raised = _call(builder, "check", _STATUS, [values[0]])
+            with builder.if_then(cgutils.is_not_null(builder, raised)):
+                context.call_conv.return_exc(builder)
+        return context.get_dummy_value()
+
+    return types.none(types.int32), lower
+
+
+def _by_type(choose: Callable[..., Any]) -> Any:
+    """A function for compiled code alone, whose body ``choose`` picks by the arguments' types."""
+
+    def function(*arguments: Any) -> Any:
+        raise NotImplementedError(f"{choose.__name__} runs only in compiled code.")
+
+    function.__qualname__ = function.__name__ = choose.__name__
+    overload(function, strict=False)(choose)
+    return function
+
+
+def _is_single(array: Any, name: str, dimensions: tuple[int, ...]) -> bool:
+    real = types.Float | types.Integer | types.Boolean
+    if not (
+        isinstance(array, types.Array)
+        and array.ndim in dimensions
+        and isinstance(array.dtype, real)
+    ):
+        wanted = " or ".join(map(str, dimensions))
+        raise TypingError(f"{name} must be a real array of {wanted} dimensions, not {array}.")
+    return bool(array.dtype == types.float32)
+
+
+def _packed(array: Any, single: bool) -> Callable[..., Any]:
+    dtype = types.float32 if single else types.float64
+    if array.dtype != dtype:
+        return lambda array, other=None: np.ascontiguousarray(array.astype(dtype))
+    if array.layout != "C":
+        return lambda array, other=None: np.ascontiguousarray(array)
+    return lambda array, other=None: array
+
+
+@_by_type
+def matrix(array: Any, other: Any) -> Any:
+    """``array`` packed, in float32 if both it and ``other`` are, and otherwise in float64."""
+    return _packed(array, all(_is_single(one, "A table", (2,)) for one in (array, other)))
+
+
+@_by_type
+def samples(array: Any, other: Any = None) -> Any:
+    """``array`` packed, in float32 if it is, and otherwise in float64."""
+    return _packed(array, _is_single(array, "A sample", (1, 2)))
+
+
+@_by_type
+def start(init: Any) -> Any:
+    """``init`` packed in float64 and its number of clusters, or a null pointer and 0."""
+    if isinstance(init, types.NoneType | types.Omitted) or init is None:
+        return lambda init: (0, 0)
+    _is_single(init, "init", (2,))
+    return lambda init: (np.ascontiguousarray(init.astype(np.float64)), init.shape[1])
+
+
+@_by_type
+def whole(value: Any) -> Any:
+    """An integer as it is. A cast would silently round a float."""
+    if not isinstance(getattr(value, "type", value), types.Integer):
+        raise TypingError(f"A count or seed must be a whole number, not {value}.")
+    return lambda value: np.int64(value)

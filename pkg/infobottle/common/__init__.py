@@ -1,0 +1,1 @@
+"""What every topic uses: arrays, devices, checks, errors and text."""

@@ -1,0 +1,62 @@
+"""What this build can do, and the hook that lets threadpoolctl limit its threads."""
+
+from dataclasses import dataclass
+
+import threadpoolctl
+
+from infobottle import _native
+from infobottle.common import devices
+
+__version__ = "0.1.0"
+
+
+@dataclass(frozen=True)
+class BuildInfo:
+    """The instruction set in use, those this processor runs, and the default thread count.
+
+    ``cuda`` is the version of the toolkit that built the GPU kernels, or None if none did.
+    """
+
+    version: str
+    instruction_set: str
+    instruction_sets: tuple[str, ...]
+    threads: int
+    cuda: str | None
+    cuda_architectures: tuple[str, ...]
+
+
+def build_info() -> BuildInfo:
+    """Describe the native code that this process runs.
+
+    Examples
+    --------
+    >>> build_info().threads >= 1
+    True
+    """
+    cuda = devices.extension()
+    return BuildInfo(
+        __version__,
+        _native.instruction_set,
+        _native.instruction_sets,
+        _native.default_threads(),
+        cuda.toolkit if cuda else None,
+        cuda.architectures if cuda else (),
+    )
+
+
+class _PoolController(threadpoolctl.LibController):
+    user_api = internal_api = "infobottle"
+    filename_prefixes = ("_native.",)
+    check_symbols = ("infobottle_get_num_threads",)
+
+    def get_num_threads(self) -> int:
+        return self.dynlib.infobottle_get_num_threads()
+
+    def set_num_threads(self, num_threads: int) -> None:
+        self.dynlib.infobottle_set_num_threads(num_threads)
+
+    def get_version(self) -> str:
+        return __version__
+
+
+threadpoolctl.register(_PoolController)

@@ -1,0 +1,13 @@
+"""The warnings and errors that the package defines. Other bad input raises ``ValueError``."""
+
+
+class ConvergenceWarning(UserWarning):
+    """An iteration stopped at its limit before it met its tolerance."""
+
+
+class EstimateWarning(UserWarning):
+    """The samples break an assumption of the estimator, so the estimate cannot be trusted."""
+
+
+class UnavailableError(ValueError):
+    """The data cannot support this model, number of factors or bottleneck."""

@@ -1,0 +1,1 @@
+"""Tables of counts from samples, and codes for labels."""

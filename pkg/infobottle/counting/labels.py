@@ -1,0 +1,168 @@
+"""Labels of any sortable type as positions among the sorted distinct ones, and rows by group."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infobottle import _native
+from infobottle.common.arrays import to_numpy
+from infobottle.common.devices import find_device
+
+#: So few labels on a GPU are copied whole, which costs less than finding their runs there.
+_SHORT = 4096
+
+
+@dataclass(slots=True)
+class Groups:
+    """Group g is rows ``order[bounds[g]:bounds[g + 1]]``; no ``order`` means the rows as given."""
+
+    labels: NDArray[Any] | None
+    bounds: NDArray[np.int64]
+    order: NDArray[np.int64] | None = None
+
+    def place(self, group: int) -> str:
+        """The words that name a group in a message."""
+        return "" if self.labels is None else f" in group {self.labels[group]!s}"
+
+
+def on_host(value: Any) -> Any:
+    """A host copy of an array on a GPU; anything else as it is."""
+    device = find_device(value=value)
+    return device.download(value) if device else value
+
+
+def label_array(name: str, value: Any) -> NDArray[Any]:
+    """As NumPy converts it, but a list with text stays objects: NaN must not become text."""
+    if isinstance(value, list | tuple) and value and isinstance(value[0], str):
+        return np.fromiter(value, object, len(value))
+    array = to_numpy(name, value)
+    is_spelled_out = array.dtype.kind == "U" and not isinstance(value, np.ndarray)
+    return np.asarray(value, object) if is_spelled_out else array
+
+
+def _is_missing(label: Any) -> bool:
+    try:
+        return label is None or bool(label != label)
+    except TypeError:  # pandas' NA has no truth value
+        return True
+
+
+def _missing(name: str, row: Any) -> ValueError:
+    return ValueError(f"{name}[{row}] is missing; every row needs a label.")
+
+
+def _present(name: str, codes: NDArray[Any]) -> NDArray[Any]:
+    """Pandas' codes, none of which may be the −1 of a missing label."""
+    if len(codes) and codes.min() < 0:
+        raise _missing(name, codes.argmin())
+    return codes
+
+
+def _is_extension(value: Any) -> bool:
+    """Whether this is a pandas column whose rows NumPy would box, such as Periods or strings."""
+    return hasattr(value, "factorize") and not isinstance(value.dtype, np.dtype)
+
+
+def _column(name: str, value: Any) -> NDArray[Any]:
+    labels = label_array(name, on_host(value))
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(f"{name} has shape {labels.shape}; it must be one label a row.")
+    return np.ascontiguousarray(labels, object if labels.dtype.kind == "T" else None)
+
+
+def _seldom_repeat(labels: NDArray[Any]) -> bool:
+    """Whether a sample shows hundreds of thousands of distinct numbers, which sort faster."""
+    if len(labels) < 2**17 or labels.dtype.kind in "OSU":
+        return False
+    sample = labels[:: len(labels) // 4096][:4096].copy()
+    return len(_native.first_seen(sample)[1]) > 4080
+
+
+def _sort(distinct: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """The labels in order, and where each went. Some, like 0 and −0, may turn out to be one."""
+    if distinct.dtype.kind == "O":  # Python sorts its own objects several times as fast
+        order = np.array(sorted(range(len(distinct)), key=distinct.tolist().__getitem__), np.int64)
+    else:
+        order = distinct.argsort()
+    ordered, position = distinct.take(order), np.empty_like(order)
+    if np.count_nonzero(is_new := ordered[1:] != ordered[:-1]) + 1 >= len(order):
+        position[order] = np.arange(len(order))
+        return ordered, position
+    is_new = np.append(True, is_new)
+    position[order] = is_new.cumsum() - 1
+    return ordered[is_new], position
+
+
+def _code_array(
+    name: str, labels: NDArray[Any], starts: NDArray[np.int64] | None = None
+) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """Hashing leaves only the distinct labels to sort. ``starts`` gives the user's row numbers."""
+    codes, rows = (None, None) if _seldom_repeat(labels) else _native.first_seen(labels)
+    distinct = labels if rows is None else labels[rows]
+    if (kind := distinct.dtype.kind) in "fmMO":
+        missing = np.array(list(map(_is_missing, distinct))) if kind == "O" else np.isnan(distinct)
+        if missing.any():
+            row = missing.argmax() if rows is None else rows[missing.argmax()]
+            raise _missing(name, row if starts is None else starts[row])
+    ordered, position = _sort(distinct)
+    return ordered, position if codes is None else position.take(codes, out=codes, mode="clip")
+
+
+def code_labels(name: str, value: Any) -> tuple[Any, NDArray[np.int64]]:
+    """The sorted distinct labels, and each row's position among them."""
+    try:
+        if not _is_extension(value):
+            return _code_array(name, _column(name, value))
+        column = getattr(value, "array", value)
+        if hasattr(column, "categories"):
+            used, codes = _code_array(name, _present(name, column.codes))
+            return column.categories.array.take(used), codes
+        codes, distinct = column.factorize()
+        order = distinct.argsort()
+        return distinct.take(order), order.argsort().take(_present(name, codes))
+    except TypeError as error:
+        raise ValueError(f"{name} must hold labels of one sortable type: {error}") from None
+
+
+def _runs(name: str, value: Any) -> tuple[Any, NDArray[np.int64], NDArray[np.int64]]:
+    """The sorted distinct labels; each run of equal rows' position among them; the runs' bounds.
+
+    Groups usually come in long runs, so this leaves little to code, or to copy from a GPU.
+    """
+    if (device := find_device(value=value)) and value.ndim == 1 and len(value) > _SHORT:
+        with device:
+            keys = device.contiguous(value)
+            starts = device.xp.argwhere(keys[1:] != keys[:-1])[:, 0] + 1
+            bounds = np.concatenate(([0], device.download(starts), [len(keys)]))
+            heads = device.download(keys[device.upload(bounds[:-1])])
+        return *_code_array(name, heads, bounds), bounds
+    labels, keys = None, value if _is_extension(value) else _column(name, value)
+    if _is_extension(keys) or keys.dtype.kind == "O":
+        labels, keys = code_labels(name, keys)
+    changes = np.ones(len(keys) + 1, bool)
+    np.not_equal(keys[1:], keys[:-1], out=changes[1:-1])
+    bounds = np.flatnonzero(changes)
+    heads = keys[bounds[:-1]]
+    if labels is None:
+        labels, heads = _code_array(name, heads, bounds)
+    return labels, heads, bounds
+
+
+def read_groups(groups: Any, n: int) -> Groups:
+    """Index the rows by label. Labels are not samples, so they may live on any device."""
+    if groups is None:
+        return Groups(None, np.array((0, n), np.int64))
+    labels, codes, bounds = _runs("groups", groups)
+    if bounds[-1] != n:
+        raise ValueError(f"groups has {bounds[-1]:,} labels but y has {n:,} rows; they must match.")
+    labels = np.asarray(labels)
+    if (codes[1:] > codes[:-1]).all():
+        return Groups(labels, bounds)
+    # NumPy has a radix sort for integers of up to 16 bits.
+    codes = codes.astype(np.min_scalar_type(len(labels) - 1)).repeat(np.diff(bounds))
+    order = codes.argsort(kind="stable")
+    return Groups(labels, np.concatenate(([0], np.bincount(codes).cumsum())), order)

@@ -1,0 +1,1 @@
+"""KL divergences between the rows of two matrices."""

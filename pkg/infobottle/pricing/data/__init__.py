@@ -1,0 +1,1 @@
+"""Panels of stocks in memory."""

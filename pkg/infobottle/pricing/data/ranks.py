@@ -1,0 +1,59 @@
+"""Monthly ranks of characteristics.
+
+Files hold columns, and models read rows. Each column is ranked by itself, so that only one need
+be in memory as float64, and written into tiles of ``TILE`` rows that keep it contiguous. Each
+tile is then transposed where it lies.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infobottle import _native
+from infobottle.common.threads import thread_map
+
+TILE = _native.rank_tile
+#: Starting threads costs as much as ranking this many values.
+_SERIAL_VALUES = 100_000
+
+
+def _transpose_tiles(tiles: NDArray[np.float32]) -> None:
+    step = 2**8 // tiles.shape[1] + 1
+    # Padded, or all the values of a row would share a few sets of the cache.
+    scratch = np.empty((step, tiles.shape[1], TILE + 16), np.float32)[..., :TILE]
+    for start in range(0, len(tiles), step):
+        cached = tiles[start : start + step]
+        columns = scratch[: len(cached)]
+        columns[...] = cached
+        cached.reshape(len(cached), TILE, -1)[...] = columns.mT
+
+
+def monthly_ranks(
+    column: Callable[[int], NDArray],
+    n_columns: int,
+    rows: NDArray[np.int64],
+    offsets: NDArray[np.int64],
+    *,
+    others: NDArray[np.float32] | None = None,
+    threads: int | None = None,
+) -> tuple[NDArray[np.float32], NDArray[np.int64], NDArray[np.float64]]:
+    """Rank ``column(j)[rows]`` within each month, for every j.
+
+    Returns the (n, P) ranks, 2·midrank/(count + 1) − 1 with 0 for NaN; each column's count of
+    values; and its (P, T) monthly correlations with ``others``, NaN where there is none.
+    """
+    is_small = len(rows) * n_columns < _SERIAL_VALUES
+    threads = 1 if is_small else threads or _native.default_threads()
+    tiles = np.empty((-(-len(rows) // TILE), n_columns, TILE), np.float32)
+    correlations = np.empty((n_columns, len(offsets) - 1))
+    others = np.empty(0, np.float32) if others is None else others
+
+    def rank(j: int) -> int:
+        return _native.rank_months(column(j), rows, offsets, others, tiles, j, correlations[j])
+
+    counts = np.fromiter(thread_map(rank, range(n_columns), threads), np.int64)
+    step = 2**14 // n_columns + 1
+    batches = (tiles[start : start + step] for start in range(0, len(tiles), step))
+    list(thread_map(_transpose_tiles, batches, threads))
+    return tiles.reshape(-1, n_columns)[: len(rows)], counts, correlations

@@ -1,0 +1,1 @@
+"""The linear models, and what all models share."""

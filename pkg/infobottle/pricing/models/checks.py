@@ -1,0 +1,107 @@
+"""What a fit leaves behind, and the checks on the panels that go into and through a model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from infobottle.common.text import listed
+from infobottle.pricing.data.panel import Panel, known_counts
+from infobottle.pricing.models.packing import Floats
+
+#: Called with the epochs done and their most, after each one.
+Progress = Callable[[int, int], None] | None
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A model's whole fitted state: plain arrays, and values that JSON can hold."""
+
+    weights: dict[str, NDArray[Any]]
+    history: Floats  # (T, seeds, K): the factors of the training and validation months
+    active: NDArray[np.bool_]  # (seeds, K)
+    values: dict[str, Any] = field(default_factory=dict)
+    months: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))  # ordinals
+    names: tuple[str, ...] = ()
+
+
+class Fits(NamedTuple):
+    """A panel's factors, and each row's means over seeds. What was not asked for may be empty."""
+
+    factors: Floats  # (T, seeds, K)
+    fitted: Floats
+    held_out: Floats
+    forecast: Floats
+
+
+def check_finite(panel: Panel, factors: Floats, *rows: Floats) -> None:
+    """Name the first month whose factors, or whose entries in ``rows``, are not numbers."""
+    if all(np.isfinite(part).all() for part in (factors, *rows)):
+        return
+    finite = np.isfinite(factors).reshape(len(factors), -1).all(axis=1)
+    for part in filter(len, rows):
+        finite &= np.logical_and.reduceat(np.isfinite(part), panel.offsets[:-1])
+    raise ValueError(
+        f"The characteristics or returns of {panel.months[finite.argmin()]} hold values "
+        "that are missing or too large; build the panel with read_panel."
+    )
+
+
+def check_panel(name: str, panel: Panel) -> Panel:
+    if not isinstance(panel, Panel):
+        raise ValueError(
+            f"{name} is a {type(panel).__name__}; it must be a Panel, from pricing.read_panel."
+        )
+    return panel
+
+
+def known_months(name: str, panel: Panel) -> NDArray[np.bool_]:
+    """Which months have a known return. There must be one."""
+    known = known_counts(panel) > 0
+    if not known.any():
+        raise ValueError(f"{name} has no known returns; only predict works without them.")
+    return known
+
+
+def with_characteristics(name: str, panel: Panel, names: Sequence[str]) -> Panel:
+    """The panel with its characteristics in the order of ``names``, which must be the same set."""
+    if tuple(panel.names) == tuple(names):
+        return panel
+    positions = [panel.position_of(label) for label in names]
+    missing = [label for label, at in zip(names, positions, strict=True) if at is None]
+    extra = [label for at, label in enumerate(panel.names) if at not in positions]
+    if missing or extra:
+        kinds = {"lacks": missing, "adds": extra}
+        faults = [f"{kind} {listed(labels)}" for kind, labels in kinds.items() if labels]
+        raise ValueError(
+            f"The characteristics of {name} differ from the training panel's: it "
+            f"{' and '.join(faults)}. Read both with the same characteristics=."
+        )
+    columns = panel.characteristics.take(np.array(positions), axis=1)
+    return replace(panel, characteristics=columns, names=tuple(names))
+
+
+def check_later(name: str, panel: Panel, last: int, remedy: str) -> None:
+    """Refuse a panel that starts in or before the month with ordinal ``last``."""
+    if panel.months.asi8[0] <= last:
+        raise ValueError(
+            f"{name} starts in {panel.months[0]}, so it overlaps or precedes the training months, "
+            f"which run to {pd.Period(ordinal=last, freq='M')}. {remedy}"
+        )
+
+
+def training_parts(train: Panel, validation: Panel | None) -> tuple[Panel, Panel]:
+    """Months to train on and months to tune on: by default, the last quarter of ``train``."""
+    if validation is not None:
+        return train, validation
+    known = np.flatnonzero(known_counts(train))
+    if len(known) < 2:
+        raise ValueError(
+            "train has one month of returns, which leaves none to validate on; pass more months, "
+            "or a validation panel."
+        )
+    cut = int(known[-max(len(known) // 4, 1)])
+    return train[:cut], train[cut:]

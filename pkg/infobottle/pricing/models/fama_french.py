@@ -1,0 +1,154 @@
+"""The model of observed factors."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from infobottle.common.exceptions import UnavailableError
+from infobottle.pricing.data.column_names import name_key
+from infobottle.pricing.data.panel import Panel, known_counts
+from infobottle.pricing.evaluation.portfolios import RunningMean
+from infobottle.pricing.models.checks import Fits, Fitted, Progress
+from infobottle.pricing.models.fixed_loadings import ReturnTable, StaticModel, outer_rows
+from infobottle.pricing.models.packing import Floats
+from infobottle.pricing.models.regression import solve
+
+
+class FamaFrench(StaticModel):
+    """Observed factors, with each stock's loadings from a time-series regression on them.
+
+    A stock with fewer than 12 training months, or than twice the number of factors, gets the
+    loadings of the pooled regression.
+
+    Parameters
+    ----------
+    factors : DataFrame
+        Excess returns in decimals, indexed by month, as from ``read_factors``. It must cover the
+        training and test months. A column ``RF`` is ignored.
+    n_factors : int
+        With French's column names: the market, SMB, HML and momentum in turn; the five-factor
+        model for 5; that and momentum for 6; then any other columns. Otherwise the first columns.
+
+    Examples
+    --------
+    >>> from infobottle.pricing import simulate
+    >>> panel = simulate("linear")
+    >>> train, test = panel.split(120)
+    >>> scores = FamaFrench(panel.true_factors, n_factors=3).fit(train).score(test)
+    >>> scores.held_out_r2 == scores.total_r2
+    True
+    """
+
+    def __init__(self, factors: pd.DataFrame, n_factors: int = 6) -> None:
+        super().__init__(n_factors)
+        self._months, self._values, self._names = _select_factors(factors, self.n_factors)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"factors": self._factor_names(), "n_factors": self.n_factors}
+
+    @classmethod
+    def _restore(cls, settings: dict[str, Any], fitted: Fitted) -> Self:
+        months = pd.PeriodIndex.from_ordinals(fitted.weights["months"], freq="M")
+        table = pd.DataFrame(fitted.weights["factors"], months, settings["factors"])
+        return super()._restore({**settings, "factors": table}, fitted)
+
+    @property
+    def _table(self) -> pd.DataFrame:
+        months = pd.PeriodIndex.from_ordinals(self._months, freq="M")
+        return pd.DataFrame(self._values, months, self._names)
+
+    def _factor_names(self) -> list[str]:
+        return list(self._names)
+
+    def _observed(self, months: pd.PeriodIndex) -> Floats:
+        return self._at(months.asi8)
+
+    def _at(self, months: NDArray[np.int64]) -> Floats:
+        """The factors of the months with these ordinals, all of which must have been supplied."""
+        rows = self._months.searchsorted(months)
+        values = self._values.take(rows, axis=0, mode="clip")
+        supplied = np.isfinite(values) & (self._months.take(rows, mode="clip") == months)[:, None]
+        if not supplied.all():
+            month, column = np.argwhere(~supplied)[0]
+            raise ValueError(
+                f"factors has no value of {self._names[column]!r} for "
+                f"{pd.Period(ordinal=months[month], freq='M')}; supply it, or leave that month "
+                "out of the panel."
+            )
+        return values
+
+    def _estimate(self, train: Panel, validation: Panel | None, progress: Progress) -> Fitted:
+        table, k = ReturnTable(train, validation), self.n_factors
+        factors = self._at(table.months)
+        known, n = table.known.astype(float), len(table.assets)
+        grams, projections = np.empty((n + 1, k * k)), np.empty((n + 1, k))
+        for sums, left, right in (
+            (grams, known, outer_rows(factors)),
+            (projections, table.returns, factors),
+        ):
+            np.matmul(left, right, out=sums[:n]).sum(axis=0, out=sums[n])
+        loadings = solve(grams.reshape(-1, k, k), projections)
+        loadings[:n][known.sum(axis=1) < max(12, 2 * k)] = loadings[n]
+        weights = {"loadings": loadings, "factors": self._values, "months": self._months}
+        return Fitted(weights, factors[:, None], np.ones((1, k), bool), {"assets": table.assets})
+
+    def _fits(self, panel: Panel, premia: RunningMean | None, held_out: bool) -> Fits:
+        return self._loadings(panel).fits(panel, self._factors(panel, 0), None, premia)
+
+    def _factors(self, panel: Panel, seed: int) -> Floats:
+        known = known_counts(panel) > 0
+        factors = np.zeros((len(known), self.n_factors))
+        factors[known] = self._at(panel.months.asi8[known])
+        return factors
+
+
+_ALIASES = {"mktrf": "market", "mkt": "market", "mom": "momentum", "umd": "momentum"}
+_FOUR_FACTORS = ["market", "smb", "hml", "momentum"]
+_SIX_FACTORS = ["market", "smb", "hml", "rmw", "cma", "momentum"]
+
+
+def _select_factors(factors: pd.DataFrame, k: int) -> tuple[NDArray[np.int64], Floats, list[str]]:
+    """The first ``k`` factors in the conventional order: sorted month ordinals, values, names."""
+    if not isinstance(factors, pd.DataFrame) or not isinstance(
+        factors.index, pd.PeriodIndex | pd.DatetimeIndex
+    ):
+        raise ValueError("factors must be a DataFrame indexed by month, as read_factors gives.")
+    months = factors.index
+    if isinstance(months, pd.DatetimeIndex):
+        months = months.tz_localize(None).to_period("M")
+    if (frequency := months.freqstr)[0] not in "MDB" or not len(months):
+        raise ValueError(
+            f"factors has {len(months)} rows of frequency {frequency}; it must be monthly."
+        )
+    months = months if frequency == "M" else months.asfreq("M")
+    if not months.is_unique:
+        raise ValueError(
+            f"factors has several rows for {months[months.duplicated()][0]}; it must be monthly."
+        )
+    names = list(map(str, factors.columns.tolist()))
+    labels = [_ALIASES.get(key, key) for key in map(name_key, names)]
+    wanted = [label for label in labels if label != "rf"]
+    if repeated := [label for label in wanted if wanted.count(label) > 1]:
+        raise ValueError(f"factors has more than one column for {repeated[0]!r}; keep one.")
+    if k > len(wanted):
+        raise UnavailableError(f"n_factors={k} exceeds the {len(wanted)} supplied factors.")
+    if {"market", "smb"} <= set(wanted):
+        standard = _FOUR_FACTORS if k <= 4 else _SIX_FACTORS
+        wanted = standard + [label for label in wanted if label not in standard]
+    for label in set(wanted[:k]) - set(labels):
+        raise UnavailableError(f"n_factors={k} needs the {label} factor, which was not supplied.")
+    columns = [labels.index(label) for label in wanted[:k]]
+    order = months.asi8.argsort()
+    try:
+        values = factors.to_numpy(na_value=np.nan).take(columns, 1).take(order, 0).astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"factors must hold numbers: {error}") from None
+    sizes = np.abs(values[np.isfinite(values)])
+    if 2 * np.count_nonzero(sizes > 0.5) > sizes.size:
+        raise ValueError(
+            f"factors are in percent (their median size is {np.median(sizes):.3g}); divide by 100."
+        )
+    return months.asi8[order], values, [names[column] for column in columns]

@@ -1,0 +1,160 @@
+"""Principal components of an unbalanced panel of returns."""
+
+import warnings
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infobottle import _native
+from infobottle.common.exceptions import ConvergenceWarning, UnavailableError
+from infobottle.pricing.data.panel import Panel
+from infobottle.pricing.evaluation.portfolios import RunningMean
+from infobottle.pricing.models.checks import Fits, Fitted, Progress
+from infobottle.pricing.models.fixed_loadings import ReturnTable, StaticModel, outer_rows
+from infobottle.pricing.models.packing import Floats, return_scale
+from infobottle.pricing.models.regression import solve
+
+_MAX_ITERATIONS = 1000
+#: EM stops once a step moves the fitted values by this share of the returns' sum of squares.
+_TOLERANCE = 1e-7
+
+
+class PCA(StaticModel):
+    """Uncentred principal components of returns, by EM for stocks that come and go.
+
+    The EM is that of probabilistic PCA, so a stock with a short history gets small loadings and
+    not wild ones. A stock never seen in training gets the mean loadings.
+
+    Parameters
+    ----------
+    n_factors : int
+        At most the number of training months, and of stocks.
+
+    Examples
+    --------
+    >>> from infobottle.pricing import simulate
+    >>> train, test = simulate("linear").split(120)
+    >>> PCA(n_factors=3).fit(train).factors(test).shape
+    (60, 3)
+    """
+
+    def __init__(self, n_factors: int = 6) -> None:
+        super().__init__(n_factors)
+
+    def _estimate(self, train: Panel, validation: Panel | None, progress: Progress) -> Fitted:
+        return_scale(train)
+        table = ReturnTable(train, validation)
+        for count, what in zip(table.returns.shape, ("stocks", "months"), strict=True):
+            if self.n_factors > count:
+                raise UnavailableError(
+                    f"n_factors={self.n_factors} exceeds the {count} training {what}."
+                )
+        listings = _Listings(table.known)
+        loadings = _principal_loadings(table, listings, self.n_factors)
+        no_noise = np.zeros((self.n_factors, self.n_factors))
+        factors = solve(listings.second_moments(loadings, no_noise)[0], table.returns.T @ loadings)
+        signs = np.where(factors.sum(axis=0) < 0, -1.0, 1.0)
+        return Fitted(
+            {"loadings": np.vstack([loadings, loadings.mean(axis=0)]) * signs},
+            (factors * signs)[:, None],
+            np.ones((1, self.n_factors), bool),
+            {"assets": table.assets},
+        )
+
+    def _fits(self, panel: Panel, premia: RunningMean | None, held_out: bool) -> Fits:
+        loadings = self._loadings(panel)
+        return loadings.fits(panel, *loadings.regress(panel, held_out=held_out), premia)
+
+    def _factors(self, panel: Panel, seed: int) -> Floats:
+        return self._loadings(panel).regress(panel)[0]
+
+
+class _Listings:
+    """Sums over the stocks that a table lists in each month, or the months of each stock.
+
+    Stocks listed in the same months share their normal equations. A listing is a few runs of
+    months, so a sum over it is a few differences of cumulative sums.
+    """
+
+    def __init__(self, known: NDArray[np.bool_]) -> None:
+        packed = np.ascontiguousarray(np.packbits(known, axis=1))
+        keys = packed.view(f"V{packed.shape[1]}")[:, 0]
+        _, first, self.of_stock = np.unique(keys, return_index=True, return_inverse=True)
+        self._sizes, self._n_months = np.bincount(self.of_stock)[:, None], known.shape[1]
+        self._members = self.of_stock, np.arange(len(keys)), np.ones(len(keys))
+        edges = np.diff(known[first].view(np.int8), axis=1, prepend=np.int8(0), append=np.int8(0))
+        self._listing, self._month = np.divmod(np.flatnonzero(edges != 0), edges.shape[1])
+        self._signs = edges[self._listing, self._month].astype(float)  # 1 where a run starts
+
+    def __len__(self) -> int:
+        return len(self._sizes)
+
+    def grams(self, factors: Floats) -> Floats:
+        """Σ f f' over each listing's months, (listings, K, K)."""
+        k = factors.shape[1]
+        sums = np.zeros((self._n_months + 1, k * k))
+        (-outer_rows(factors)).cumsum(axis=0, out=sums[1:])
+        edges = self._listing, self._month, self._signs
+        return _native.sparse_times(len(self), *edges, sums).reshape(-1, k, k)
+
+    def second_moments(self, loadings: Floats, covariances: Floats) -> tuple[Floats, Floats]:
+        """Σ (l l' + its listing's covariance) over each month's stocks, and over all stocks."""
+        k = loadings.shape[1]
+        listed = _native.sparse_times(len(self), *self._members, outer_rows(loadings))
+        listed += self._sizes * covariances.reshape(-1, k * k)
+        edges = self._month, self._listing, self._signs
+        monthly = _native.sparse_times(self._n_months + 1, *edges, listed).cumsum(axis=0)[:-1]
+        return monthly.reshape(-1, k, k), listed.sum(axis=0).reshape(k, k)
+
+
+def _components(returns: Floats, k: int) -> tuple[Floats, Floats, float]:
+    """The top eigenvalues and eigenvectors of R'R, by way of the smaller side; and its trace."""
+    few_stocks = len(returns) < returns.shape[1]
+    scatter = returns @ returns.T if few_stocks else returns.T @ returns
+    values, vectors = (part[..., ::-1][..., :k] for part in np.linalg.eigh(scatter))
+    if few_stocks:
+        vectors = np.linalg.qr(returns.T @ vectors)[0]
+    return values, vectors, np.trace(scatter)
+
+
+def _principal_loadings(table: ReturnTable, listings: _Listings, k: int) -> Floats:
+    """EM for r = l·f + noise with standard normal loadings l (Tipping and Bishop, 1999)."""
+    returns, n = table.returns, np.count_nonzero(table.known)
+    values, vectors, squares = _components(returns, k)
+    floor = 1e-9 * squares / n
+    # The start would be the answer if there were no gaps, and allows for their share.
+    months, density = returns.shape[1], n / returns.size
+    noise = max((squares - values.sum()) / n * months / max(months - k, 1), floor)
+    variances = (values / len(returns) - noise * density) / density**2
+    factors = vectors * np.sqrt(np.maximum(variances, 0.01 * noise))
+    fitted, last, run = np.zeros_like(returns.T), factors, 0
+    identities = np.tile(np.eye(k), (len(listings), 1, 1))
+    for _ in range(_MAX_ITERATIONS):
+        start = factors
+        inverses = solve(listings.grams(factors) + noise * identities, identities)
+        loadings = np.einsum("ijk,ik->ij", inverses.take(listings.of_stock, 0), returns @ factors)
+        monthly, overall = listings.second_moments(loadings, noise * inverses)
+        projections = returns.T @ loadings
+        factors = solve(monthly, projections)
+        noise = max((squares - np.sum(factors * projections)) / n, floor)
+        previous, fitted = fitted, factors @ loadings.T
+        previous -= fitted
+        previous *= table.known.T
+        if n == returns.size or np.vdot(previous, previous) <= _TOLERANCE * squares:
+            break
+        # Moving the loadings' second moment into the factors saves most of EM's steps.
+        factors = factors @ np.linalg.cholesky(overall / len(returns))
+        # So does Nesterov's momentum, which starts afresh whenever EM pulls against it.
+        run = run + 1 if np.vdot(factors - start, factors - last) > 0 else 1
+        last, factors = factors, factors + (run - 1) / (run + 2) * (factors - last)
+    else:
+        warnings.warn(
+            f"PCA did not converge in {_MAX_ITERATIONS} iterations; lower n_factors.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
+    # Uncorrelated loadings of unit mean square, in descending order of the variance explained.
+    directions, lengths, rotation = np.linalg.svd(loadings, full_matrices=False)
+    scaled = factors @ rotation.T * lengths
+    directions = directions * (lengths > 1e-6 * lengths[0])
+    return directions @ np.linalg.eigh(scaled.T @ scaled)[1][:, ::-1] * np.sqrt(len(returns))

@@ -1,0 +1,91 @@
+"""The model file: safetensors, with one JSON document in its metadata. Nothing in it is code."""
+
+import hashlib
+import json
+import os
+import secrets
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from infobottle.pricing.models.checks import Fitted
+
+FORMAT_VERSION = 1
+_KEY = "infobottle"
+_STATE = ("history", "active", "months")
+
+
+def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
+    """Whatever happens, ``path`` holds either all of ``content`` or what it held before."""
+    target = Path(os.path.expanduser(path)).resolve()
+    temporary = target.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        with temporary.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def _checksum(document: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> str:
+    digest = hashlib.sha256(json.dumps(document, sort_keys=True).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(json.dumps([name, array.dtype.name, array.shape]).encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()
+
+
+def write(
+    path: str | os.PathLike[str], model: str, settings: dict[str, Any], state: Fitted
+) -> None:
+    arrays = {name: getattr(state, name) for name in _STATE}
+    arrays |= {f"weights.{name}": array for name, array in state.weights.items()}
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    document = {
+        "format_version": FORMAT_VERSION,
+        "model": model,
+        "settings": settings,
+        "characteristics": state.names,
+        "values": state.values,
+    }
+    text = json.dumps({**document, "sha256": _checksum(document, arrays)})
+    write_atomically(path, safetensors.numpy.save(arrays, {_KEY: text}))
+
+
+def read(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any], Fitted]:
+    """The model's class name, its settings and its fitted state."""
+    path = os.path.expanduser(path)
+    open(path, "rb").close()  # for the usual errors, which name the path
+    damaged = f"{path} is truncated or damaged, or was not written by model.save"
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            text = (file.metadata() or {}).get(_KEY)
+            arrays = {name: file.get_tensor(name) for name in file.keys() if text}  # noqa: SIM118
+        document = json.loads(text or "null")
+        version = document and document["format_version"]
+    except (safetensors.SafetensorError, ValueError, TypeError, KeyError) as error:
+        raise ValueError(f"{damaged} ({error}).") from None
+    if text is None:
+        raise ValueError(f"{path} is a safetensors file, but was not written by model.save.")
+    if version != FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format version {version!r}, and this infobottle reads only version "
+            f"{FORMAT_VERSION}; upgrade infobottle to load newer files."
+        )
+    if document.pop("sha256", None) != _checksum(document, arrays):
+        raise ValueError(f"{damaged} (its checksum differs).")
+    state = {name: arrays.pop(name) for name in _STATE}
+    weights = {name.removeprefix("weights."): array for name, array in arrays.items()}
+    names = tuple(document["characteristics"])
+    fitted = Fitted(weights, values=document["values"], names=names, **state)
+    return document["model"], document["settings"], fitted

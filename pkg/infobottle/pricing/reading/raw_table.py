@@ -1,0 +1,85 @@
+"""Raw columns, whichever file or frame they come from."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import pandas as pd
+from numpy.typing import NDArray
+
+from infobottle.common.text import listed
+from infobottle.pricing.data.column_names import find_name
+
+#: The widest published sets of characteristics have some 450 columns.
+MAX_COLUMNS = 10_000
+
+
+@dataclass(frozen=True)
+class Text:
+    """Distinct cells in order of appearance, and each row's position among them, or −1."""
+
+    codes: NDArray[Any]
+    cells: list[str]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+
+Part: TypeAlias = pd.Series | NDArray[Any] | Text
+
+#: What pandas and R call a row number that they saved.
+_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__|\.\.\.\d+")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns, fetched one at a time.
+
+    ``parts(j)`` gives column j in consecutive pieces, since stretches of a file may hold numbers
+    and others text. ``typed(j)`` is true where it is known to hold only numbers. ``lines`` has the
+    rows' lines in a text file, and ``decimal`` is the decimal mark, where known.
+    """
+
+    label: str
+    names: list[str]
+    parts: Callable[[int], list[Part]]
+    typed: Callable[[int], bool]
+    lines: Sequence[int] | None = None
+    decimal: str | None = None
+
+    def find(self, name: Any, argument: str) -> int:
+        """The position of the column that the caller's ``argument`` names."""
+        return column_position(self.label, self.names, name, argument)
+
+    def where(self, row: int) -> str:
+        """A row, as its owner would look for it."""
+        return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+
+    def cell(self, j: int, row: int) -> str:
+        """A cell, to begin a message."""
+        return f"Column {self.names[j]!r} of {self.label}, at {self.where(row)},"
+
+
+def column_position(label: str, names: list[str], name: Any, argument: str) -> int:
+    position = find_name(str(name), names)
+    if position is None:
+        raise ValueError(
+            f"{label} has no column {name!r}; set {argument}= to match its columns, "
+            f"which are {listed(names)}."
+        )
+    return position
+
+
+def is_unnamed(name: str) -> bool:
+    return _UNNAMED.fullmatch(name) is not None
+
+
+def clean_names(label: str, names: list[Any]) -> list[str]:
+    """Column names as text without outer spaces."""
+    if len(names) > MAX_COLUMNS:
+        raise ValueError(
+            f"{label} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}. A panel has "
+            "one row for each asset and month, and one column for each characteristic."
+        )
+    return [str(name).strip() for name in names]

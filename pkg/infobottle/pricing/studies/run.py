@@ -1,0 +1,155 @@
+"""`study`: plan the fits, do those not yet stored, and write the results."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from infobottle.common.checks import whole_number
+from infobottle.common.extras import require
+from infobottle.pricing.data.panel import Cut, Panel
+from infobottle.pricing.models.checks import check_panel
+from infobottle.pricing.models.penalty import Bottleneck, check_bottleneck
+from infobottle.pricing.reading.read_factors import read_factors
+from infobottle.pricing.studies import plan
+from infobottle.pricing.studies.results import Study
+from infobottle.pricing.studies.store import FORMAT_VERSION, Store, as_stored
+from infobottle.pricing.studies.workers import run_jobs
+
+
+def study(
+    panel: Panel,
+    train_end: Cut | None = None,
+    validation_end: Cut | None = None,
+    *,
+    models: Sequence[str] | Mapping[str, str | plan.Maker] = plan.MODELS,
+    n_factors: int | Sequence[int] = (1, 3, 6, 12, 24),
+    factors: pd.DataFrame | str | os.PathLike | Sequence[str | os.PathLike] | None = None,
+    refit: bool = False,
+    bottleneck: Bottleneck = "auto",
+    n_seeds: int = 10,
+    seed: int = 0,
+    max_epochs: int = 100,
+    device: str = "cpu",
+    figures: bool = True,
+    figure_factors: int = 6,
+    figure_months: int = 60,
+    out: str | os.PathLike | None = None,
+    n_jobs: int | None = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> Study:
+    """Fit every model at every number of factors, and score them out of sample.
+
+    Parameters
+    ----------
+    panel : Panel
+    train_end, validation_end : str, Period or int, optional
+        The last training and validation months, as in `Panel.split`. By default, equal thirds.
+    models : sequence of str, or dict
+        Of ``"FF"``, ``"PCA"``, ``"IPCA"``, ``"CA0"`` to ``"CA3"`` and ``"NeuralIPCA"``; all but
+        the first two also with ``"+IB"``. A dict maps a row's name to one of these, or to a
+        function from K to an unfitted model.
+    n_factors : int or sequence of int
+        The tables' columns, K.
+    factors : DataFrame, path or sequence of paths, optional
+        Observed factors for ``"FF"``, as `read_factors` gives or reads them.
+    refit : bool
+        Refit every twelve test months, with training expanding and validation rolling.
+    bottleneck : float or "auto"
+        λ for the ``"+IB"`` models.
+    n_seeds, seed, max_epochs, device
+        For the networks, as in `Autoencoder`.
+    figures : bool
+        Also fit the deep autoencoders of Figures 1 and 2.
+    figure_factors, figure_months : int
+        Their K, and how many of the last test months they show.
+    out : path, optional
+        A folder for each finished fit, the tables and the figures. The same call continues an
+        interrupted study there; other data or settings raise ValueError.
+    n_jobs : int, optional
+        Fits at a time, as in joblib. Within ``joblib.parallel_config("dask")`` or ``"ray"``,
+        they run on that cluster.
+    progress : callable, optional
+        Called as ``progress(finished, total)`` at the start and after each fit.
+
+    Returns
+    -------
+    Study
+
+    Examples
+    --------
+    >>> from infobottle.pricing import simulate
+    >>> panel = simulate("linear", n_characteristics=5)
+    >>> result = study(panel, models=["PCA", "IPCA"], n_factors=[1, 3], figures=False)
+    >>> table = result.table("total_r2")
+    >>> bool(table.loc["IPCA", 3] > table.loc["PCA", 3])
+    True
+    """
+    check_panel("panel", panel)
+    counts = sorted({whole_number("n_factors", k) for k in np.ravel(n_factors).tolist()})
+    if not counts:
+        raise ValueError("n_factors is empty; give at least one number of factors.")
+    if (bottleneck := check_bottleneck(bottleneck)) is None:
+        raise ValueError('bottleneck is None; give λ or "auto". Rows without "+IB" have none.')
+    if refit not in (False, True):
+        raise ValueError(f"refit is {refit!r}; it must be True, for yearly refits, or False.")
+    if isinstance(factors, str | os.PathLike):
+        factors = [factors]
+    if isinstance(factors, Sequence):
+        factors = read_factors(*factors) if factors else None
+    if figures and out is not None:
+        require("matplotlib", "plot")
+    network: dict[str, Any] = {
+        "n_seeds": whole_number("n_seeds", n_seeds),
+        "seed": whole_number("seed", seed, 0),
+        "max_epochs": whole_number("max_epochs", max_epochs),
+        "device": str(device),
+    }
+    windows = plan.windows(panel, train_end, validation_end, refit)
+    makers = plan.makers(models, factors, bottleneck, network)
+    needed = plan.Plan()
+    cells = [
+        {"model": name} | needed.cell(makers[name], k, windows) for name in makers for k in counts
+    ]
+    shown = (
+        whole_number("figure_factors", figure_factors),
+        whole_number("figure_months", figure_months, 1, 10_000),
+    )
+    needed.check_factors(panel)
+    manifest = {
+        "infobottle_study": FORMAT_VERSION,
+        "data": plan.fingerprint(panel),
+        "arguments": {
+            "train_end": windows[0].train,
+            "validation_end": windows[0].validation,
+            "refit": bool(refit),
+            "models": list(makers),
+            "n_factors": counts,
+            "bottleneck": bottleneck,
+            **network,
+            "figures": bool(figures),
+        },
+        "windows": [window._asdict() for window in windows],
+        "cells": cells,
+        "figures": needed.figures(windows, *shown, bottleneck, network) if figures else None,
+    }
+    manifest = as_stored(manifest)
+    store = None if out is None else Store.claim(out, manifest)
+    records = store.records() if store else {}
+
+    report = progress or (lambda finished, total: None)
+    report(len(records), len(needed.jobs))
+    pending = [job for job in needed.longest_first() if job.key not in records]
+    with closing(run_jobs(pending, panel, n_jobs)) as finished:
+        for record in map(as_stored, finished):
+            if store:
+                store.add(record)
+            records[record["key"]] = record
+            report(len(records), len(needed.jobs))
+    result = Study(manifest, records)
+    if store:
+        result._write(store.folder)
+    return result

@@ -1,0 +1,1 @@
+"""The Information Bottleneck on a joint table."""

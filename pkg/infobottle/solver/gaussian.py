@@ -1,0 +1,205 @@
+"""The Information Bottleneck for jointly Gaussian variables, in closed form.
+
+From Chechik, Globerson, Tishby and Weiss, "Information Bottleneck for Gaussian Variables" (2005).
+Each canonical correlation ρ between X and Y adds one dimension to Z at β = 1/ρ².
+"""
+
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infobottle.common.arrays import Array, host_copy, like, to_floats
+from infobottle.common.checks import real_number, real_numbers, whole_number
+from infobottle.common.text import short_repr
+from infobottle.solver.plotting import plot_plane
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class GaussianCurve:
+    """The curve in nats, in the order of ``betas``.
+
+    Attributes
+    ----------
+    beta, complexity, relevance, objective : arrays, (n,)
+    n_components : array of int, (n,)
+        The dimension of Z.
+    critical_betas : array
+        The β at which each dimension appears, ascending. The first is the onset.
+    information : float
+        I(X;Y).
+    """
+
+    beta: Array
+    complexity: Array
+    relevance: Array
+    objective: Array
+    n_components: Array
+    critical_betas: Array
+    information: float
+    _whitening: tuple[NDArray[Any], ...] = field(kw_only=True)
+    _squares: NDArray[Any] = field(kw_only=True)
+
+    def __len__(self) -> int:
+        return len(self.beta)
+
+    def __repr__(self) -> str:
+        return short_repr(self, "beta", "critical_betas", "information")
+
+    def projection(self, beta: float) -> Array:
+        """The matrix A, (dimensions, X), of the optimal encoder Z = A X + N(0, I)."""
+        excess = real_number("beta", beta) * self._squares - 1
+        live = excess > 0
+        gains = np.sqrt(excess[live] / (1 - self._squares[live]))
+        scale, rows = self._whitening[:2]
+        matrix = np.zeros((len(gains), len(scale)))
+        if len(gains):
+            matrix[:, rows] = (self._directions[:, : len(gains)] * gains).T / scale[rows]
+        return like(matrix.astype(to_floats("curve", self.complexity).dtype), self.beta)
+
+    @cached_property
+    def _directions(self) -> NDArray[Any]:
+        """The canonical directions of X, as columns, in the order in which they appear."""
+        root, cross = self._whitening[2:]
+        vectors = _spectrum(cross, vectors=True)[1][:, : len(self._squares)]
+        if cross.shape[0] > cross.shape[1]:
+            vectors = _linalg().blas.dgemm(1.0, cross, vectors / np.sqrt(self._squares))
+        return _whiten(root, vectors, transpose=True)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the information plane, as `Curve.plot` does."""
+        columns = (host_copy("curve", c) for c in (self.beta, self.complexity, self.relevance))
+        onset = 1 / self._squares[0] if len(self._squares) else np.inf
+        return plot_plane(ax, *columns, onset=onset, bound=self.information)
+
+
+def gaussian_curve(cov: Array, n_x: int, betas: Array | None = None) -> GaussianCurve:
+    """The IB curve of a Gaussian whose first ``n_x`` variables are X and the rest Y.
+
+    Parameters
+    ----------
+    cov : array, (d, d)
+        The covariance. X or Y may hold constant or collinear variables, but no part of Y may be an
+        exact function of X, since the information would be infinite.
+    n_x : int
+    betas : sequence of float, optional
+        By default a grid from the onset to saturation that includes every critical value.
+
+    Returns
+    -------
+    GaussianCurve
+
+    Examples
+    --------
+    >>> result = gaussian_curve([[1, 0.5], [0.5, 1]], 1, [2, 13])
+    >>> result.critical_betas, result.complexity.round(4)
+    (array([4.]), array([0.    , 0.6931]))
+    """
+    given = to_floats("cov", cov)
+    rounding = 8 * len(np.atleast_1d(given)) * float(np.finfo(given.dtype).eps)
+    scale, correlation = _standardise(given, rounding)
+    n_x = whole_number("n_x", n_x, maximum=len(given) - 1)
+    (x_rows, x_root), (y_rows, y_root) = (
+        _root(block, rounding) for block in (correlation[:n_x, :n_x], correlation[n_x:, n_x:])
+    )
+    # The correlations between whitened X and whitened Y, whose singular values are the ρ.
+    cross = _whiten(y_root, _whiten(x_root, correlation[x_rows][:, n_x + y_rows]).T).T
+    squares = _spectrum(cross, vectors=False)[0]
+    exact = len(squares) > 0 and squares[0] > 1 - rounding
+    if exact or len(x_rows) + len(y_rows) < len(given):
+        _require_semidefinite(correlation, rounding)
+    if exact:
+        raise ValueError(
+            "cov makes a combination of Y an exact function of X, so I(X;Y) is infinite; add noise "
+            "to Y's variances."
+        )
+    squares = squares[squares > rounding * max(rounding, squares[:1].sum())]
+    critical = 1 / squares
+    if betas is not None:
+        beta = real_numbers("betas", host_copy("betas", betas))
+    elif len(critical):
+        # Each dimension lacks ½ ln[β / (β − 1)] of its relevance, about 1 / (2β).
+        top = 1e3 * len(squares) / -np.log1p(-squares).sum()
+        grid = 1 + np.geomspace(critical[0] - 1, max(top, 2 * critical[0]), 200)
+        beta = np.union1d(grid[1:], critical[critical <= grid[-1]])
+    else:
+        beta = np.ones(1)
+
+    count = np.searchsorted(critical, beta)
+    sums = np.zeros((2, len(squares) + 1))
+    sums[:, 1:] = np.log(squares), np.log1p(-squares)
+    log_squares, log_residual = sums.cumsum(axis=1).take(count, axis=1)
+    above = np.where(count, beta, 2)
+    complexity = np.maximum(count * np.log(above - 1) + log_squares - log_residual, 0) / 2
+    relevance = np.maximum(count * np.log1p(-1 / above) - log_residual, 0) / 2
+    complexity_, relevance_, objective, critical_ = (
+        like(values.astype(given.dtype, copy=False), cov)
+        for values in (complexity, relevance, complexity - beta * relevance, critical)
+    )
+    return GaussianCurve(
+        like(beta, cov),
+        complexity_,
+        relevance_,
+        objective,
+        like(count, cov),
+        critical_,
+        float(0 - sums[1].sum() / 2),
+        _whitening=(scale[:n_x], x_rows, x_root, cross),
+        _squares=squares,
+    )
+
+
+@cache
+def _linalg() -> Any:
+    """All the algebra is SciPy's. NumPy's BLAS has its own threads, which would compete."""
+    return import_module("scipy.linalg")
+
+
+def _spectrum(cross: NDArray[Any], vectors: bool) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Squared singular values, largest first; if wanted, the vectors along the shorter side."""
+    if not cross.size:
+        return np.empty(0), cross
+    gram = _linalg().blas.dsyrk(1.0, cross, trans=cross.shape[0] > cross.shape[1], lower=True)
+    lapack = _linalg().lapack
+    # The default workspace is the least, which rules out LAPACK's blocked reduction.
+    room = 64 * len(gram) + (2 * len(gram) ** 2 if vectors else 0)
+    values, found, failed = lapack.dsyevd(gram, vectors, lower=True, lwork=room, overwrite_a=True)
+    if failed:
+        raise ValueError("cov has entries too extreme to factorise; pass a covariance matrix.")
+    return values[::-1], found[:, ::-1]
+
+
+def _standardise(cov: NDArray[Any], rounding: float) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Standard deviations (1 for a constant) and correlations, in float64."""
+    if cov.ndim != 2 or cov.shape[0] != cov.shape[1] or len(cov) < 2:
+        raise ValueError(f"cov has shape {cov.shape}; it must be square, and at least 2 by 2.")
+    if not np.isfinite(cov).all():
+        i, j = np.argwhere(~np.isfinite(cov))[0]
+        raise ValueError(f"cov[{i}, {j}] is {cov[i, j]}; entries must be finite.")
+    scale = np.sqrt(np.abs(cov.diagonal()), dtype=np.float64)
+    scale[scale == 0] = 1
+    correlation = cov / scale
+    correlation /= scale[:, None]
+    if (correlation - correlation.T).max() > max(rounding, 1e-8):
+        raise ValueError("cov is not symmetric; pass a covariance matrix.")
+    return scale, correlation
+
+
+def _require_semidefinite(correlation: NDArray[Any], rounding: float) -> None:
+    if _linalg().lapack.dpotrf(correlation + max(rounding, 1e-10) * np.eye(len(correlation)))[1]:
+        raise ValueError("cov has a negative eigenvalue; pass a covariance matrix.")
+
+
+def _root(correlation: NDArray[Any], rounding: float) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Variables that span the rest, and the lower Cholesky factor of their correlations."""
+    factor, pivots, rank, _ = _linalg().lapack.dpstrf(correlation, tol=rounding, lower=True)
+    return pivots[:rank] - 1, factor[:rank, :rank]
+
+
+def _whiten(root: NDArray[Any], columns: NDArray[Any], transpose: bool = False) -> NDArray[Any]:
+    if not columns.size:
+        return columns
+    return _linalg().blas.dtrsm(1.0, root, columns, lower=True, trans_a=transpose)

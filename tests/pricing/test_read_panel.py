@@ -1,0 +1,428 @@
+"""Timing, joins, guards and the report; and the layouts that researchers bring."""
+
+import csv
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from infobottle import pricing
+from reference.panels import ranks
+from support.raw_frames import assert_same_panel, by_row, raw_frame
+
+FRAME = raw_frame()
+
+
+def read(frame=FRAME, **options):
+    return pricing.read_panel(frame, **{"timing": "lagged"} | options)
+
+
+def test_timing_must_be_declared():
+    with pytest.raises(TypeError, match="timing"):
+        pricing.read_panel(FRAME)
+    with pytest.raises(ValueError, match=r"timing is 'lag'.*same-month"):
+        read(timing="lag")
+
+
+def test_lead_rows_are_dated_by_their_return():
+    early = FRAME.assign(date=FRAME["date"] - pd.offsets.MonthEnd())
+    assert_same_panel(read(early, timing="lead"), read())
+
+
+def test_lagging_stays_within_an_asset_and_never_crosses_a_gap():
+    frame = pd.DataFrame(
+        [
+            ("a", 195711, 0.01, 1.0),
+            ("a", 195712, 0.02, 9.0),
+            ("a", 195802, 0.03, 5.0),
+            ("b", 195712, 0.04, 2.0),
+            ("b", 195801, 0.05, 3.0),
+            ("c", 195802, 0.06, 7.0),
+        ],
+        columns=["permno", "date", "ret", "size"],
+    )
+    panel = read(frame, timing="same-month", market_value="size")
+    rows = by_row(panel)
+    assert rows["earned"].dropna().to_dict() == {("1957-12", "a"): 0.02, ("1958-01", "b"): 0.05}
+    assert rows.index[rows["earned"].isna()].tolist() == [
+        ("1958-01", "a"),
+        ("1958-02", "b"),
+        ("1958-03", "a"),
+        ("1958-03", "c"),
+    ]
+    np.testing.assert_allclose(rows["size"], np.array([0, 1, -1, 0, -1, 1]) / 3, atol=1e-7)
+    np.testing.assert_array_equal(panel.market_values, [1, 9, 2, 3, 5, 7])
+    assert list(panel.report.dropped.values()) == [4]
+    assert list(panel.report.unknown_returns.values()) == [4]
+
+
+def test_ranks_do_not_depend_on_which_returns_are_known():
+    some = FRAME.assign(ret=FRAME["ret"].where(FRAME["ret"] > 0))
+    np.testing.assert_array_equal(read(some).characteristics, read().characteristics)
+
+
+@pytest.mark.parametrize("timing", ["lagged", "lead", "same-month"])
+def test_a_second_file_is_dated_by_its_returns(timing):
+    characteristics = FRAME.drop(columns="ret")
+    if timing != "lagged":
+        characteristics["date"] -= pd.offsets.MonthEnd()
+    returns = pd.DataFrame(
+        {
+            "YYYYMM": FRAME["date"].dt.strftime("%Y%m"),
+            "gvkey": FRAME["permno"].map("{:06d}".format),
+            "RET": FRAME["ret"],
+        }
+    )
+    returns.loc[len(returns)] = "195703", "stranger", 0.3
+    options = {"returns_date": "yyyymm", "returns_asset": "gvkey", "timing": timing}
+    panel = read(characteristics, returns_file=returns[::-1], **options)
+    assert_same_panel(panel, read())
+    assert list(panel.report.dropped.values()) == [1]
+
+
+def test_a_join_that_matches_nothing_is_refused():
+    with pytest.raises(ValueError, match=r"No row has a return.*10001.*10002.*same identifiers"):
+        read(returns_file=FRAME.assign(permno=FRAME["permno"] + 1))
+
+
+def test_risk_free_rate():
+    rates = pd.Series(np.arange(12) / 1e4, pd.period_range("1957-01", periods=12, freq="M"))
+    expected = FRAME["ret"] - np.repeat(np.arange(2, 10) / 1e4, 12)
+    for source in (rates, rates.to_frame("RF"), rates.to_timestamp()[::-1]):
+        np.testing.assert_allclose(read(risk_free=source).returns, expected, atol=1e-16)
+    np.testing.assert_allclose(read(risk_free=rates, timing="lead").returns, expected - 1e-4)
+    with pytest.raises(ValueError, match="no rate for 2 of the panel's months, from 1957-09"):
+        read(risk_free=rates[:8])
+
+
+YEAR = pd.period_range("1957-01", periods=12, freq="M")
+
+
+@pytest.mark.parametrize(
+    ("rate", "units", "as_file", "monthly"),
+    [
+        (0.004, "decimal", True, 0.004),
+        (0.4, "percent", True, 0.004),
+        ("0.4%", "decimal", True, 0.004),
+        ("0.4%", "percent", True, 0.004),
+        (0.05, "annual-decimal", False, 0.05 / 12),
+        (4.8, "annual-percent", False, 0.004),
+        (0.01, "percent", False, 0.0001),  # French's rates of 2010.
+        (0.35, "decimal", False, 0.35),  # Brazil's of 1993.
+    ],
+)
+def test_risk_free_units_in_doubt_must_be_stated(tmp_path, rate, units, as_file, monthly):
+    source = pd.Series(rate, YEAR, name="RF")
+    if as_file:
+        source.to_csv(source := tmp_path / "rates.csv")
+    with pytest.raises(ValueError, match="State its units: risk_free_units="):
+        read(risk_free=source)
+    panel = read(risk_free=source, risk_free_units=units)
+    np.testing.assert_allclose(FRAME["ret"] - panel.returns, monthly)
+    assert f"averages {12 * monthly:.2%} a year" in str(panel.report)
+
+
+@pytest.mark.parametrize("scale", [1, 100])
+def test_the_market_shows_the_units_of_the_rate(tmp_path, scale):
+    table = scale * pd.DataFrame({"mktrf": -0.03, "rf": 0.0001}, YEAR)
+    table.to_csv(tmp_path / "factors.csv")
+    for source in (table, tmp_path / "factors.csv"):
+        np.testing.assert_allclose(FRAME["ret"] - read(risk_free=source).returns, 0.0001)
+
+
+def test_a_market_in_other_units_does_not_rescale_the_rate():
+    rates = pd.DataFrame({"Mkt": np.linspace(1, 2, len(YEAR)), "RF": 0.0063}, YEAR)
+    np.testing.assert_allclose(FRAME["ret"] - read(FRAME, risk_free=rates).returns, 0.0063)
+    with pytest.raises(ValueError, match="as if in decimals, but Mkt-RF is in percent"):
+        read(FRAME, risk_free=rates.rename(columns={"Mkt": "Mkt-RF"}))
+
+
+def test_hashed_identifiers_keep_every_digit():
+    codes, labels = pd.factorize(FRAME["permno"])
+    hashes = np.random.default_rng(0).integers(2**64, size=len(labels), dtype=np.uint64)
+    assert read(FRAME.assign(permno=hashes[codes])).assets.tolist() == sorted(hashes.tolist())
+
+
+def test_text_options_reach_the_risk_free_file(tmp_path):
+    own, french, path = tmp_path / "own.csv", tmp_path / "french.csv", tmp_path / "panel.csv"
+    rows = "".join(YEAR.strftime("01/%m/%Y;1,500;1,250\n"))
+    own.write_text("Données\n;Mkt-RF;RF\n" + rows, "utf-16")
+    french.write_text(",Mkt-RF,RF\n" + "".join(YEAR.strftime("%m/28/%Y,1.50,1.25\n")))
+    FRAME.to_csv(path, sep=";", decimal=",", date_format="01/%m/%Y", encoding="utf-16")
+    options = {"encoding": "utf-16", "decimal": ",", "day_first": True}
+    with pytest.raises(ValueError, match="risk_free_encoding="):
+        read(path, risk_free=french, **options)
+    for rates in ({"risk_free": own}, {"risk_free": french, "risk_free_encoding": "utf-8"}):
+        np.testing.assert_allclose(FRAME["ret"] - read(path, **rates, **options).returns, 0.0125)
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        [f"{year}1231" for year in range(1980, 1988)],
+        pd.date_range("1980-03-31", periods=8, freq="QE"),
+        [f"20{month:02}01" for month in range(1, 9)],
+    ],
+    ids=["annual", "quarterly", "yymmdd"],
+)
+def test_returns_must_be_monthly(dates):
+    frame = FRAME.assign(date=np.repeat(dates, 12))
+    with pytest.raises(ValueError, match=r"two months running.*check_monthly=False"):
+        read(frame)
+    assert len(read(frame, check_monthly=False).months) == 8
+
+
+def test_fiscal_years_are_not_months_but_characteristics_may_be_sparse():
+    ends = pd.Period("1980-01") + 12 * (FRAME.index // 12) + FRAME.index % 12
+    with pytest.raises(ValueError, match="two months running"):
+        read(FRAME.assign(date=ends))
+    sparse = FRAME[FRAME["date"].dt.month % 2 == 0].drop(columns="ret")
+    assert len(read(sparse, returns_file=FRAME).months) == 4
+
+
+def test_daily_data_is_refused():
+    daily = pd.concat([FRAME, FRAME.assign(date=FRAME["date"] - pd.Timedelta(days=1))])
+    with pytest.raises(ValueError, match=r"repeats permno 10001 in 1957-03, at row 0 .*daily"):
+        read(daily)
+
+
+def test_percent_must_be_declared():
+    in_percent = FRAME.assign(ret=100 * FRAME["ret"])
+    with pytest.raises(ValueError, match=r"'ret'.*percent=True"):
+        read(in_percent)
+    assert_same_panel(read(in_percent, percent=True), read())
+
+
+def test_decimals_are_not_taken_for_percent():
+    with pytest.raises(ValueError, match="seems to be in decimals: leave out percent=True"):
+        read(percent=True)
+    stale_bonds = FRAME.assign(ret=10 * FRAME["ret"] * (FRAME.index % 3 == 0))
+    np.testing.assert_allclose(read(stale_bonds, percent=True).returns, stale_bonds["ret"] / 100)
+
+
+@pytest.mark.parametrize("percent", [False, True])
+def test_a_percent_sign_states_the_unit(percent):
+    signed = FRAME.assign(ret=FRAME["ret"].map("{:.3%}".format))
+    assert_same_panel(read(signed, percent=percent), read())
+
+
+@pytest.mark.parametrize(
+    ("code", "percent"), [(-9, False), (-9.99, False), (9999, False), (-999, True), (-99.99, True)]
+)
+def test_nines_are_not_taken_for_returns(code, percent):
+    returns = (FRAME["ret"] * (100 if percent else 1)).mask(FRAME.index.isin([5, 6]), code)
+    with pytest.raises(ValueError, match=f"row 5, has {code}, which is no return"):
+        read(FRAME.assign(ret=returns), percent=percent)
+
+
+def test_a_return_below_minus_one_is_no_code():
+    values = [-1.2, -1.0, "-66", -77, -88.0, "-99.0", "B", "c", None, *FRAME["ret"][9:]]
+    panel = read(FRAME.assign(ret=values))
+    np.testing.assert_array_equal(panel.returns[:9], [-1.2, -1.0] + [np.nan] * 7)
+    assert list(panel.report.unknown_returns.values()) == [6, 1]
+    assert "Kept 2 with a return of -99% or less" in str(panel.report)
+
+
+@pytest.mark.parametrize(
+    ("n_months", "noise", "missing"), [(30, 0.3, 0), (30, 0.2, 0.9), (6, 0.05, 0)]
+)
+def test_a_characteristic_that_reveals_the_return_is_refused(n_months, noise, missing):
+    frame, rng = raw_frame(n_months, 300), np.random.default_rng(5)
+    leak = -frame["ret"] + rng.normal(0, noise, len(frame))
+    frame["mom"] = leak.where(rng.random(len(frame)) >= missing)
+    with pytest.raises(ValueError, match=r"'mom' reveals.* -0\.\d\d over .*same-month.*exclude="):
+        read(frame)
+    assert "mom" in read(frame, check_leaks=False).names
+    assert "mom" in read(frame, timing="same-month").names
+    assert read(frame, exclude=["MOM"]).report.dropped_columns == {"mom": "excluded"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_strong_factor_exposures_are_no_leak(seed):
+    panel = pricing.simulate("linear", n_months=24, seed=seed)
+    frame = pd.DataFrame(panel.characteristics, columns=panel.names)
+    frame = frame.assign(date=panel.dates, permno=panel.asset_codes, ret=panel.returns)
+    assert_same_panel(read(frame), panel)
+
+
+def test_chosen_characteristics_and_the_report():
+    frame = FRAME.assign(name="Acme", cusip=["68391610", "36720410", "29274A10"] * 32)
+    with pytest.raises(ValueError, match=r"'cusip' of the frame, at row 2, has '29274A10'.*leave"):
+        read(frame)
+    assert read(frame, characteristics=["Dividend", "size"]).names == ("dividend", "size")
+    frame.loc[len(frame)] = None
+    report = read(frame, exclude="cusip").report
+    assert (report.rows_read, report.rows_kept) == (97, 96)
+    assert report.missing["book_value"] == pytest.approx(FRAME["book_value"].isna().mean())
+    assert "Dropped 1: rows with neither" in str(report)
+    assert "Dropped column 'name': it is not numeric" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"characteristics": ["beta"]}, "no column 'beta'; set characteristics="),
+        ({"characteristics": []}, "no numeric column"),
+        ({"returns": "retx"}, "no column 'retx'; set returns="),
+        ({"market_value": "book_value"}, "no market value"),
+        ({"returns_date": "yyyymm"}, "returns_file"),
+        ({"frame": FRAME[:0]}, "no rows"),
+        ({"frame": [1, 2]}, "is a list"),
+    ],
+)
+def test_bad_arguments(options, message):
+    with pytest.raises(ValueError, match=message):
+        read(**options)
+
+
+def cells(path):
+    with path.open() as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize(
+    ("name", "date", "column", "month"),
+    [
+        ("returns_crsp_legacy.csv", "date", "RET", lambda day: f"{day[6:]}-{day[:2]}"),
+        ("returns_crsp_current.csv", "YYYYMM", "MthRet", lambda day: f"{day[:4]}-{day[4:]}"),
+    ],
+)
+def test_datashare_with_crsp(shared_data, name, date, column, month):
+    layouts, french = shared_data / "layouts", shared_data / "french/F-F_Research_Data_Factors.csv"
+    panel = read(
+        layouts / "characteristics_datashare.csv",
+        returns_file=layouts / name,
+        returns=column,
+        returns_date=date,
+        risk_free=french,
+    )
+    rows, rates = by_row(panel), pricing.read_factors(french)["RF"]
+    expected = {
+        (month(row[date]), int(row["PERMNO"])): float(row[column]) - rates[month(row[date])]
+        for row in cells(layouts / name)
+        if row[column] not in ("", "B", "C", "-66.0", "-99.0")
+    }
+    assert rows["earned"].dropna().to_dict() == pytest.approx(expected)
+    raw = pd.read_csv(layouts / "characteristics_datashare.csv").sort_values(["DATE", "permno"])
+    assert panel.names == tuple(raw.columns[2:])
+    np.testing.assert_allclose(
+        panel.characteristics, ranks(raw["DATE"], raw.iloc[:, 2:]), atol=1e-7
+    )
+
+
+def test_jkp(shared_data):
+    path = shared_data / "layouts/panel_jkp.csv"
+    panel = pricing.read_panel(
+        path, "eom", "id", "ret_exc_lead1m", timing="lead", market_value="me"
+    )
+    assert panel.names == ("me", "be_me", "ret_12_1")
+    rows = by_row(panel).assign(value=panel.market_values)
+    assert len(rows) == len(cells(path))
+    for row in cells(path):
+        ours = rows.loc[str(pd.Period(row["eom"], "M") + 1), int(row["id"])]
+        assert (ours["earned"], ours["value"]) == (float(row["ret_exc_lead1m"]), float(row["me"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "columns"),
+    [
+        ("F-F_Research_Data_Factors.csv", ["Mkt-RF", "SMB", "HML", "RF"]),
+        ("F-F_Research_Data_5_Factors_2x3.csv", ["Mkt-RF", "SMB", "HML", "RMW", "CMA", "RF"]),
+        ("F-F_Momentum_Factor.CSV", ["Mom"]),
+    ],
+)
+def test_french_files(shared_data, name, columns):
+    path = shared_data / "french" / name
+    factors = pricing.read_factors(path)
+    rows = [line.split(",") for line in path.read_text().splitlines() if line[:6].isdigit()]
+    assert factors.columns.tolist() == columns
+    assert factors.index.strftime("%Y%m").tolist() == [row[0] for row in rows]
+    np.testing.assert_array_equal(factors, np.array([row[1:] for row in rows], float) / 100)
+
+
+FACTORS = """This file was made, in 2024, by hand.
+
+,Mkt-RF,Mom   ,RF
+195703,    2.13,  -99.99,    0.23
+195704,   -4.26,    1.50,    0.25
+
+ Annual Factors: January-December
+,Mkt-RF,Mom   ,RF
+  1957,  -13.24,    7.00,    3.14
+
+Copyright 2024
+"""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        FACTORS,
+        "\ufeff" + FACTORS.replace("\n", ",,\r\n"),
+        FACTORS.replace("RF\n", "RF,Note\n,%,%,%,\n")
+        .replace("23\n", "23,ok\n")
+        .replace("5\n", "5,\n"),
+        "Mkt-RF,Mom,RF,Month\n2.13,,0.23,195703.0\n-4.26,1.5,0.25,195704.0\n",
+        FACTORS.replace(",", ";").replace(".", ","),
+        FACTORS.replace("\n195704", "\n\n1957-04-30").replace("\n,Mkt", "\nDate,Mkt"),
+    ],
+)
+def test_factor_file_forms(tmp_path, text):
+    with zipfile.ZipFile(tmp_path / "factors.zip", "w") as archive:
+        archive.writestr("factors.CSV", text)
+    (tmp_path / "more.csv").write_text(",rf,SMB\n195704,9,1\n195705,9,2\n")
+    factors = pricing.read_factors(tmp_path / "factors.zip", tmp_path / "more.csv")
+    assert factors.index.astype(str).tolist() == ["1957-03", "1957-04", "1957-05"]
+    assert factors.columns.tolist() == ["Mkt-RF", "Mom", "RF", "SMB"]
+    expected = [[2.13, np.nan, 0.23, np.nan], [-4.26, 1.5, 0.25, 1], [np.nan] * 3 + [2]]
+    np.testing.assert_allclose(100 * factors, expected)
+
+
+ROWS = [f"{month},1.50,0.5\n" for month in YEAR.strftime("%Y%m")]
+HEAD, BODY = ",Mkt-RF,SMB\n", "".join(ROWS)
+WHOLE_TABLES = {
+    "percent signs": HEAD + BODY.replace("1.50", "1.50%"),
+    "repeated header": "".join([HEAD, *ROWS[:4], HEAD, *ROWS[4:]]),
+    "pasted downloads": "".join([HEAD, *ROWS[:4], "1957,3,4\nCopyright\n", HEAD, *ROWS[4:]]),
+    "remark": "".join([HEAD, *ROWS[:4], "Break in the series\n", *ROWS[4:]]),
+    "second table": HEAD + BODY + "\nEqual weights\n" + HEAD + BODY.replace("1.50", "7"),
+    "dates in the title": "Factors 1957,1958,\nSample,195701,195712\n" + HEAD + BODY,
+    "units": HEAD + ",(%),(% a month)\n" + BODY,
+    "source": "Source:,Kenneth French,Dartmouth\ndate" + HEAD + BODY,
+}
+
+
+@pytest.mark.parametrize("form", WHOLE_TABLES)
+def test_no_factor_or_month_is_lost(tmp_path, form):
+    (tmp_path / "factors.csv").write_text(WHOLE_TABLES[form])
+    expected = pd.DataFrame({"Mkt-RF": 0.015, "SMB": 0.005}, YEAR.rename("date"))
+    pd.testing.assert_frame_equal(pricing.read_factors(tmp_path / "factors.csv"), expected)
+
+
+@pytest.mark.parametrize("missing", ["NA", ""])
+def test_a_factor_may_begin_late(tmp_path, missing):
+    expected = pd.Series([np.nan] * 3 + [0.015] * 9, YEAR, name="Mom")
+    (100 * expected).to_csv(tmp_path / "factors.csv", na_rep=missing)
+    np.testing.assert_allclose(pricing.read_factors(tmp_path / "factors.csv")["Mom"], expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (FACTORS.replace("195704", "19570329"), "repeats 1957-03 at line 5.*daily"),
+        (FACTORS.replace("195704", "Spring"), "line 5, has 'Spring'"),
+        (FACTORS.replace("195703", "195713"), "line 4, has '195713'"),
+        (FACTORS.replace("2.13", "high"), "'Mkt-RF'.*line 4, has 'high'"),
+        (FACTORS[: FACTORS.index(",    1.50")], "line 5"),
+        ("Nothing here", "no monthly rows"),
+        (",SMB\n" + "".join(f"1957{m:02},0.02\n" for m in range(1, 13)), "percent=False"),
+        (",RF\n195703,0.004\n", "only RF.*percent=True or"),
+        (",A,B\n195703,1,2\n195704,1,2\n,B,A\n195705,2,1\n", "line 4, has another header"),
+        (',A,Note\n195703,1,"a\n195704,1,b"\n195705,1,c\n', "line 2, opens a quote"),
+    ],
+)
+def test_factor_file_faults(tmp_path, text, message):
+    (tmp_path / "factors.csv").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        pricing.read_factors(tmp_path / "factors.csv")

@@ -1,0 +1,1 @@
+"""Inputs, fixtures and helpers that tests and benchmarks share."""

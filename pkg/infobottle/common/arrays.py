@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 #: A NumPy, torch or CuPy array; as an argument, also anything that NumPy can convert.
 Array = Any
+Floats = NDArray[np.floating]
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 

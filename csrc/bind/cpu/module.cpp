@@ -1,5 +1,8 @@
+// The extension infobottle._native. This file exports what belongs to no topic: the instruction
+// sets, the limits on threads and memory, and BadEntries. The files beside it add their topics.
 #include "bind/common.hpp"
 #include "common/cpu/dispatch.hpp"
+#include "common/cpu/limits.hpp"
 
 // threadpoolctl finds the pool by these two symbols.
 extern "C" __attribute__((visibility("default"))) int infobottle_get_num_threads() {
@@ -13,10 +16,17 @@ PYBIND11_MODULE(_native, module) {
   using namespace ib;
   namespace py = pybind11;
   module.attr("instruction_set") = isa_name(active_isa());
-  pybind11::list supported;
+  py::list supported;
   for (int level = 0; level <= int(best_isa()); ++level) supported.append(isa_name(Isa(level)));
-  module.attr("instruction_sets") = pybind11::tuple(supported);
+  module.attr("instruction_sets") = py::tuple(supported);
+
   module.def("default_threads", runtime::default_threads);
+  module.def("memory_limit", runtime::memory_limit);
+  py::class_<runtime::CgroupLimits>(module, "CgroupLimits")
+      .def_readonly("bytes", &runtime::CgroupLimits::bytes)
+      .def_readonly("processors", &runtime::CgroupLimits::processors);
+  module.def("cgroup_limits", runtime::cgroup_limits, py::arg("root"));
+
   static const py::handle bad_entries =
       py::exception<BadEntries>(module, "BadEntries", PyExc_ValueError).release();
   py::register_local_exception_translator([](std::exception_ptr error) {

@@ -2,13 +2,13 @@
 
 import math
 import operator
-import os
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from infobottle import _native
 
 
 def whole_number(name: str, value: Any, minimum: int = 1, maximum: int = 2**62) -> int:
@@ -86,12 +86,6 @@ def explain_entries(
     return ValueError(f"{name} has entries whose sum overflows {values.dtype}; scale them down.")
 
 
-@cache
 def memory_size() -> int:
-    """Bytes of physical memory, or a container's limit if that is less."""
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    try:
-        with open("/sys/fs/cgroup/memory.max") as limit:
-            return min(physical, int(limit.read()))
-    except (OSError, ValueError):  # no such file, or "max"
-        return physical
+    """Bytes that this process may use: physical memory, or less in a container or under ulimit."""
+    return _native.memory_limit()

@@ -1,3 +1,5 @@
+"""``joint_table`` against SciPy and NumPy, for every kind of label and of bins."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,7 +73,7 @@ def test_many_rows_and_columns_match_numpy(span):
 
 
 def test_unused_integers_do_not_count_towards_the_size_limit(monkeypatch):
-    monkeypatch.setattr(ib.tables, "MAX_CELLS", 10_000)
+    monkeypatch.setattr("infobottle.counting.joint_table.MAX_CELLS", 10_000)
     rows = np.arange(10_000)
     assert ib.joint_table(rows % 2 * 99, rows % 3000).shape == (2, 3000)
 

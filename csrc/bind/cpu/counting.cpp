@@ -1,9 +1,8 @@
-// Columns are contiguous and not empty, and hold float32, float64, int32 or int64.
-#include "counting/cpu/joint_table.hpp"
-
-#include <algorithm>
-
+// Binds the loops of joint_table, and the coding of labels. Columns are contiguous. Those of
+// numbers are not empty, and hold float32, float64, int32 or int64.
 #include "bind/common.hpp"
+#include "counting/cpu/joint_table.hpp"
+#include "counting/cpu/label_codes.hpp"
 
 namespace ib::bind {
 namespace {
@@ -25,25 +24,25 @@ auto with_numbers(const py::array& values, const Body& body) {
 template <class Pointer>
 using Element = std::remove_const_t<std::remove_pointer_t<Pointer>>;
 
-py::tuple extent(const py::array& values, int threads) {
-  return with_numbers(values, [&, n = values.size()](auto data) -> py::tuple {
+// An Extent of any dtype.
+struct ColumnExtent {
+  py::object low, high;
+  bool finite, whole;
+};
+
+ColumnExtent column_extent(const py::array& values, int threads) {
+  return with_numbers(values, [&, n = values.size()](auto data) {
     using T = Element<decltype(data)>;
     Extent<T> found{};
     run_released(threads, [&](auto& context) { found = IB_DISPATCH(extent<T>)(context, data, n); });
-    return py::make_tuple(found.low, found.high, found.finite, found.whole);
+    return ColumnExtent{py::cast(found.low), py::cast(found.high), found.finite, found.whole};
   });
 }
 
-// Where bins after the first begin. A cut inside a run of ties moves to its nearer end.
 py::array quantile_cuts(const py::array& ordered, Index bins) {
-  return with_numbers(ordered, [&, n = ordered.size()](auto data) -> py::array {
+  return with_numbers(ordered, [&](auto data) -> py::array {
     Array<Element<decltype(data)>> cuts(bins - 1);
-    for (Index i = 1; i < bins; ++i) {
-      const auto wanted = data + i * n / bins;
-      const auto [first, after] = std::equal_range(data, data + n, *wanted);
-      const bool later = after < data + n && (first == data || after - wanted < wanted - first);
-      cuts.mutable_data()[i - 1] = later ? *after : *first;
-    }
+    ib::quantile_cuts(data, ordered.size(), bins, cuts.mutable_data());
     return cuts;
   });
 }
@@ -74,11 +73,62 @@ void count_pairs(const py::array& x, Index x_low, const py::array& y, Index y_lo
   });
 }
 
+// a == b in Python, with a faster route for strings.
+bool equal(PyObject* a, PyObject* b) {
+  if (a == b) return true;
+  if (!PyUnicode_CheckExact(a) || !PyUnicode_CheckExact(b))
+    return py::handle(a).equal(py::handle(b));
+  // Python stores equal strings in the same width.
+  const auto length = PyUnicode_GET_LENGTH(a);
+  return length == PyUnicode_GET_LENGTH(b) && PyUnicode_KIND(a) == PyUnicode_KIND(b) &&
+         std::memcmp(PyUnicode_DATA(a), PyUnicode_DATA(b), length * PyUnicode_KIND(a)) == 0;
+}
+
+// label_codes for Python objects, which only Python can hash and compare.
+std::vector<Index> object_codes(PyObject* const* labels, Index n, Index* codes) {
+  constexpr Index kPrefetchRows = 16;
+  const auto at = [&](Index row) {
+    return py::reinterpret_borrow<py::object>(labels[row] ? labels[row] : Py_None);
+  };
+  HashCodes table;
+  for (Index row = 0; row < n; ++row) {
+    __builtin_prefetch(labels[lesser(row + kPrefetchRows, n - 1)]);
+    const py::object label = at(row);
+    const auto same = [&](Index earlier) { return equal(label.ptr(), at(earlier).ptr()); };
+    codes[row] = table.code(py::hash(label), row, same);
+  }
+  return table.first_rows();
+}
+
+// Each label's code, and the first row of each code. The column may be empty, and of any dtype.
+py::tuple label_codes(const py::array& labels) {
+  const Index n = labels.size(), size = labels.itemsize();
+  const void* const data = labels.data();
+  Array<Index> codes(n);
+  Index* const out = codes.mutable_data();
+  std::vector<Index> first_rows;
+  if (labels.dtype().kind() == 'O') {
+    first_rows = object_codes(static_cast<PyObject* const*>(data), n, out);
+  } else {
+    run_released(/*threads=*/1, [&](runtime::Context& context) {
+      first_rows = ib::label_codes(context, static_cast<const char*>(data), n, size, out);
+    });
+  }
+  return py::make_tuple(codes, Array<Index>(first_rows.size(), first_rows.data()));
+}
+
 const Binding binding([](py::module_& module) {
-  module.def("extent", extent);
-  module.def("quantile_cuts", quantile_cuts);
-  module.def("bin_codes", bin_codes);
-  module.def("count_pairs", count_pairs);
+  py::class_<ColumnExtent>(module, "ColumnExtent")
+      .def_readonly("low", &ColumnExtent::low)
+      .def_readonly("high", &ColumnExtent::high)
+      .def_readonly("finite", &ColumnExtent::finite)
+      .def_readonly("whole", &ColumnExtent::whole);
+  module.def("column_extent", column_extent, py::arg("values"), py::arg("threads"));
+  module.def("quantile_cuts", quantile_cuts, py::arg("ordered"), py::arg("bins"));
+  module.def("bin_codes", bin_codes, py::arg("values"), py::arg("cuts"), py::arg("threads"));
+  module.def("count_pairs", count_pairs, py::arg("x"), py::arg("x_low"), py::arg("y"),
+             py::arg("y_low"), py::arg("table"), py::arg("threads"));
+  module.def("label_codes", label_codes, py::arg("labels"));
 });
 
 }  // namespace

@@ -1,3 +1,4 @@
+// The inner loops of counting/cpu/joint_table.hpp, each one pass over the rows, in parallel.
 #include "counting/cpu/joint_table.hpp"
 
 #include <type_traits>
@@ -9,42 +10,47 @@ namespace ib::IB_ISA {
 namespace {
 
 constexpr Index kTaskRows = 1 << 14, kMostTasks = 64;
+template <class T>
+constexpr Index kFewCuts = 4 * kLanes<T>;
 
 template <class T>
 Extent<T> extent_of(const T* values, Range rows) {
   using V = Vector<T>;
-  V low = splat(values[rows.begin]), high = low, flaw{}, fraction{};
+  V low = splat(values[rows.begin]), high = low, not_finite{}, fraction{};
   const auto inspect = [&]([[maybe_unused]] V value) {
     if constexpr (std::is_floating_point_v<T>) {
-      // From this size on every float is whole, and adding it to a smaller one rounds that.
+      // Every float from kWhole on is an integer, so adding kWhole rounds a smaller one.
       constexpr T kWhole = sizeof(T) == 8 ? T(0x1p52) : T(0x1p23);
       const V size = lesser(greater(value, -value), splat(kWhole));
       fraction = (size + kWhole) - kWhole != size ? splat(T(1)) : fraction;
-      flaw += value - value;
+      not_finite += value - value;  // NaN unless the value is finite
     }
   };
   const auto take = [&](V a, V b) {
-    low = lesser(lesser(a, b), low), high = greater(greater(a, b), high);
-    inspect(a), inspect(b);
+    low = lesser(lesser(a, b), low);
+    high = greater(greater(a, b), high);
+    inspect(a);
+    inspect(b);
   };
   Index i = rows.begin;
   for (; i + 2 * kLanes<T> <= rows.end; i += 2 * kLanes<T>) {
     take(load(values + i), load(values + i + kLanes<T>));
   }
   for (; i < rows.end; ++i) take(splat(values[i]), splat(values[i]));
-  Extent<T> found{low[0], high[0], sum_lanes(flaw) == 0, sum_lanes(fraction) == 0};
+  Extent<T> found{low[0], high[0], sum_lanes(not_finite) == 0, sum_lanes(fraction) == 0};
   for (int lane = 1; lane < kLanes<T>; ++lane) {
-    found.low = lesser(T(low[lane]), found.low), found.high = greater(T(high[lane]), found.high);
+    found.low = lesser(T(low[lane]), found.low);
+    found.high = greater(T(high[lane]), found.high);
   }
   return found;
 }
 
-// Both searches take a block of values through each step together, free of branches.
+// Bins a block of values, without branches: by counting a few cuts, or by bisection among many.
 template <class T>
 void search_block(const T* __restrict values, Index n, const T* __restrict cuts, Index n_cuts,
                   std::int32_t* __restrict codes) {
   for (Index i = 0; i < n; ++i) codes[i] = 0;
-  if (n_cuts <= 4 * kLanes<T>) {
+  if (n_cuts <= kFewCuts<T>) {
     for (Index c = 0; c < n_cuts; ++c) {
       for (Index i = 0; i < n; ++i) codes[i] += values[i] >= cuts[c];
     }
@@ -97,8 +103,9 @@ void bin_codes(runtime::Context& context, const T* values, Index n, const T* cut
 template <class X, class Y>
 void count_pairs(runtime::Context& context, TableAxis<X> x, TableAxis<Y> y, Index n, Index* table) {
   // Each further task counts into a table of its own, which must be small beside its rows.
-  const Index cells = x.size * y.size, stride = round_up(cells, 16);
-  const Index parts = task_count(n / greater(kTaskRows, 8 * cells), context.threads());
+  constexpr Index kRowsPerCell = 8, kTwoCacheLines = 16;
+  const Index cells = x.size * y.size, stride = round_up(cells, kTwoCacheLines);
+  const Index parts = task_count(n / greater(kTaskRows, kRowsPerCell * cells), context.threads());
   const runtime::Buffer<Index> more((parts - 1) * stride);
   runtime::parallel_for(context, parts, [&](Index part, int) {
     Index* const own = part ? &more[(part - 1) * stride] : table;
@@ -110,17 +117,17 @@ void count_pairs(runtime::Context& context, TableAxis<X> x, TableAxis<Y> y, Inde
   }
 }
 
-using Short = std::int32_t;
+using Int32 = std::int32_t;
 #define IB_COLUMN(T)                                             \
   template Extent<T> extent(runtime::Context&, const T*, Index); \
-  template void bin_codes(runtime::Context&, const T*, Index, const T*, Index, Short*)
+  template void bin_codes(runtime::Context&, const T*, Index, const T*, Index, Int32*)
 IB_COLUMN(float);
 IB_COLUMN(double);
-IB_COLUMN(Short);
+IB_COLUMN(Int32);
 IB_COLUMN(Index);
-template void count_pairs(runtime::Context&, TableAxis<Short>, TableAxis<Short>, Index, Index*);
-template void count_pairs(runtime::Context&, TableAxis<Short>, TableAxis<Index>, Index, Index*);
-template void count_pairs(runtime::Context&, TableAxis<Index>, TableAxis<Short>, Index, Index*);
+template void count_pairs(runtime::Context&, TableAxis<Int32>, TableAxis<Int32>, Index, Index*);
+template void count_pairs(runtime::Context&, TableAxis<Int32>, TableAxis<Index>, Index, Index*);
+template void count_pairs(runtime::Context&, TableAxis<Index>, TableAxis<Int32>, Index, Index*);
 template void count_pairs(runtime::Context&, TableAxis<Index>, TableAxis<Index>, Index, Index*);
 
 }  // namespace ib::IB_ISA

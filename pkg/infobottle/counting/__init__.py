@@ -1,1 +1,1 @@
-"""Tables of counts from samples, and codes for labels."""
+"""Tables of counts from samples: `joint_table` bins and counts, and `labels` numbers labels."""

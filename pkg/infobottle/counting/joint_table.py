@@ -1,4 +1,8 @@
-"""Joint tables from samples."""
+"""Joint tables from samples.
+
+Each column is turned into integer codes, by its labels or by bins. The codes of a side's columns
+are combined into one axis of the table, and a native loop counts the pairs.
+"""
 
 import math
 from decimal import Decimal
@@ -18,6 +22,10 @@ MAX_CELLS = 2**30
 MAX_BINS = 2**24
 #: The dtypes that the kernels read.
 _NATIVE = frozenset(map(np.dtype, ("f4", "f8", "i4", "i8")))
+#: A table with this many cells costs little, even if most are unused.
+_SMALL_TABLE = 4096
+#: A column with so few distinct values is never binned unasked, or renumbered to save space.
+_FEW_VALUES = 8
 
 
 class _Axis(NamedTuple):
@@ -42,6 +50,7 @@ def joint_table(x: Array, y: Array, *, bins: Any = None, threads: int | None = N
         x and y apart, each as a number, an array of edges or None. With None, values are labels,
         except in a column of fractions that are mostly distinct, which gets ⌈n^⅓⌉ bins.
     threads : int, optional
+        The default is every processor that the process may use.
 
     Returns
     -------
@@ -57,29 +66,30 @@ def joint_table(x: Array, y: Array, *, bins: Any = None, threads: int | None = N
     is_pair = isinstance(bins, tuple | list) and len(bins) == 2
     x_bins, y_bins = bins if is_pair else (bins, bins)
     workers = thread_count(threads)
-    rows, columns = _read_axis("x", x, x_bins, workers), _read_axis("y", y, y_bins, workers)
-    if len(rows.codes) != len(columns.codes):
+    rows, cols = _read_axis("x", x, x_bins, workers), _read_axis("y", y, y_bins, workers)
+    if len(rows.codes) != len(cols.codes):
         raise ValueError(
-            f"x has {len(rows.codes):,} rows but y has {len(columns.codes):,}; they must match."
+            f"x has {len(rows.codes):,} rows but y has {len(cols.codes):,}; they must match."
         )
-    if rows.size * columns.size > max(4 * len(rows.codes), 4096):
-        rows, columns = (
-            _labelled("", a.codes) if a.trim and a.size > 8 else a for a in (rows, columns)
-        )
-    if rows.size * columns.size > MAX_CELLS:
+    if rows.size * cols.size > max(4 * len(rows.codes), _SMALL_TABLE):
+        rows, cols = _without_unused("x", rows), _without_unused("y", cols)
+    if rows.size * cols.size > MAX_CELLS:
         raise ValueError(
-            f"x and y give a table of {rows.size:,} by {columns.size:,}, more than {MAX_CELLS:,} "
+            f"x and y give a table of {rows.size:,} by {cols.size:,}, more than {MAX_CELLS:,} "
             "cells; set bins, or count into a SciPy sparse matrix."
         )
-    table = np.zeros((rows.size, columns.size), np.int64)
-    _native.count_pairs(rows.codes, rows.low, columns.codes, columns.low, table, workers)
-    for axis, side in enumerate((rows, columns)):
+    table = np.zeros((rows.size, cols.size), np.int64)
+    _native.count_pairs(
+        x=rows.codes, x_low=rows.low, y=cols.codes, y_low=cols.low, table=table, threads=workers
+    )
+    for axis, side in enumerate((rows, cols)):
         if side.trim and np.count_nonzero(used := np.einsum(table, [0, 1], [axis])) < side.size:
             table = table.compress(used, axis)
     return like(like(table, x), y)
 
 
 def _read_axis(name: str, value: Any, bins: Any, threads: int) -> _Axis:
+    """One side of the table: a code for each combination of its columns' codes."""
     if hasattr(value, "iloc"):
         columns = [value] if value.ndim == 1 else [column for _, column in value.items()]
     else:
@@ -97,15 +107,13 @@ def _read_axis(name: str, value: Any, bins: Any, threads: int) -> _Axis:
         codes = np.subtract(axis.codes, axis.low, dtype=np.int64)
         codes *= other.size
         codes += other.codes  # If this wraps around, the next line wraps back.
-        if other.low:
-            codes -= other.low
+        codes -= other.low
         axis = _Axis(codes, axis.size * other.size, trim=True)
     return axis
 
 
-def _is_dense(span: int, n: int) -> bool:
-    """Whether integers may be counted by value: two such axes span no more than the data."""
-    return span * span <= max(n, 4096)
+def _without_unused(name: str, axis: _Axis) -> _Axis:
+    return _labelled(name, axis.codes) if axis.trim and axis.size > _FEW_VALUES else axis
 
 
 def _labelled(name: str, column: Any) -> _Axis:
@@ -133,6 +141,7 @@ def _widened(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def _read_column(name: str, column: Any, bins: Any, threads: int) -> _Axis:
+    """One column's codes: by bins if they are given or the values are continuous, else by label."""
     if column.dtype == object and isinstance(next(iter(column)), Real | Decimal):
         column = _unboxed(column, bins)
     if getattr(column.dtype, "kind", "O") not in "biuf":
@@ -142,41 +151,40 @@ def _read_column(name: str, column: Any, bins: Any, threads: int) -> _Axis:
         return _labelled(name, column)
     values = np.ascontiguousarray(values if values.dtype in _NATIVE else _widened(values))
     values = values if values.flags.aligned else values.copy()
-    low, high, finite, whole = _native.extent(values, threads)
-    if not finite:
+    extent = _native.column_extent(values, threads)
+    low, high = extent.low, extent.high
+    if not extent.finite:
         row = np.isfinite(values).argmin()
         raise ValueError(f"{name}[{row}] is {values[row]}; samples must be finite.")
     if bins is not None:
-        return _bin(name, values, bins, low, high, threads)
-    if whole and max(-low, high) < 2**53 and _is_dense(span := int(high - low) + 1, len(values)):
+        return _bin(name, values, bins=bins, extent=extent, threads=threads)
+    if extent.whole:
+        # Integers serve as their own codes if two such axes span no more cells than the data.
+        span = int(high) - int(low) + 1
+        if max(-low, high) >= 2**53 or span * span > max(len(values), _SMALL_TABLE):
+            return _labelled(name, given)
         codes = values if values.dtype.kind == "i" else values.astype(np.int64)
-        return _Axis(codes, span, int(low), trim=True)
-    if whole:
-        return _labelled(name, given)
+        return _Axis(codes, span, low=int(low), trim=True)
     ordered = np.sort(values)
-    distinct = ordered[1:][ordered[1:] != ordered[:-1]]
-    if len(distinct) >= max(len(values) // 2, 8):
-        distinct = _native.quantile_cuts(ordered, math.ceil(len(values) ** (1 / 3) - 1e-9))
-    return _cut(values, distinct, threads)
+    cuts = ordered[1:][ordered[1:] != ordered[:-1]]  # a bin for each distinct value
+    if len(cuts) >= max(len(values) // 2, _FEW_VALUES):
+        cuts = _native.quantile_cuts(ordered, math.ceil(len(values) ** (1 / 3) - 1e-9))
+    return _cut(values, cuts, threads)
 
 
 def _bin(
-    name: str, values: NDArray[Any], bins: Any, low: float, high: float, threads: int
+    name: str, values: NDArray[Any], bins: Any, extent: _native.ColumnExtent, threads: int
 ) -> _Axis:
-    if isinstance(bins, int) or np.ndim(bins) == 0:
-        count = whole_number("bins", bins, 1, MAX_BINS)
+    if np.ndim(bins) == 0:
+        count = whole_number("bins", bins, maximum=MAX_BINS)
         return _cut(values, _native.quantile_cuts(np.sort(values), count), threads)
     edges = np.asarray(bins, np.float64)
-    if (
-        edges.ndim != 1
-        or len(edges) < 2
-        or np.count_nonzero(edges[1:] > edges[:-1]) < len(edges) - 1
-    ):
+    if edges.ndim != 1 or len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
         raise ValueError(f"bins for {name} must be a number, or two or more increasing edges.")
-    if low < edges[0] or high > edges[-1]:
+    if extent.low < edges[0] or extent.high > edges[-1]:
         raise ValueError(
-            f"{name} runs from {low:g} to {high:g}, outside its bins ({edges[0]:g} to "
-            f"{edges[-1]:g}); widen them, to ±inf if need be."
+            f"{name} runs from {extent.low:g} to {extent.high:g}, outside its bins "
+            f"({edges[0]:g} to {edges[-1]:g}); widen them, to ±inf if need be."
         )
     return _cut(values.astype(np.float64, copy=False), edges[1:-1].copy(), threads)
 

@@ -74,25 +74,15 @@ def _column(name: str, value: Any) -> NDArray[Any]:
     return np.ascontiguousarray(labels, object if labels.dtype.kind == "T" else None)
 
 
-def _seldom_repeat(labels: NDArray[Any]) -> bool:
-    """Whether a sample shows hundreds of thousands of distinct numbers, which sort faster."""
-    if len(labels) < 2**17 or labels.dtype.kind in "OSU":
-        return False
-    sample = labels[:: len(labels) // 4096][:4096].copy()
-    return len(_native.first_seen(sample)[1]) > 4080
-
-
 def _sort(distinct: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
-    """The labels in order, and where each went. Some, like 0 and −0, may turn out to be one."""
+    """The sorted labels, and each one's position. Equal ones, such as 0 and −0, are merged."""
     if distinct.dtype.kind == "O":  # Python sorts its own objects several times as fast
         order = np.array(sorted(range(len(distinct)), key=distinct.tolist().__getitem__), np.int64)
     else:
         order = distinct.argsort()
     ordered, position = distinct.take(order), np.empty_like(order)
-    if np.count_nonzero(is_new := ordered[1:] != ordered[:-1]) + 1 >= len(order):
-        position[order] = np.arange(len(order))
-        return ordered, position
-    is_new = np.append(True, is_new)
+    is_new = np.ones(len(order), bool)
+    is_new[1:] = ordered[1:] != ordered[:-1]
     position[order] = is_new.cumsum() - 1
     return ordered[is_new], position
 
@@ -100,16 +90,16 @@ def _sort(distinct: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
 def _code_array(
     name: str, labels: NDArray[Any], starts: NDArray[np.int64] | None = None
 ) -> tuple[NDArray[Any], NDArray[np.int64]]:
-    """Hashing leaves only the distinct labels to sort. ``starts`` gives the user's row numbers."""
-    codes, rows = (None, None) if _seldom_repeat(labels) else _native.first_seen(labels)
-    distinct = labels if rows is None else labels[rows]
+    """`code_labels` for an array, which hashes first and so sorts only the distinct labels."""
+    codes, rows = _native.label_codes(labels)
+    distinct = labels[rows]
     if (kind := distinct.dtype.kind) in "fmMO":
         missing = np.array(list(map(_is_missing, distinct))) if kind == "O" else np.isnan(distinct)
         if missing.any():
-            row = missing.argmax() if rows is None else rows[missing.argmax()]
+            row = rows[missing.argmax()]
             raise _missing(name, row if starts is None else starts[row])
     ordered, position = _sort(distinct)
-    return ordered, position if codes is None else position.take(codes, out=codes, mode="clip")
+    return ordered, position.take(codes, out=codes, mode="clip")  # "raise" would copy
 
 
 def code_labels(name: str, value: Any) -> tuple[Any, NDArray[np.int64]]:

@@ -29,8 +29,8 @@ struct Binding {
   }
 };
 
-// Once Python has begun to exit, it ends any other thread that asks for the GIL by unwinding its
-// stack, which aborts the process in C++ code. Such a thread sleeps here instead.
+// Takes the GIL back. Once Python has begun to exit, it ends any other thread that asks for the GIL
+// by unwinding its stack, which aborts the process in C++ code. Such a thread sleeps here instead.
 inline void take_gil(PyThreadState* thread) {
   struct Sleeper {
     bool unwinding = true;

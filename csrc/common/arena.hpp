@@ -1,7 +1,7 @@
 // Array views, and the arena that cuts them out of one block of memory.
 //
-// Code that runs inside a GPU kernel cannot allocate. It lays out its arrays twice: once in an empty
-// Arena, to learn the size, and once in a block of that size.
+// Code that runs inside a GPU kernel cannot allocate. It lays out its arrays twice: once in an
+// empty Arena, to learn the size, and once in a block of that size.
 #pragma once
 
 #include <type_traits>
@@ -37,22 +37,23 @@ struct Grid : Matrix<T> {
 
 // Hands out pieces of one 64-byte aligned block. With no block it only measures.
 struct Arena {
+  static constexpr Index kLineBytes = 64;
   std::uintptr_t base = 0;
   Index bytes = 0;
 
   template <class T>
   IB_SHARED Span<T> span(Index n) {
     const Span<T> piece{reinterpret_cast<T*>(base + bytes)};
-    bytes += round_up(n * Index(sizeof(T)), 64);
+    bytes += round_up(n * Index(sizeof(T)), kLineBytes);
     return piece;
   }
 
   template <class T>
   IB_SHARED Grid<T> grid(Index rows, Index columns) {
-    // An odd number of cache lines a row spreads a column over all cache sets.
-    Index lines = ceil_div(columns * Index(sizeof(T)), 64);
+    // Rows of a multiple of four cache lines would put a whole column in few cache sets.
+    Index lines = ceil_div(columns * Index(sizeof(T)), kLineBytes);
     if (lines % 4 == 0) ++lines;
-    const Index stride = lines * Index(64 / sizeof(T));
+    const Index stride = lines * Index(kLineBytes / sizeof(T));
     return {{span<T>(rows * stride).data, stride}};
   }
 };

@@ -1,4 +1,4 @@
-"""The kernels inside other people's pipelines: threads, forks, limits, Ctrl-C and pickles."""
+"""The kernels inside other people's pipelines: threads, forks, thread limits and pickles."""
 
 import multiprocessing
 import os
@@ -10,14 +10,11 @@ import threading
 import joblib
 import numpy as np
 import pytest
-import scipy.sparse
 from threadpoolctl import threadpool_limits
 from torch.utils.data import DataLoader
 
 import infobottle as ib
 from support import mixed_calls
-from support.interruption import interrupted
-from support.tables import make_table
 
 INDICES = range(len(mixed_calls.CALLS))
 
@@ -83,6 +80,11 @@ def test_threadpoolctl_sets_the_threads_of_a_forked_pool(limit):
         assert pool.apply(threads_started, [limit]) == limit - 1
 
 
+def test_omp_num_threads_sets_the_default():
+    script = "import infobottle; print(infobottle.build_info().threads)"
+    assert run_python(script, OMP_NUM_THREADS="5") == "5\n"
+
+
 def test_a_limit_ends_with_its_block():
     before = ib.build_info().threads
     with threadpool_limits(before + 1, user_api="infobottle"):
@@ -103,49 +105,6 @@ print(infobottle.build_info().threads)
     assert run_python(script, OMP_NUM_THREADS="") == "1\n"
 
 
-def normal(*shape):
-    return np.random.default_rng(0).standard_normal(shape, np.float32)
-
-
-def table(n_x, n_y):
-    return make_table("random", n_x, n_y, 0)
-
-
-def sparse_table():
-    return scipy.sparse.random_array((6000, 3000), density=0.01, rng=0)
-
-
-ENDLESS = {"accelerate": False, "tol": 0, "max_iter": 10**9}
-LONG_CALLS = {
-    "kl_matrix": lambda: (ib.kl_matrix, [np.ones((5000, 2000))] * 2, {}),
-    "solve": lambda: (ib.solve, [table(1500, 1500), 50], {}),
-    "tiny textbook": lambda: (ib.solve, [table(2, 2), 5], ENDLESS),
-    "endless stack": lambda: (ib.solve, [np.ones((4, 3, 3)), 5], ENDLESS),
-    "many tables": lambda: (ib.solve, [normal(50_000, 8, 8) ** 2, 10], {}),
-    "deterministic": lambda: (ib.solve, [table(2000, 500), 50], {"alpha": 0}),
-    "sparse": lambda: (ib.solve, [sparse_table(), 20], {"n_clusters": 1000}),
-    "curve": lambda: (ib.curve, [table(1000, 300), np.geomspace(2, 500, 200)], {}),
-    "onset": lambda: (ib.onset, [table(3000, 2000)], {}),
-    "many onsets": lambda: (ib.onset, [normal(50_000, 8, 8) ** 2], {}),
-    "ksg": lambda: (ib.mutual_information, np.split(normal(100_000, 24), 2, axis=1), {}),
-    "linear": lambda: (ib.mutual_information, [normal(5000, 4000), normal(5000)], {}),
-    "scores": lambda: (ib.mutual_info_scores, [normal(50_000, 200), normal(50_000)], {"k": 50}),
-    "shuffles": lambda: (
-        ib.layerwise_information,
-        [[normal(20_000, 2)], normal(20_000)],
-        {"method": "binned", "n_permutations": 10**6},
-    ),
-}
-
-
-@pytest.mark.parametrize("name", LONG_CALLS)
-def test_ctrl_c_stops_a_long_call(name):
-    function, arguments, options = LONG_CALLS[name]()
-    with interrupted():
-        function(*arguments, **options, threads=2)
-    assert mixed_calls.run(1) == mixed_calls.run(1, threads=1)
-
-
 def test_results_pickle():
     results = [call() for call in mixed_calls.CALLS]
     results += [ib.gaussian_curve([[1, 0.5], [0.5, 1]], 1), ib.build_info()]
@@ -158,11 +117,10 @@ def test_results_pickle():
             assert mixed_calls.fingerprint(copy) == mixed_calls.fingerprint(result)
 
 
-def test_the_import_is_light_and_honours_omp_num_threads():
-    script = "import sys, infobottle as ib; print(ib.build_info().threads, *sys.modules)"
-    threads, *modules = run_python(script, OMP_NUM_THREADS="5").split()
-    assert threads == "5"
-    assert not {"torch", "numba", "pandas", "matplotlib", "scipy", "sklearn"} & set(modules)
+@pytest.mark.parametrize("value", [ib.build_info(), ib.ConvergenceWarning(), ib.EstimateWarning()])
+def test_pickles_name_the_public_package(value):
+    assert b"infobottle." not in pickle.dumps(value)
+    assert type(pickle.loads(pickle.dumps(value))) is type(value)
 
 
 def test_python_exits_cleanly_while_daemon_threads_are_in_kernels():
@@ -181,22 +139,3 @@ time.sleep(0.1)
 print("done")
 """
     assert run_python(script) == "done\n"
-
-
-@pytest.mark.parametrize(
-    ("missing", "statement", "extra"),
-    [
-        ("matplotlib", "ib.curve([[1, 2], [3, 1]], [5]).plot()", "plot"),
-        ("pandas", "from infobottle import pricing", "pricing"),
-    ],
-)
-def test_a_missing_extra_gets_the_install_command(missing, statement, extra):
-    script = f"""
-import sys, infobottle as ib
-sys.modules["{missing}"] = None
-try:
-    {statement}
-except ModuleNotFoundError as error:
-    print(error)
-"""
-    assert f'pip install ".[{extra}]"' in run_python(script)

@@ -1,5 +1,5 @@
-// The part of CUDA that csrc/cuda uses, for the host. With this included first, those files compile
-// as plain C++ and their kernels run, thread for thread, without a GPU.
+// The part of CUDA that the kernels use, for the host. With this included first, their files
+// compile as plain C++ and they run, thread for thread, without a GPU.
 //
 // A block is a host thread and its threads are fibres, which switch only at barriers and warp
 // operations. Each runs as far ahead of the others as it may, in an order that keeps reversing, so

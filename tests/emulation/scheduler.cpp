@@ -1,4 +1,4 @@
-// Runs a grid: see cuda.hpp.
+// Runs an emulated grid: a host thread for each block, and a fibre for each thread. See cuda.hpp.
 #include <setjmp.h>
 #include <ucontext.h>
 

@@ -3,6 +3,7 @@
 #include "bind/common.hpp"
 #include "common/cpu/dispatch.hpp"
 #include "common/cpu/limits.hpp"
+#include "common/cuda/stream.hpp"
 
 // threadpoolctl finds the pool by these two symbols.
 extern "C" __attribute__((visibility("default"))) int infobottle_get_num_threads() {
@@ -19,6 +20,7 @@ PYBIND11_MODULE(_native, module) {
   py::list supported;
   for (int level = 0; level <= int(best_isa()); ++level) supported.append(isa_name(Isa(level)));
   module.attr("instruction_sets") = py::tuple(supported);
+  module.attr("tensor_core_padding") = cuda::kPad;
 
   module.def("default_threads", runtime::default_threads);
   module.def("memory_limit", runtime::memory_limit);

@@ -1,10 +1,5 @@
-// What every CUDA binding file needs. A function takes the Stream first, then arrays as Tensors:
-//
-//   static Binding binding([](py::module_& module) {
-//     module.def("scale", [](cuda::Stream stream, Tensor<float> x) { ... });
-//   });
-//
-// Define it once for each dtype; Python reaches it through Device.call.
+// Borrows torch's and CuPy's arrays through DLPack. A function of `_cuda` takes the Stream first,
+// and arrays as Tensors. Define it once for each dtype; Python reaches it through Device.call.
 #pragma once
 
 #include <type_traits>
@@ -29,7 +24,7 @@ struct Tensor {
 };
 
 // The layout of DLPack's DLTensor, with which a capsule named "dltensor" begins.
-struct Exported {
+struct DlTensor {
   char* data;
   std::int32_t device_type, device;
   std::int32_t ndim;
@@ -41,16 +36,21 @@ struct Exported {
 
   template <class T>
   bool holds() const {
-    const int wanted = std::is_floating_point_v<T> ? 2 : std::is_signed_v<T> ? 0 : 1;
+    constexpr int kInt = 0, kUnsigned = 1, kFloat = 2;  // DLDataTypeCode
+    const int wanted = std::is_floating_point_v<T> ? kFloat
+                       : std::is_signed_v<T>       ? kInt
+                                                   : kUnsigned;
     return kind == wanted && bits == 8 * sizeof(T);
   }
 
   bool contiguous() const {
     bool packed = true;
     Index step = 1;
-    for (int axis = ndim - 1; strides && axis >= 0; step *= shape[axis--])
+    for (int axis = ndim - 1; strides && axis >= 0; --axis) {
       packed &= shape[axis] == 1 || strides[axis] == step;
-    return packed || step == 0;
+      step *= shape[axis];
+    }
+    return packed || step == 0;  // an empty array may have any strides
   }
 };
 
@@ -66,7 +66,7 @@ struct type_caster<ib::bind::Tensor<T>> {
     if (source.is_none()) return true;
     if (!PyCapsule_IsValid(source.ptr(), "dltensor")) return false;
     const auto& array =
-        *static_cast<const ib::bind::Exported*>(PyCapsule_GetPointer(source.ptr(), "dltensor"));
+        *static_cast<const ib::bind::DlTensor*>(PyCapsule_GetPointer(source.ptr(), "dltensor"));
     if (!array.holds<T>()) return false;
     if (!array.contiguous()) throw value_error("A CUDA kernel needs contiguous arrays.");
     value = {reinterpret_cast<T*>(array.data + array.byte_offset), array.ndim, array.shape};

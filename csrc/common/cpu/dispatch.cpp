@@ -1,3 +1,4 @@
+// Finds the instruction sets that this processor runs, and chooses one.
 #include "common/cpu/dispatch.hpp"
 
 #include <cstdlib>

@@ -1,10 +1,10 @@
-// Run-time choice among the copies of a function that csrc/cpu/kernels builds.
+// Run-time choice among the copies of a function in a simd folder, one per instruction set.
 //
 //   IB_PER_ISA(template <class T> void scale(T* values, Index n));  // in a header, in namespace ib
-//   namespace ib::IB_ISA { ... }                                    // in kernels/scale.cpp
+//   namespace ib::IB_ISA { ... }                                    // in simd/scale.cpp
 //   IB_DISPATCH(scale<T>)(values, n);                               // anywhere else
 //
-// Keep the standard containers out of kernels/: their code would be shared between the sets.
+// Keep standard containers out of simd folders: the sets would share one copy of their code.
 #pragma once
 
 namespace ib {
@@ -32,9 +32,9 @@ const char* isa_name(Isa isa);
   static_assert(true)
 
 #ifdef __x86_64__
-#define IB_DISPATCH(...)                                                 \
-  (::ib::active_isa() == ::ib::Isa::avx512 ? &::ib::avx512::__VA_ARGS__  \
-   : ::ib::active_isa() == ::ib::Isa::avx2 ? &::ib::avx2::__VA_ARGS__    \
+#define IB_DISPATCH(...)                                                \
+  (::ib::active_isa() == ::ib::Isa::avx512 ? &::ib::avx512::__VA_ARGS__ \
+   : ::ib::active_isa() == ::ib::Isa::avx2 ? &::ib::avx2::__VA_ARGS__   \
                                            : &::ib::baseline::__VA_ARGS__)
 #else
 #define IB_DISPATCH(...) (&::ib::baseline::__VA_ARGS__)

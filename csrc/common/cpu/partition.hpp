@@ -1,4 +1,4 @@
-// Rows cut into at most 64 pieces by shape alone, so that sums do not depend on the threads.
+// Cuts rows into tasks. The cuts depend on the shape alone, so sums do not depend on the threads.
 #pragma once
 
 #include <algorithm>
@@ -25,13 +25,15 @@ inline Index task_count(Index wanted, Index most) {
   return greater(lesser(wanted, most), Index(1));
 }
 
-// Rows enough for a task that only copies or adds them.
+// The fewest rows that are worth a task, if it only copies or adds them.
 constexpr Index kLightRows = 1 << 15;
 
+// n rows in at most kMost chunks, of `rows` each but for the last.
 struct RowChunks {
+  static constexpr Index kMost = 64;
   Index n, rows;
 
-  RowChunks(Index n, Index fewest_rows) : n(n), rows(greater(fewest_rows, ceil_div(n, 64))) {}
+  RowChunks(Index n, Index fewest_rows) : n(n), rows(greater(fewest_rows, ceil_div(n, kMost))) {}
   Index count() const { return ceil_div(n, rows); }
   // Calls body(chunk, first, last).
   template <class Body>
@@ -47,12 +49,14 @@ template <class Add>
 runtime::Buffer<double> sum_chunks(runtime::Context& context, const RowChunks& chunks, Index size,
                                    const Add& add) {
   runtime::Buffer<double> parts(chunks.count() * size);
-  const Index rows_a_check = greater(Index(96), (1 << 28) / size);
+  // A chunk is added in steps, so that Ctrl-C is seen between them.
+  constexpr Index kStepEntries = 1 << 28, kLeastStepRows = 96;
+  const Index step = greater(kLeastStepRows, kStepEntries / size);
   chunks.run(context, [&](Index chunk, Index first, Index last) {
     std::fill_n(&parts[chunk * size], size, 0.0);
-    for (; first < last; first += rows_a_check) {
-      add(first, lesser(last, first + rows_a_check), &parts[chunk * size]);
-      if (first + rows_a_check < last) context.check();
+    for (; first < last; first += step) {
+      add(first, lesser(last, first + step), &parts[chunk * size]);
+      if (first + step < last) context.check();
     }
   });
   if (chunks.count() == 1) return parts;

@@ -1,4 +1,5 @@
-// A radix sort of words by their leading bits. Callers pack a position into the others.
+// A least-significant-digit radix sort of 64-bit words by their leading bits. Callers keep each
+// item's position in the remaining bits.
 #pragma once
 
 #include <atomic>
@@ -44,6 +45,7 @@ template <int Digit>
 std::uint64_t* radix_sort(runtime::Context& context, std::uint64_t* keys, std::uint64_t* spare,
                           Index n) {
   constexpr std::uint32_t kDigits = 1 << Digit;
+  constexpr Index kCheckFrom = 1 << 14;  // shorter passes are not worth a check for Ctrl-C
   const auto digit = [](std::uint64_t key, int pass) {
     return (key >> (64 - (kRadixPasses - pass) * Digit)) % kDigits;
   };
@@ -54,7 +56,7 @@ std::uint64_t* radix_sort(runtime::Context& context, std::uint64_t* keys, std::u
         ++starts[0][lowest];
         for (int pass = 1; pass < kRadixPasses; ++pass) ++starts[pass][digit(key, pass)];
       });
-  bool needed[kRadixPasses];
+  bool needed[kRadixPasses];  // not if every key has the same digit
   for (int pass = 0; pass < kRadixPasses; ++pass) {
     needed[pass] = starts[pass][digit(keys[0], pass)] < n;
   }
@@ -66,7 +68,7 @@ std::uint64_t* radix_sort(runtime::Context& context, std::uint64_t* keys, std::u
 #pragma GCC unroll kRadixPasses
   for (int pass = 0; pass < kRadixPasses; ++pass) {
     if (!needed[pass]) continue;
-    if (n > 1 << 14) context.check();
+    if (n > kCheckFrom) context.check();
     const auto place = [&](std::uint64_t key) { return starts[pass][digit(key, pass)]++; };
     in_batches(keys, n, place, [=](std::uint64_t key, Index at) { spare[at] = key; });
     std::swap(keys, spare);

@@ -1,15 +1,19 @@
+// A stable sort by radix or by buckets, and a quickselect whose pivot comes from a sample.
 #include "common/cpu/sort.hpp"
 
 #include <algorithm>
 #include <utility>
 
-#include "common/cpu/radix_sort.hpp"
 #include "common/cpu/buffer.hpp"
+#include "common/cpu/radix_sort.hpp"
 
 namespace ib {
 namespace {
 
 using runtime::Buffer;
+
+// The sizes from which a radix sort pays, and then one with wider digits.
+constexpr Index kRadixFrom = 64, kWideDigitsFrom = 1024;
 
 constexpr auto before = [](const Ranked& a, const Ranked& b) { return a.value < b.value; };
 
@@ -46,21 +50,21 @@ void sort_by_radix(runtime::Context& context, Ranked* items, Index n, double cen
 
 void sort_serially(runtime::Context& context, Ranked* items, Index n, double centre) {
   if (std::is_sorted(items, items + n, before)) return;
-  if (n < 64) return std::stable_sort(items, items + n, before);
-  (n < 1024 ? sort_by_radix<8> : sort_by_radix<11>)(context, items, n, centre);
+  if (n < kRadixFrom) return std::stable_sort(items, items + n, before);
+  if (n < kWideDigitsFrom) return sort_by_radix<8>(context, items, n, centre);
+  sort_by_radix<11>(context, items, n, centre);
 }
 
-// Deals the items into buckets that fit the cache, cut at the quantiles of a sample, and sorts
-// each.
+// Cuts buckets that fit the cache at a sample's quantiles, and sorts them in parallel.
 void sort_in_buckets(runtime::Context& context, Ranked* items, Index n, double centre) {
-  constexpr Index kMostBuckets = 256, kSamples = 8;
+  constexpr Index kMostBuckets = 256, kBucketItems = 8192, kSamples = 8;
   Index n_buckets = 2;
-  while (n_buckets < kMostBuckets && n_buckets * 8192 < n) n_buckets *= 2;
-  Buffer<Ranked> dealt(n);
-  for (Index i = 0; i < n_buckets * kSamples; ++i) dealt[i] = items[random_bits(0, i) % n];
-  sort_serially(context, dealt.data(), n_buckets * kSamples, centre);
+  while (n_buckets < kMostBuckets && n_buckets * kBucketItems < n) n_buckets *= 2;
+  Buffer<Ranked> bucketed(n);
+  for (Index i = 0; i < n_buckets * kSamples; ++i) bucketed[i] = items[random_bits(0, i) % n];
+  sort_serially(context, bucketed.data(), n_buckets * kSamples, centre);
   double floors[kMostBuckets];
-  for (Index b = 0; b < n_buckets; ++b) floors[b] = dealt[b * kSamples].value;
+  for (Index b = 0; b < n_buckets; ++b) floors[b] = bucketed[b * kSamples].value;
 
   const RowChunks chunks(n, kLightRows);
   Buffer<std::uint8_t> buckets(n);
@@ -82,15 +86,16 @@ void sort_in_buckets(runtime::Context& context, Ranked* items, Index n, double c
     std::copy_n(counts, n_buckets, places[chunk]);
   });
   Index starts[kMostBuckets + 1] = {};
-  for (Index b = 0, total = 0; b < n_buckets; starts[++b] = total) {
+  for (Index b = 0, total = 0; b < n_buckets; ++b) {
     for (Index c = 0; c < chunks.count(); ++c) total += std::exchange(places[c][b], total);
+    starts[b + 1] = total;
   }
   chunks.run(context, [&](Index chunk, Index i, Index last) {
-    for (; i < last; ++i) dealt[places[chunk][buckets[i]]++] = items[i];
+    for (; i < last; ++i) bucketed[places[chunk][buckets[i]]++] = items[i];
   });
   runtime::parallel_for(context, n_buckets, [&](Index b, int) {
     const Index size = starts[b + 1] - starts[b];
-    std::copy_n(&dealt[starts[b]], size, items + starts[b]);
+    std::copy_n(&bucketed[starts[b]], size, items + starts[b]);
     sort_serially(context, items + starts[b], size, floors[b]);
   });
 }
@@ -111,13 +116,14 @@ Index partition(Ranked* items, Index n, const Test& passes) {
 }  // namespace
 
 void sort_ranked(runtime::Context& context, Ranked* items, Index n, double centre) {
-  (n > 2 * kLightRows ? sort_in_buckets : sort_serially)(context, items, n, centre);
+  if (n > 2 * kLightRows) return sort_in_buckets(context, items, n, centre);
+  sort_serially(context, items, n, centre);
 }
 
 Run select_ranked(Ranked* items, Index n, Index wanted) {
   for (Index first = 0, last = n, round = 0;; ++round) {
-    constexpr Index kMostSamples = 31;
-    const Index size = last - first, n_samples = size > 256 ? kMostSamples : 3;
+    constexpr Index kMostSamples = 31, kFewItems = 256;
+    const Index size = last - first, n_samples = size > kFewItems ? kMostSamples : 3;
     double samples[kMostSamples];
     for (Index i = 0; i < n_samples; ++i) {
       samples[i] = items[first + Index(random_unit(round, i) * double(size - 1))].value;

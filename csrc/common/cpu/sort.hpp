@@ -10,14 +10,14 @@ struct Ranked {
   Index row;
 };
 
-// Sorts by value, keeping the order of ties. `centre`, any typical value, only helps speed.
+// Sorts by value, keeping the order of ties. `centre` is any typical value; it affects only speed.
 void sort_ranked(runtime::Context& context, Ranked* items, Index n, double centre);
 
 struct Run {
   Index first, last;
 };
 
-// Orders the items so far that those tied with the one at `wanted` form a run, which is returned.
+// The run [first, last) of ties that holds rank `wanted`. Smaller items are moved before it.
 Run select_ranked(Ranked* items, Index n, Index wanted);
 
 // Calls body(first, last) for each run of equal values.

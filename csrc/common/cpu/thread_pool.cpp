@@ -1,7 +1,7 @@
+// The thread pool. Workers spin briefly for the next loop, and then sleep until one needs them.
 #include "common/cpu/thread_pool.hpp"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <chrono>
@@ -11,6 +11,8 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+
+#include "common/cpu/limits.hpp"
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
@@ -24,7 +26,7 @@ constexpr double kPollSeconds = 0.05;
 constexpr double kSpinSeconds = 200e-6;
 
 #ifdef __x86_64__
-constexpr unsigned kFlushBits = 0x8040;
+constexpr unsigned kFlushBits = 0x8040;  // MXCSR's flush-to-zero and denormals-are-zero
 unsigned float_mode() { return _mm_getcsr(); }
 void set_float_mode(unsigned mode) { _mm_setcsr(mode); }
 #else
@@ -37,21 +39,23 @@ double now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-// Waits for `ready` without sleeping, for a short while. Yields, in case cores are oversubscribed.
+// Whether `ready` came true within kSpinSeconds. It yields, in case cores are oversubscribed.
 template <class Ready>
 bool spin_until(const Ready& ready) {
+  constexpr int kTurnsPerYield = 512;
   const double deadline = now() + kSpinSeconds;
   for (int turn = 1; !ready(); ++turn) {
-    if (turn % 512) continue;
+    if (turn % kTurnsPerYield) continue;
     if (now() > deadline) return false;
     std::this_thread::yield();
   }
   return true;
 }
 
-thread_local char thread_tag;
+thread_local char thread_tag;  // its address identifies the thread
 std::atomic<int> thread_limit{0};
 
+// One parallel_for: its tasks are handed out by a shared counter.
 struct Job {
   Context& context;
   Index n_tasks;
@@ -63,7 +67,7 @@ struct Job {
   std::atomic<bool> failed{false};
   std::exception_ptr error{};
 
-  void drain(int worker) {
+  void run_share(int worker) {
     try {
       for (Index task; !failed && (task = next++) < n_tasks;) {
         context.check();
@@ -85,16 +89,16 @@ class Pool {
     job_ = &job;
     ++epoch_;
     for (int worker = 1; worker < job.threads; ++worker) {
-      if (Bed& bed = beds_[worker]; bed.taken) {
-        std::lock_guard<std::mutex> lock(bed.mutex);
-        bed.wake.notify_one();
+      if (Sleeper& sleeper = sleepers_[worker]; sleeper.asleep) {
+        std::lock_guard<std::mutex> lock(sleeper.mutex);
+        sleeper.wake.notify_one();
       }
     }
-    job.drain(0);
+    job.run_share(0);
     // Wait only for workers that joined: one that is still waking finds no job and goes back.
     job_ = nullptr;
-    if (!spin_until([&] { return inside_ == 0; })) {
-      while (inside_ > 0) {
+    if (!spin_until([&] { return working_ == 0; })) {
+      while (working_ > 0) {
         job.context.cancelled();
         std::this_thread::sleep_for(std::chrono::microseconds(50));
       }
@@ -104,9 +108,9 @@ class Pool {
   }
 
  private:
-  // Each worker sleeps alone, so that a loop wakes only those that it needs.
-  struct Bed {
-    std::atomic<bool> taken{false};
+  // Each worker has its own condition variable, so that a loop wakes only those that it needs.
+  struct Sleeper {
+    std::atomic<bool> asleep{false};
     std::mutex mutex;
     std::condition_variable wake;
   };
@@ -123,19 +127,19 @@ class Pool {
     for (std::uint64_t seen = 0;;) {
       const auto called = [&] { return epoch_ != seen && worker < wanted_; };
       if (!spin_until(called)) {
-        Bed& bed = beds_[worker];
-        std::unique_lock<std::mutex> lock(bed.mutex);
-        bed.taken = true;
-        bed.wake.wait(lock, called);
-        bed.taken = false;
+        Sleeper& sleeper = sleepers_[worker];
+        std::unique_lock<std::mutex> lock(sleeper.mutex);
+        sleeper.asleep = true;
+        sleeper.wake.wait(lock, called);
+        sleeper.asleep = false;
       }
       seen = epoch_;
-      ++inside_;
+      ++working_;
       if (Job* job = job_; job && worker < job->threads) {
         set_float_mode(job->mode);
-        job->drain(worker);
+        job->run_share(worker);
       }
-      --inside_;
+      --working_;
     }
   }
 
@@ -144,8 +148,8 @@ class Pool {
   alignas(64) std::atomic<std::uint64_t> epoch_{0};
   std::atomic<Job*> job_{nullptr};
   std::atomic<int> wanted_{0};
-  alignas(64) std::atomic<int> inside_{0};
-  alignas(64) Bed beds_[kMaxThreads];
+  alignas(64) std::atomic<int> working_{0};
+  alignas(64) Sleeper sleepers_[kMaxThreads];
 };
 
 // Never destroyed: its detached workers outlive static destructors. A forked child has none of
@@ -155,14 +159,6 @@ Pool* pool = [] {
   return new Pool;
 }();
 
-int processors() {
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  return int(std::thread::hardware_concurrency());
-}
-
 const int environment_threads = [] {
   const char* text = std::getenv("OMP_NUM_THREADS");
   return text ? std::atoi(text) : 0;
@@ -171,24 +167,14 @@ const int environment_threads = [] {
 }  // namespace
 
 int default_threads() {
-  // The affinity mask costs a system call, so a burst of tiny calls shares one reading.
-  thread_local double stale_at = 0;
-  thread_local int allowed = 1;
-  int threads = thread_limit > 0 ? thread_limit.load() : environment_threads;
-  if (threads <= 0) {
-    if (const double time = now(); time > stale_at) {
-      allowed = processors();
-      stale_at = time + 1e-3;
-    }
-    threads = allowed;
-  }
-  return std::clamp(threads, 1, kMaxThreads);
+  const int requested = thread_limit > 0 ? thread_limit.load() : environment_threads;
+  return std::min(requested > 0 ? requested : processor_limit(), kMaxThreads);
 }
 
 void set_thread_limit(int threads) {
-  static std::atomic<int> unlimited;
-  if (thread_limit <= 0) unlimited = default_threads();
-  thread_limit = threads == unlimited ? 0 : threads;
+  static std::atomic<int> before_limit;
+  if (thread_limit <= 0) before_limit = default_threads();
+  thread_limit = threads == before_limit ? 0 : threads;
 }
 
 Context::Context(int threads, Poll poll, void* user)
@@ -220,7 +206,7 @@ void Context::check() {
 void run_tasks(Context& context, Index n_tasks, TaskFunction function, const void* body) {
   const int threads = int(std::min<Index>(context.threads(), n_tasks));
   Job job{context, n_tasks, threads, function, body};
-  if (threads <= 1 || !pool->try_run(job)) job.drain(0);
+  if (threads <= 1 || !pool->try_run(job)) job.run_share(0);
   if (job.error) std::rethrow_exception(job.error);
   context.check();
 }

@@ -15,7 +15,7 @@ constexpr int kMaxThreads = 256;
 
 // The limit if one is set, else OMP_NUM_THREADS, else the processors that we may run on.
 int default_threads();
-// The count from before any limit, which is what threadpoolctl restores, removes the limit.
+// threadpoolctl ends a limit by setting the count from before it, so that count removes the limit.
 void set_thread_limit(int threads);
 
 // Thrown by Context::check once the caller has asked to stop.

@@ -26,8 +26,8 @@ __device__ __forceinline__ void arrive_and_wait(Index* counter, Index target) {
 
 __device__ __forceinline__ void end_thread() { asm volatile("exit;"); }
 
-// A function called directly gets only the registers that its callers leave free. Through this
-// pointer it saves theirs first and has them all.
+// Hides a function's address from the compiler. Called directly, a function gets only the registers
+// that its callers leave free; called through this pointer, it saves theirs and may use all.
 template <class Function>
 __device__ __forceinline__ Function* with_all_registers(Function* function) {
   asm volatile("" : "+l"(function));
@@ -92,7 +92,8 @@ __device__ __forceinline__ void warp_product(double (&c)[4], const double (&a)[4
 __device__ __forceinline__ void warp_product(float (&c)[4], const float (&a)[4],
                                              const float (&b)[2]) {
   const auto part = [](float value, bool low) {
-    const unsigned high = (__float_as_uint(value) + 0x1000u) & 0xffffe000u;
+    constexpr unsigned kKeptBits = 0xffffe000u, kHalfLastBit = 0x1000u;
+    const unsigned high = (__float_as_uint(value) + kHalfLastBit) & kKeptBits;
     return low ? __float_as_uint(value - __uint_as_float(high)) : high;
   };
   float d[4] = {};

@@ -1,4 +1,5 @@
-// The threads that share one row of a Team's `rows`: a part of a warp, a warp, or a whole block.
+// A group of GPU threads that work on one row together, and its loops and sums. The group is a part
+// of a warp, a warp, or a whole block.
 #pragma once
 
 #include "common/cuda/pack.cuh"

@@ -1,5 +1,4 @@
-// Launching kernels. Use `launch`, never <<< >>>: tests/emulation compiles these files as plain
-// C++.
+// Launches kernels. Use `launch`, never <<< >>>: tests/emulation compiles these files as plain C++.
 #pragma once
 
 #include "common/cuda/stream.hpp"
@@ -9,7 +8,7 @@ namespace ib::cuda {
 // Throws unless the status is success.
 void check(cudaError_t status);
 
-// A kernel has 48 KiB without asking, its static arrays included.
+// A kernel gets 48 KiB of shared memory without asking, of which its static arrays take a part.
 constexpr Index kSharedBytesUnasked = 16 << 10;
 void allow_shared(Stream stream, const void* kernel, Index bytes);
 
@@ -22,7 +21,8 @@ struct LaunchShape {
 
 // Blocks for a grid-stride loop over n items.
 inline unsigned blocks_for(Stream stream, Index n, Index per_block) {
-  return unsigned(lesser<Index>(ceil_div(n, per_block), 32 * limits(stream).multiprocessors));
+  constexpr Index kBlocksEach = 32;  // for each multiprocessor
+  return unsigned(lesser(ceil_div(n, per_block), kBlocksEach * limits(stream).multiprocessors));
 }
 
 // How many blocks of a kernel the device can run at once.
@@ -34,7 +34,7 @@ int resident_blocks(Stream stream, void (*kernel)(Parameters...), int threads, I
   return each * limits(stream).multiprocessors;
 }
 
-// An empty grid does nothing.
+// Queues the kernel on the stream. An empty grid does nothing.
 template <class... Parameters, class... Arguments>
 void launch(Stream stream, void (*kernel)(Parameters...), LaunchShape grid,
             const Arguments&... arguments) {
@@ -53,7 +53,7 @@ void launch(Stream stream, void (*kernel)(Parameters...), LaunchShape grid,
   check(cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 
-// In either direction.
+// Copies to or from the device, and waits for the stream.
 inline void copy_and_wait(Stream stream, void* to, const void* from, std::size_t bytes) {
   const auto handle = static_cast<cudaStream_t>(stream.handle);
   check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, handle));

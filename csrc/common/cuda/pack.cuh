@@ -78,11 +78,11 @@ __device__ __forceinline__ Pack<T, N> quotient(Pack<T, N> a, Pack<T, N> b) {
   __device__ __forceinline__ auto operator op(std::common_type_t<T> a, Pack<T, N> b) { \
     return make_pack<N>([&](int i) { return a op b.at[i]; });                          \
   }
-#define IB_PACK_ARITHMETIC(op)                                                      \
-  IB_PACK_OPERATOR(op)                                                              \
-  template <class T, int N, class Other>                                            \
-  __device__ __forceinline__ Pack<T, N> operator op## = (Pack<T, N> & a, Other b) { \
-    return a = a op b;                                                              \
+#define IB_PACK_ARITHMETIC(op)                                                   \
+  IB_PACK_OPERATOR(op)                                                           \
+  template <class T, int N, class Other>                                         \
+  __device__ __forceinline__ Pack<T, N> operator op##=(Pack<T, N>& a, Other b) { \
+    return a = a op b;                                                           \
   }
 
 IB_PACK_ARITHMETIC(+)

@@ -2,8 +2,8 @@
 // thread gets the same bits.
 #pragma once
 
-#include "common/types.hpp"
 #include "common/cuda/intrinsics.cuh"
+#include "common/types.hpp"
 
 namespace ib::cuda {
 

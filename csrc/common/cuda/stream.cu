@@ -1,3 +1,4 @@
+// Turns CUDA's errors into exceptions, and asks for a device's limits.
 #include <map>
 #include <mutex>
 #include <new>

@@ -8,6 +8,9 @@
 
 namespace ib::cuda {
 
+// The tensor cores take depths and strides that are multiples of this.
+constexpr int kPad = 8;
+
 // The caller's device and stream. Every kernel is queued on it.
 struct Stream {
   int device = 0;

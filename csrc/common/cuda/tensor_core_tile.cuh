@@ -8,10 +8,9 @@
 #include <type_traits>
 
 #include "common/cuda/reduce.cuh"
+#include "common/cuda/stream.hpp"
 
 namespace ib::cuda {
-
-constexpr int kPad = 8;
 
 template <class T>
 struct alignas(2 * sizeof(T)) Pair {
@@ -83,8 +82,8 @@ struct Tile {
       if constexpr (std::is_same_v<Right, ByColumns<T>>) {
         step.scale = pair_at(right.weight + tile_column() + depth);
       } else if constexpr (kAcross > 1 && sizeof(T) == 8) {
-        // A one that the compiler cannot see. The instruction wants its operands in another order
-        // than the loads give, and without a product they are copied anew for every column.
+        // gridDim.z is 1, which the compiler cannot know. Multiplying by it puts the operands in
+        // the registers that the instruction needs once; otherwise they are copied for each column.
         step.scale.first = step.scale.second = gridDim.z;
       }
       return step;
@@ -154,8 +153,7 @@ struct Tile {
   }
 };
 
-// The place (down, across) of a tile in an order that keeps neighbouring warps on the same
-// operands.
+// A tile's (row, column), in an order that keeps neighbouring warps on the same operands.
 __device__ __forceinline__ Pair<unsigned> tile_place(unsigned tile, unsigned down,
                                                      unsigned across) {
   constexpr unsigned kBand = 4;

@@ -1,4 +1,5 @@
-// Positive definite systems on one thread, in blocks so that large ones run at a product's speed.
+// Solves positive definite systems by Cholesky's method, on one thread. It works in blocks, so that
+// large systems run at the speed of a matrix product.
 #pragma once
 
 #include "common/cpu/buffer.hpp"
@@ -35,7 +36,7 @@ class System {
           for (int i = top; i < end; ++i) above[i - top][k] = -a[k][i];
         }
         multiply({above.data, n_}, {a[0] + left, width_}, a.from(top, left), end - top, top,
-                         width_ - left, true);
+                 width_ - left, /*accumulate=*/true);
       }
       for (int j = top; j < end; ++j) {
         const double inverse = 1 / greater(a[j][j], floor), scale = __builtin_sqrt(inverse);
@@ -51,7 +52,7 @@ class System {
     }
   }
 
-  // For one column of B, into x.
+  // Solves for one column of B by back substitution, into x.
   void substitute(int column, double* x) const {
     for (int i = n_ - 1; i >= 0; --i) {
       const double* row = rows_[i];

@@ -42,8 +42,10 @@ IB_INLINE SumAndMin sum_and_min(const T* values, Index n, double unit = 1) {
   }
   SumAndMin found{sum_lanes(sums), lows[0]};
   for (int lane = 1; lane < kStep; ++lane) found.least = lesser(double(lows[lane]), found.least);
-  for (; i < n; ++i)
-    found.sum += values[i] * unit, found.least = lesser(double(values[i]), found.least);
+  for (; i < n; ++i) {
+    found.sum += values[i] * unit;
+    found.least = lesser(double(values[i]), found.least);
+  }
   return found;
 }
 

@@ -1,10 +1,10 @@
 // Matrix products against an operand that is laid out once and used many times.
 #pragma once
 
-#include "common/cpu/partition.hpp"
-#include "common/cpu/tuning.hpp"
 #include "common/cpu/buffer.hpp"
+#include "common/cpu/partition.hpp"
 #include "common/cpu/thread_pool.hpp"
+#include "common/cpu/tuning.hpp"
 #include "common/simd/tile.hpp"
 
 namespace ib::IB_ISA {
@@ -18,7 +18,7 @@ class Panels {
   void shape(Index depth, Index columns) {
     depth_ = depth;
     columns_ = columns;
-    stride_ = (depth | 1) * kWidth;
+    stride_ = (depth | 1) * kWidth;  // odd, so that the panels fall in different cache sets
     memory_.reserve(ceil_div(columns, kWidth) * stride_);
   }
   Index depth() const { return depth_; }
@@ -85,14 +85,19 @@ void multiply(runtime::Context& context, Matrix<T> a, Index rows, const Panels<T
   // A product with few rows is bound by reading b, and costs as much as one with a full tile.
   const Index wanted =
       greater(rows, Index(kTileRows)) * columns * b.depth() / tuning::kTaskProducts;
-  if (wanted < 2) return multiply(a, rows, b, {0, b.depth()}, {0, columns}, c, false);
+  if (wanted < 2)
+    return multiply(a, rows, b, {0, b.depth()}, {0, columns}, c, /*accumulate=*/false);
   const Index across = task_count(lesser(wanted, ceil_div(columns, Panels<T>::kWidth)),
                                   round_up(ceil_div(columns, tuning::kColumns), 2));
-  const Index down = task_count(wanted / across, rows / (across >= 8 ? 192 : 48));
+  // Where the columns already give many tasks, each takes more rows and so reuses b for longer.
+  constexpr Index kManyTasks = 8, kTallRows = 192, kShortRows = 48;
+  const Index task_rows = across >= kManyTasks ? kTallRows : kShortRows;
+  const Index down = task_count(wanted / across, rows / task_rows);
   runtime::parallel_for(context, across * down, [&](Index task, int) {
     const Range part = piece(rows, down, task % down, kTileRows);
     multiply(a.from(part.begin), part.size(), b, {0, b.depth()},
-             piece(columns, across, task / down, Panels<T>::kWidth), c.from(part.begin), false);
+             piece(columns, across, task / down, Panels<T>::kWidth), c.from(part.begin),
+             /*accumulate=*/false);
   });
 }
 

@@ -5,23 +5,23 @@
 
 namespace ib::IB_ISA {
 
-// Memory to bring near a little at a time while products run. A month of many stocks exceeds the
-// caches, and the processor's own prefetching cannot follow a product's strides.
+// Two ranges of memory to prefetch, a little before each tile, for the products that come next. The
+// processor's own prefetching cannot follow a product's strides.
 struct Ahead {
   const float *next[2] = {}, *end[2] = {};
 
   IB_INLINE void fetch_some() {
-    constexpr int kLine = 16, kLines = 32;
+    constexpr int kLine = 16, kLines = 32;  // floats in a cache line, and lines in one call
     for (int part = 0, left = kLines; part < 2; ++part) {
       for (; left && next[part] < end[part]; --left, next[part] += kLine) {
-        __builtin_prefetch(next[part], 0, 2);
+        __builtin_prefetch(next[part], /*write=*/0, /*locality=*/2);
       }
     }
   }
 };
 
-// c = a b, or c += a b. `columns` is a whole number of vectors. Unlike packed_product.hpp's, b is used
-// once, so it is read where it lies, and a strip of it stays in cache while the rows of a pass by.
+// c = a b, or c += a b. `columns` is a whole number of vectors. b is read in place, a strip at a
+// time, which stays in cache for all the rows of a.
 template <class T>
 __attribute__((noinline)) void multiply(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, int rows,
                                         int depth, int columns, bool accumulate,

@@ -28,7 +28,7 @@ void count_sort(const Index* start, const Index* index, Index n, Index* out_star
   }
 }
 
-// Rows of `a` are transposed into a strip, so that each non-zero meets whole vectors.
+// c = a b over `columns`. `strip` holds a transposed, so that each non-zero meets whole vectors.
 template <class T, int Vectors>
 void multiply_strip(const T* strip, Index rows, const Compressed<T>& b, Range columns,
                     Matrix<T> c) {
@@ -39,8 +39,10 @@ void multiply_strip(const T* strip, Index rows, const Compressed<T>& b, Range co
       for (int v = 0; v < Vectors; ++v) sums[v] += b.value[at] * load(row + v * kLanes<T>);
     };
     Index at = b.start[column];
-    for (const Index end = b.start[column + 1]; at + 1 < end; at += 2)
-      add(even, at), add(odd, at + 1);
+    for (const Index end = b.start[column + 1]; at + 1 < end; at += 2) {
+      add(even, at);
+      add(odd, at + 1);
+    }
     if (at < b.start[column + 1]) add(even, at);
     T sums[Vectors * kLanes<T>];
     for (int v = 0; v < Vectors; ++v) store(sums + v * kLanes<T>, even[v] + odd[v]);
@@ -52,17 +54,18 @@ void multiply_strip(const T* strip, Index rows, const Compressed<T>& b, Range co
 template <class T>
 void multiply(runtime::Context& context, Matrix<T> a, Index rows, const Compressed<T>& b,
               Matrix<T> c, runtime::Buffer<T>& scratch) {
-  constexpr Index kHeight = 4 * kLanes<T>;
+  constexpr Index kHeight = 4 * kLanes<T>, kMostParts = 64;
+  constexpr Index kEntryCost = 4;  // of a non-zero, in dense multiply-adds
   const Index strips = ceil_div(rows, kHeight);
   const Index height = rows <= kLanes<T> ? kLanes<T> : rows <= kHeight / 2 ? kHeight / 2 : kHeight;
   const auto kernel = height == kHeight     ? multiply_strip<T, 4>
                       : height == kLanes<T> ? multiply_strip<T, 1>
                                             : multiply_strip<T, 2>;
-  // Many strips are tasks of their own, each worker with one strip; a few are shared out by column.
+  // With many strips, each is a task. With few, the threads share each strip's columns instead.
   const bool shared = strips < 2 * context.threads();
   T* memory = scratch.reserve((shared ? 1 : context.threads()) * b.depth * height);
-  const Index work = (b.start[b.columns] + b.columns) * height * 4;
-  const Index parts = shared ? task_count(work / tuning::kTaskProducts, 64) : 1;
+  const Index work = (b.start[b.columns] + b.columns) * height * kEntryCost;
+  const Index parts = shared ? task_count(work / tuning::kTaskProducts, kMostParts) : 1;
   const auto run_strip = [&](Index index, int worker) {
     const Index first = index * kHeight, count = lesser(kHeight, rows - first);
     const Matrix<T> strip{memory + worker * b.depth * height, height};

@@ -8,10 +8,10 @@ namespace ib::IB_ISA {
 // Accumulators fill three quarters of the registers.
 constexpr int kTileRows = 6, kTileVectors = kRegisters / 8;
 template <class T>
-constexpr int kTileColumns = kTileVectors * kLanes<T>;
+constexpr int kTileColumns = kTileVectors* kLanes<T>;
 
-// Rows shared out evenly among tiles. Seven go as four and three: a tile of one row cannot hide
-// the latency of its sums.
+// Rows shared out evenly among tiles. Seven rows become four and three, not six and one, because a
+// tile of one row cannot hide the latency of its sums.
 struct RowTiles {
   Index count, least, taller;
 

@@ -1,4 +1,4 @@
-// Transposes a float32 matrix, in blocks that are turned inside registers.
+// Transposes a float32 matrix, in blocks that are transposed inside registers.
 #pragma once
 
 #include "common/simd/vector.hpp"
@@ -7,7 +7,7 @@ namespace ib::IB_ISA {
 
 typedef float Four __attribute__((vector_size(16), aligned(4)));
 
-// Turns `kRows` rows by four columns. Two sets of four rows share the halves of a wider vector.
+// Transposes `kRows` rows by four columns. Eight rows use both halves of a wider vector.
 template <int kRows>
 IB_INLINE void transpose_block(Matrix<const float> from, Matrix<float> to) {
   const auto row = [&](int i) { return *reinterpret_cast<const Four*>(from[i]); };
@@ -23,18 +23,18 @@ IB_INLINE void transpose_block(Matrix<const float> from, Matrix<float> to) {
     put(3, __builtin_shufflevector(high01, high23, 2, 3, 6, 7));
   } else {
     typedef float Eight __attribute__((vector_size(32), aligned(4)));
-    Eight v[4], turned[4];
+    Eight v[4], pairs[4];
     for (int i = 0; i < 4; ++i)
       v[i] = __builtin_shufflevector(row(i), row(i + 4), 0, 1, 2, 3, 4, 5, 6, 7);
     for (int i = 0; i < 2; ++i) {
-      turned[i] = __builtin_shufflevector(v[2 * i], v[2 * i + 1], 0, 8, 1, 9, 4, 12, 5, 13);
-      turned[i + 2] = __builtin_shufflevector(v[2 * i], v[2 * i + 1], 2, 10, 3, 11, 6, 14, 7, 15);
+      pairs[i] = __builtin_shufflevector(v[2 * i], v[2 * i + 1], 0, 8, 1, 9, 4, 12, 5, 13);
+      pairs[i + 2] = __builtin_shufflevector(v[2 * i], v[2 * i + 1], 2, 10, 3, 11, 6, 14, 7, 15);
     }
     for (int i = 0; i < 4; i += 2) {
       *reinterpret_cast<Eight*>(to[i]) =
-          __builtin_shufflevector(turned[i], turned[i + 1], 0, 1, 8, 9, 4, 5, 12, 13);
+          __builtin_shufflevector(pairs[i], pairs[i + 1], 0, 1, 8, 9, 4, 5, 12, 13);
       *reinterpret_cast<Eight*>(to[i + 1]) =
-          __builtin_shufflevector(turned[i], turned[i + 1], 2, 3, 10, 11, 6, 7, 14, 15);
+          __builtin_shufflevector(pairs[i], pairs[i + 1], 2, 3, 10, 11, 6, 7, 14, 15);
     }
   }
 }

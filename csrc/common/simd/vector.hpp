@@ -5,7 +5,7 @@
 #include "common/types.hpp"
 
 #ifndef IB_ISA
-#error "SIMD code belongs in csrc/cpu/kernels, which is compiled once per instruction set."
+#error "SIMD code belongs in a simd folder, which is compiled once per instruction set."
 #endif
 
 namespace ib::IB_ISA {

@@ -1,4 +1,4 @@
-"""Arrays on the host: in from any framework, and back out to the one that they came from."""
+"""Converts host arrays of any framework to NumPy, and results back to that framework."""
 
 import sys
 from typing import Any
@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 Array = Any
 Floats = NDArray[np.floating]
 
-_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-
 
 def is_torch(value: Any) -> bool:
     """Whether this is a torch tensor. Never imports torch."""
@@ -21,8 +19,6 @@ def is_torch(value: Any) -> bool:
 
 def on_gpu(value: Any) -> bool:
     """Whether this is a torch or CuPy array in GPU memory."""
-    if type(value) is np.ndarray:
-        return False
     return value.is_cuda if is_torch(value) else hasattr(value, "__cuda_array_interface__")
 
 
@@ -54,7 +50,7 @@ def to_floats(name: str, value: Any) -> NDArray[Any]:
     kind = array.dtype.kind
     if kind not in "fiubO":
         raise ValueError(f"{name} has dtype {array.dtype}; it must hold real numbers.")
-    dtype = _FLOAT32 if kind == "f" and array.itemsize <= 4 else _FLOAT64
+    dtype = np.float32 if kind == "f" and array.itemsize <= 4 else np.float64
     try:
         array = np.asarray(array, dtype, order="C")
     except (TypeError, ValueError) as error:
@@ -64,7 +60,7 @@ def to_floats(name: str, value: Any) -> NDArray[Any]:
 
 def like(result: Any, source: Any) -> Array:
     """A NumPy result in the framework of ``source``. Scalars stay as they are."""
-    if type(source) is not np.ndarray and isinstance(result, np.ndarray) and is_torch(source):
+    if isinstance(result, np.ndarray) and is_torch(source):
         return sys.modules["torch"].from_numpy(result)
     return result
 

@@ -6,10 +6,12 @@ import threadpoolctl
 
 from infobottle import _native
 from infobottle.common import devices
+from infobottle.common.public import public
 
 __version__ = "0.1.0"
 
 
+@public("infobottle")
 @dataclass(frozen=True)
 class BuildInfo:
     """The instruction set in use, those this processor runs, and the default thread count.
@@ -35,12 +37,12 @@ def build_info() -> BuildInfo:
     """
     cuda = devices.extension()
     return BuildInfo(
-        __version__,
-        _native.instruction_set,
-        _native.instruction_sets,
-        _native.default_threads(),
-        cuda.toolkit if cuda else None,
-        cuda.architectures if cuda else (),
+        version=__version__,
+        instruction_set=_native.instruction_set,
+        instruction_sets=_native.instruction_sets,
+        threads=_native.default_threads(),
+        cuda=cuda.toolkit if cuda else None,
+        cuda_architectures=cuda.architectures if cuda else (),
     )
 
 

@@ -1,4 +1,4 @@
-"""Checks of arguments."""
+"""Checks of arguments. A bad one raises a ValueError that names it, its value and the rule."""
 
 import math
 import operator

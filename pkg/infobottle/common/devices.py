@@ -23,6 +23,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from infobottle import _native
 from infobottle.common.arrays import Array, is_torch, on_gpu
 
 
@@ -70,11 +71,15 @@ class Device(ABC):
             )
         return module
 
-    def call(self, kernel: str, *arguments: Any) -> Any:
+    def call(self, kernel: str, /, *arguments: Any, **keywords: Any) -> Any:
         """Queue a function of the extension on the current stream. Arrays must be contiguous."""
-        array, export = self.array_type, self.export
-        exported = [export(value) if isinstance(value, array) else value for value in arguments]
-        return getattr(self.kernels, kernel)((self.index, self.stream()), *exported)
+
+        def lend(value: Any) -> Any:
+            return self.export(value) if isinstance(value, self.array_type) else value
+
+        named = {name: lend(value) for name, value in keywords.items()}
+        stream = (self.index, self.stream())
+        return getattr(self.kernels, kernel)(stream, *map(lend, arguments), **named)
 
     def floats(self, name: str, value: Array) -> Array:
         """A contiguous array: float32 from half or single precision, otherwise float64."""
@@ -90,12 +95,12 @@ class Device(ABC):
         return array
 
     def copy(self, array: Array) -> Array:
-        twin = self.empty(array.shape, self.dtype(array))
-        twin[...] = array
-        return twin
+        result = self.empty(array.shape, self.dtype(array))
+        result[...] = array
+        return result
 
     def multiply(self, left: Array, right: Array, out: Array) -> None:
-        """The framework's product of stacks of matrices, as one plain product where it is one."""
+        """The framework's product of stacks of matrices, or a plain product for a stack of one."""
         if len(out) == 1:
             left, right, out = (a[0] if a.ndim == 3 else a for a in (left, right, out))
         self.xp.matmul(left, right, out=out)
@@ -140,18 +145,8 @@ class Device(ABC):
     def memory_errors(self) -> tuple[type, ...]: ...
 
 
-@cache
-def _torch_dtype(dtype: np.dtype[Any]) -> Any:
-    return getattr(sys.modules["torch"], dtype.name)
-
-
-@cache
-def _numpy_dtype(dtype: Any) -> np.dtype[Any]:
-    if dtype.is_complex:
-        return np.dtype(np.complex128)
-    if dtype.is_floating_point and dtype.itemsize < 4:
-        return np.dtype(np.float16)
-    return np.dtype(str(dtype).removeprefix("torch."))
+def _torch_dtype(dtype: DTypeLike) -> Any:
+    return getattr(sys.modules["torch"], np.dtype(dtype).name)
 
 
 class TorchDevice(Device):
@@ -168,7 +163,7 @@ class TorchDevice(Device):
         return flags.allow_tf32
 
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike) -> Array:
-        return self.xp.empty(shape, dtype=_torch_dtype(np.dtype(dtype)), device=self.place)
+        return self.xp.empty(shape, dtype=_torch_dtype(dtype), device=self.place)
 
     def contiguous(self, array: Array, dtype: DTypeLike | None = None) -> Array:
         if array.layout is not self.xp.strided:
@@ -177,10 +172,14 @@ class TorchDevice(Device):
                 ".to_dense(), or pass a SciPy sparse matrix to work on the CPU."
             )
         array = array.detach().resolve_neg()
-        return (array if dtype is None else array.to(_torch_dtype(np.dtype(dtype)))).contiguous()
+        return (array if dtype is None else array.to(_torch_dtype(dtype))).contiguous()
 
     def dtype(self, array: Array) -> np.dtype[Any]:
-        return _numpy_dtype(array.dtype)
+        if array.is_complex():
+            return np.dtype(np.complex128)
+        if array.is_floating_point() and array.itemsize < 4:
+            return np.dtype(np.float16)
+        return np.dtype(str(array.dtype).removeprefix("torch."))
 
     def upload(self, array: NDArray[Any]) -> Array:
         return self.xp.from_numpy(np.array(array, order="C")).to(self.place, non_blocking=True)
@@ -243,13 +242,14 @@ DEVICES: dict[type, Any] = {}
 
 
 def padded(size: int) -> int:
-    """An axis as the tensor cores take it: kPad in csrc/common/cuda/tensor_core_tile.cuh."""
-    return -(-size // 8) * 8
+    """The length of an axis, rounded up to a multiple that the tensor cores take."""
+    return size + -size % _native.tensor_core_padding
 
 
 def device_of(array: Array) -> Device:
     """The device of what is known to be a GPU array."""
-    return (DEVICES.get(type(array)) or (TorchDevice if is_torch(array) else CupyDevice))(array)
+    kind = DEVICES.get(type(array), TorchDevice if is_torch(array) else CupyDevice)
+    return kind(array)
 
 
 def _device_if_any(name: str, value: Any) -> Device | None:
@@ -273,15 +273,14 @@ def find_device(**arrays: Any) -> Device | None:
     """
     if all(value is None or type(value) is np.ndarray for value in arrays.values()):
         return None
-    (first, device), *others = (
-        (name, _device_if_any(name, value)) for name, value in arrays.items() if value is not None
-    )
-    for name, other in others:
+    found = {name: _device_if_any(name, a) for name, a in arrays.items() if a is not None}
+    first, device = next(iter(found.items()))
+    for name, other in found.items():
         if str(other) != str(device):
             raise ValueError(
                 f"{first} is on {device or 'the CPU'} but {name} is on {other or 'the CPU'}; "
                 "move them to one device and one framework."
             )
     if device:
-        _ = device.kernels
+        _ = device.kernels  # raises if the build lacks CUDA
     return device

@@ -1,4 +1,4 @@
-"""Threads for work that releases the GIL."""
+"""Maps a function that releases the GIL over Python threads."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator

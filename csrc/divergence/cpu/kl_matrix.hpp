@@ -6,7 +6,8 @@
 
 namespace ib {
 
-// out[b][i][j] = KL(p[b][i] ‖ q[b][j]), each row scaled to sum to one.
+// out[b][i][j] = KL(p[b][i] ‖ q[b][j]), each row scaled to sum to one. p is (batch, n, k) and q is
+// (batch, m, k). kl_matrix throws BadEntries if a row is no distribution.
 template <class T>
 struct DivergenceJob {
   const T *p, *q;

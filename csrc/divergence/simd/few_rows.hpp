@@ -1,7 +1,7 @@
 // KL divergences where each side has too few rows to fill a matrix product's lanes.
 //
 // A strip of columns from several tables of the stack is laid end to end, so that the logarithms
-// fill their lanes whatever the length of a row. Each pair is then Σ p (ln p − ln q).
+// fill their lanes whatever the length of a row. Each result is Σ p (ln p − ln q).
 #pragma once
 
 #include "divergence/cpu/kl_matrix.hpp"
@@ -9,7 +9,7 @@
 
 namespace ib::IB_ISA {
 
-// Up to so many rows in p and q together, kl_matrix uses no matrix product; long rows, twice that.
+// The most rows in p and q together that take this route. Twice as many do if the rows are long.
 constexpr Index kFewRows = 8;
 
 template <class T>
@@ -37,8 +37,8 @@ class FewDivergences {
       });
     }
     const Index units = ceil_div(job_.batch, together_) * strips_;
-    const Index work = job_.batch * rows_ * (job_.k + 8) / (2 * tuning::kTaskLogs);
-    const Index parts = task_count(work, lesser(units, Index(1024)));
+    const Index work = job_.batch * rows_ * (job_.k + kRowOverhead) / (2 * tuning::kTaskLogs);
+    const Index parts = task_count(work, lesser(units, kMostTasks));
     runtime::parallel_for(context_, parts, [&](Index part, int) {
       const Range range = piece(units, parts, part);
       for (Index unit = range.begin; unit < range.end; ++unit) {
@@ -53,6 +53,7 @@ class FewDivergences {
 
  private:
   static constexpr Index kStrip = 256, kRoom = 2 * kFewRows * kStrip + kLanes<T>;
+  static constexpr Index kRowOverhead = 8, kMostTasks = 1024;
   using V = Vector<T>;
 
   // The rows of p, and then those of q.
@@ -61,8 +62,9 @@ class FewDivergences {
                       : job_.q + (table * job_.m + i - job_.n) * job_.k;
   }
 
+  // Computes one strip of columns of these tables, into `out` or, of several strips, `partial_`.
   void block(Range tables, Index strip) const {
-    T shares[kRoom], logs[kRoom];
+    T probs[kRoom], logs[kRoom];
     const Index left = strip * strip_, length = lesser(strip_, job_.k - left);
     Index size = 0;
     for (Index b = tables.begin; b < tables.end; ++b) {
@@ -71,19 +73,21 @@ class FewDivergences {
         const T total = strips_ > 1 ? totals_[b * rows_ + i] : T(checked_row(from, length).sum);
         Index c = 0;
         for (; c + kLanes<T> <= length; c += kLanes<T>) {
-          store(shares + size + c, load(from + c)), store(logs + size + c, splat(total));
+          store(probs + size + c, load(from + c));
+          store(logs + size + c, splat(total));
         }
         store(logs + size + c, splat(total));
-        for (; c < length; ++c) shares[size + c] = from[c];
+        for (; c < length; ++c) probs[size + c] = from[c];
       }
     }
-    store(shares + size, splat(T(1))), store(logs + size, splat(T(1)));
-    take_logarithms(shares, logs, size);
+    store(probs + size, splat(T(1)));  // fills the last vector
+    store(logs + size, splat(T(1)));
+    take_logarithms(probs, logs, size);
     for (Index b = tables.begin, at = 0; b < tables.end; ++b, at += rows_ * length) {
       for (Index i = 0; i < job_.n; ++i) {
         for (Index j = 0; j < job_.m; ++j) {
           const Index p = at + i * length, q = at + (job_.n + j) * length;
-          const T sum = pair(shares + p, logs + p, logs + q, length);
+          const T sum = divergence(probs + p, logs + p, logs + q, length);
           const Index cell = (b * job_.n + i) * job_.m + j;
           if (strips_ > 1) {
             partial_[cell * strips_ + strip] = sum;
@@ -95,28 +99,29 @@ class FewDivergences {
     }
   }
 
-  // From counts and their totals. A positive count keeps a positive share, and ln 0 is −∞.
-  static void take_logarithms(T* shares, T* logs, Index size) {
-    V faint{};
+  // Replaces counts and their totals by probabilities and their logarithms, in place. A positive
+  // count keeps a positive probability, and ln 0 is −∞.
+  static void take_logarithms(T* probs, T* logs, Index size) {
+    V tiny{};
     for (Index c = 0; c < size; c += kLanes<T>) {
-      const V value = load(shares + c);
-      faint += (value > 0) & (value * (1 / kFaint<T>) < 2 * load(logs + c)) ? splat(T(1)) : V{};
+      const V value = load(probs + c);
+      tiny += (value > 0) & (value * (1 / kTiny<T>) < 2 * load(logs + c)) ? splat(T(1)) : V{};
     }
-    const bool careful = sum_lanes(faint) > 0;
+    const bool has_tiny = sum_lanes(tiny) > 0;
     for (Index c = 0; c < size; c += kLanes<T>) {
-      const V value = load(shares + c), total = load(logs + c), share = value / total;
-      const V found = careful ? log_share<T>(value, total, full_log<T>(total)) : log(share);
-      store(shares + c, (value > 0) & (share == 0) ? splat(kLeast) : share);
+      const V value = load(probs + c), total = load(logs + c), prob = value / total;
+      const V found = has_tiny ? log_probability<T>(value, total, full_log<T>(total)) : log(prob);
+      store(probs + c, (value > 0) & (prob == 0) ? splat(kLeast) : prob);
       store(logs + c, value > 0 ? found : splat(-T(kInfinity)));
     }
   }
 
-  static IB_INLINE T pair(const T* p, const T* log_p, const T* log_q, Index length) {
+  static IB_INLINE T divergence(const T* p, const T* log_p, const T* log_q, Index length) {
     V sums{}, lane{};
     for (int i = 0; i < kLanes<T>; ++i) lane[i] = T(i);
     for (Index c = 0; c < length; c += kLanes<T>) {
-      const V share = lane < T(length - c) ? load(p + c) : V{};
-      sums += share > 0 ? share * (load(log_p + c) - load(log_q + c)) : V{};
+      const V prob = lane < T(length - c) ? load(p + c) : V{};
+      sums += prob > 0 ? prob * (load(log_p + c) - load(log_q + c)) : V{};
     }
     return sum_lanes(sums);
   }
@@ -125,7 +130,8 @@ class FewDivergences {
 
   runtime::Context& context_;
   const DivergenceJob<T>& job_;
-  Index rows_, strip_, strips_, together_;
+  Index rows_, strip_, strips_;  // rows of p and q, columns in a strip, and strips in a row
+  Index together_;               // tables in one block
   runtime::Buffer<T> totals_;
   runtime::Buffer<double> partial_;
 };

@@ -1,1 +1,1 @@
-"""KL divergences between the rows of two matrices."""
+"""KL divergences between rows: `kl_matrix` checks and broadcasts, and `gpu` calls a GPU."""

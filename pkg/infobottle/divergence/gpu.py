@@ -1,4 +1,4 @@
-"""``kl_matrix`` on a GPU."""
+"""``kl_matrix`` on a GPU: allocates the arrays, and chooses who does the matrix product."""
 
 import math
 
@@ -16,16 +16,15 @@ def divergences(device: Device, p: Array, q: Array) -> Array | None:
     out = device.empty((*p.shape[:2], q.shape[1]), dtype)
     if not p_rows * q_rows:
         return out
+    # DivergenceJob, in csrc/divergence/cuda/kl_matrix.hpp, says what this holds.
     scratch = device.empty((p_rows + q_rows) * depth + p_rows + 1, dtype)
 
     def multiply() -> None:
         rows = scratch[: (p_rows + q_rows) * depth].reshape(-1, depth)
-        shares, logs = (
-            rows[:p_rows].reshape(*p.shape[:-1], -1),
-            rows[p_rows:].reshape(*q.shape[:-1], -1),
-        )
-        device.multiply(shares, logs.swapaxes(-1, -2), out)
+        scaled_p = rows[:p_rows].reshape(*p.shape[:-1], -1)
+        log_q = rows[p_rows:].reshape(*q.shape[:-1], -1)
+        device.multiply(scaled_p, log_q.swapaxes(-1, -2), out)
 
-    borrows = depth >= LEAST_DEPTH and device.multiplies_exactly(dtype)
-    sound = device.call("kl_matrix", p, q, out, scratch, multiply if borrows else None)
-    return out if sound else None
+    product = multiply if depth >= LEAST_DEPTH and device.multiplies_exactly(dtype) else None
+    valid = device.call("kl_matrix", p=p, q=q, out=out, scratch=scratch, multiply=product)
+    return out if valid else None

@@ -1,6 +1,5 @@
 """KL divergences between every pair of rows of two matrices."""
 
-import itertools
 import math
 from typing import Any
 
@@ -10,7 +9,7 @@ from infobottle import _native
 from infobottle.common.arrays import Array, like, to_floats
 from infobottle.common.checks import explain_entries, holds_distributions, memory_size, thread_count
 from infobottle.common.devices import Device, find_device
-from infobottle.divergence import gpu as _gpu_divergence
+from infobottle.divergence import gpu
 
 
 def kl_matrix(p: Array, q: Array, *, threads: int | None = None) -> Array:
@@ -39,20 +38,21 @@ def kl_matrix(p: Array, q: Array, *, threads: int | None = None) -> Array:
         with device:
             return _on_gpu(device, p, q)
     left, right = to_floats("p", p), to_floats("q", q)
-    shape = result_shape(left.shape, right.shape)
+    shape = _result_shape(left.shape, right.shape)
     if left.dtype != right.dtype:
         left, right = (side.astype(np.float64, copy=False) for side in (left, right))
     if (size := math.prod(shape) * left.itemsize) > memory_size():
         raise ValueError(
-            f"p and q give a result of shape {shape} and {size / 2**30:,.0f} GiB, more than this "
-            "machine's memory; pass fewer rows at a time."
+            f"p and q give a result of shape {shape} and {size / 2**30:,.0f} GiB, more than the "
+            "memory that this process may use; pass fewer rows at a time."
         )
     try:
         if len(shape) == 2:
             result = _native.kl_matrix(left, right, workers)
         else:
-            ours, theirs = map(np.ascontiguousarray, _fold(np, left, right, shape))
-            result = _unfold(np, _native.kl_matrix(ours, theirs, workers), left, right, shape)
+            broadcast = _Broadcast(np, left, right, shape)
+            p_stack, q_stack = map(np.ascontiguousarray, broadcast.stacks)
+            result = broadcast.result(_native.kl_matrix(p_stack, q_stack, workers))
     except _native.BadEntries:
         raise _explain(left, right) from None
     return like(like(result, p), q)
@@ -60,51 +60,57 @@ def kl_matrix(p: Array, q: Array, *, threads: int | None = None) -> Array:
 
 def _on_gpu(device: Device, p: Array, q: Array) -> Array:
     p, q = device.floats("p", p), device.floats("q", q)
-    shape = result_shape(tuple(p.shape), tuple(q.shape))
+    shape = _result_shape(tuple(p.shape), tuple(q.shape))
     if p.dtype != q.dtype:
         p, q = (device.contiguous(side, np.float64) for side in (p, q))
-    stacks = map(device.contiguous, _fold(device.xp, p, q, shape))
-    if (result := _gpu_divergence.divergences(device, *stacks)) is None:
+    broadcast = _Broadcast(device.xp, p, q, shape)
+    stacks = map(device.contiguous, broadcast.stacks)
+    if (result := gpu.divergences(device, *stacks)) is None:
         raise _explain(device.download(p), device.download(q))
-    return _unfold(device.xp, result, p, q, shape)
+    return broadcast.result(result)
 
 
-def _axes(p: Array, q: Array, shape: tuple[int, ...]) -> tuple[list[int], list[int], list[int]]:
-    """The result's axes, counted from its end: those of both sides, of p alone and of q alone."""
-    both: list[int] = []
-    own_p: list[int] = []
-    own_q: list[int] = []
-    for axis in range(-len(shape), -2):
-        left, right = (side.shape[axis] if -axis <= side.ndim else 1 for side in (p, q))
-        (both if left == right else own_p if right == 1 else own_q).append(axis)
-    return both, [*own_p, -2], [*own_q, -1]
+class _Broadcast:
+    """Turns p and q into two stacks of one length, and the stacks' divergences into the result.
 
+    An axis that only one side has joins that side's rows, so no row is repeated. Axes are those of
+    the result, counted from its end; ``xp`` is the arrays' framework.
+    """
 
-def _fold(xp: Any, p: Array, q: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    """Two stacks of one length. An axis of one side alone joins its rows, so none is repeated."""
-    both, *own = _axes(p, q, shape)
+    def __init__(self, xp: Any, p: Array, q: Array, shape: tuple[int, ...]) -> None:
+        self.xp, self.shape = xp, shape
+        self.shared: list[int] = []
+        self.p_axes, self.q_axes = [-2], [-1]
+        for axis in range(-len(shape), -2):
+            left, right = (side.shape[axis] if -axis <= side.ndim else 1 for side in (p, q))
+            if left == right:
+                self.shared.append(axis)
+            else:
+                (self.p_axes if right == 1 else self.q_axes).insert(-1, axis)
+        self.order = self.shared + self.p_axes + self.q_axes
+        self.stacks = self._stack(p, self.p_axes), self._stack(q, self.q_axes)
 
-    def stack(side: Array, rows: list[int]) -> Array:
-        if both and both[-1] + len(shape) >= len(both):
-            side = side.reshape((1,) * (len(shape) - side.ndim) + tuple(side.shape))
-            side = xp.moveaxis(side, both, list(range(len(both))))
-        return side.reshape(*(math.prod(shape[a] for a in at) for at in (both, rows)), p.shape[-1])
+    def _stack(self, side: Array, own_axes: list[int]) -> Array:
+        side = side.reshape((1,) * (len(self.shape) - side.ndim) + tuple(side.shape))
+        if self.shared and self.order != sorted(self.order):
+            side = self.xp.moveaxis(side, self.shared, list(range(len(self.shared))))
+        tables = math.prod(self.shape[axis] for axis in self.shared)
+        rows = math.prod(self.shape[axis] for axis in own_axes)
+        return side.reshape(tables, rows, side.shape[-1])
 
-    return stack(p, own[0]), stack(q, own[1])
-
-
-def _unfold(xp: Any, result: Array, p: Array, q: Array, shape: tuple[int, ...]) -> Array:
-    """A view of the divergences between the stacks from `_fold`, in the shape asked for."""
-    order = list(itertools.chain(*_axes(p, q, shape)))
-    result = result.reshape([shape[axis] for axis in order])
-    return result if order == sorted(order) else xp.moveaxis(result, list(range(len(order))), order)
+    def result(self, divergences: Array) -> Array:
+        divergences = divergences.reshape([self.shape[axis] for axis in self.order])
+        if self.order == sorted(self.order):
+            return divergences
+        return self.xp.moveaxis(divergences, list(range(len(self.order))), self.order)
 
 
 def _explain(p: Array, q: Array) -> ValueError:
-    return explain_entries(*(("q", q) if holds_distributions(p) else ("p", p)), axes=1)
+    name, rows = ("q", q) if holds_distributions(p) else ("p", p)
+    return explain_entries(name, rows, axes=1)
 
 
-def result_shape(p: tuple[int, ...], q: tuple[int, ...]) -> tuple[int, ...]:
+def _result_shape(p: tuple[int, ...], q: tuple[int, ...]) -> tuple[int, ...]:
     """The shape of the divergences between arrays of these shapes."""
     for name, shape in (("p", p), ("q", q)):
         if len(shape) < 2 or shape[-1] == 0:

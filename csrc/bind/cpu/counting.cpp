@@ -74,7 +74,7 @@ void count_pairs(const py::array& x, Index x_low, const py::array& y, Index y_lo
 }
 
 // a == b in Python, with a faster route for strings.
-bool equal(PyObject* a, PyObject* b) {
+IB_INLINE bool equal(PyObject* a, PyObject* b) {
   if (a == b) return true;
   if (!PyUnicode_CheckExact(a) || !PyUnicode_CheckExact(b))
     return py::handle(a).equal(py::handle(b));

@@ -1,6 +1,5 @@
-"""Labels of any sortable type as positions among the sorted distinct ones, and rows by group."""
+"""Codes labels of any sortable type as positions among the sorted distinct ones."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,22 +8,6 @@ from numpy.typing import NDArray
 from infobottle import _native
 from infobottle.common.arrays import to_numpy
 from infobottle.common.devices import find_device
-
-#: So few labels on a GPU are copied whole, which costs less than finding their runs there.
-_SHORT = 4096
-
-
-@dataclass(slots=True)
-class Groups:
-    """Group g is rows ``order[bounds[g]:bounds[g + 1]]``; no ``order`` means the rows as given."""
-
-    labels: NDArray[Any] | None
-    bounds: NDArray[np.int64]
-    order: NDArray[np.int64] | None = None
-
-    def place(self, group: int) -> str:
-        """The words that name a group in a message."""
-        return "" if self.labels is None else f" in group {self.labels[group]!s}"
 
 
 def on_host(value: Any) -> Any:
@@ -87,17 +70,14 @@ def _sort(distinct: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
     return ordered[is_new], position
 
 
-def _code_array(
-    name: str, labels: NDArray[Any], starts: NDArray[np.int64] | None = None
-) -> tuple[NDArray[Any], NDArray[np.int64]]:
+def _code_array(name: str, labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """`code_labels` for an array, which hashes first and so sorts only the distinct labels."""
     codes, rows = _native.label_codes(labels)
     distinct = labels[rows]
     if (kind := distinct.dtype.kind) in "fmMO":
         missing = np.array(list(map(_is_missing, distinct))) if kind == "O" else np.isnan(distinct)
         if missing.any():
-            row = rows[missing.argmax()]
-            raise _missing(name, row if starts is None else starts[row])
+            raise _missing(name, rows[missing.argmax()])
     ordered, position = _sort(distinct)
     return ordered, position.take(codes, out=codes, mode="clip")  # "raise" would copy
 
@@ -116,43 +96,3 @@ def code_labels(name: str, value: Any) -> tuple[Any, NDArray[np.int64]]:
         return distinct.take(order), order.argsort().take(_present(name, codes))
     except TypeError as error:
         raise ValueError(f"{name} must hold labels of one sortable type: {error}") from None
-
-
-def _runs(name: str, value: Any) -> tuple[Any, NDArray[np.int64], NDArray[np.int64]]:
-    """The sorted distinct labels; each run of equal rows' position among them; the runs' bounds.
-
-    Groups usually come in long runs, so this leaves little to code, or to copy from a GPU.
-    """
-    if (device := find_device(value=value)) and value.ndim == 1 and len(value) > _SHORT:
-        with device:
-            keys = device.contiguous(value)
-            starts = device.xp.argwhere(keys[1:] != keys[:-1])[:, 0] + 1
-            bounds = np.concatenate(([0], device.download(starts), [len(keys)]))
-            heads = device.download(keys[device.upload(bounds[:-1])])
-        return *_code_array(name, heads, bounds), bounds
-    labels, keys = None, value if _is_extension(value) else _column(name, value)
-    if _is_extension(keys) or keys.dtype.kind == "O":
-        labels, keys = code_labels(name, keys)
-    changes = np.ones(len(keys) + 1, bool)
-    np.not_equal(keys[1:], keys[:-1], out=changes[1:-1])
-    bounds = np.flatnonzero(changes)
-    heads = keys[bounds[:-1]]
-    if labels is None:
-        labels, heads = _code_array(name, heads, bounds)
-    return labels, heads, bounds
-
-
-def read_groups(groups: Any, n: int) -> Groups:
-    """Index the rows by label. Labels are not samples, so they may live on any device."""
-    if groups is None:
-        return Groups(None, np.array((0, n), np.int64))
-    labels, codes, bounds = _runs("groups", groups)
-    if bounds[-1] != n:
-        raise ValueError(f"groups has {bounds[-1]:,} labels but y has {n:,} rows; they must match.")
-    labels = np.asarray(labels)
-    if (codes[1:] > codes[:-1]).all():
-        return Groups(labels, bounds)
-    # NumPy has a radix sort for integers of up to 16 bits.
-    codes = codes.astype(np.min_scalar_type(len(labels) - 1)).repeat(np.diff(bounds))
-    order = codes.argsort(kind="stable")
-    return Groups(labels, np.concatenate(([0], np.bincount(codes).cumsum())), order)

@@ -1,25 +1,22 @@
-// When to warn of duplicated rows, which every estimator would take for fresh evidence.
+// Decides when to warn of duplicated rows, as in a bootstrap sample, which every estimator would
+// take for fresh evidence. The test needs only counts of equal rows: in x, in y and jointly.
 #pragma once
-
-#include <string.h>
 
 #include "information/samples.hpp"
 
 namespace ib::mi {
 
-// Zeros of either sign hash alike.
+// A hash of the row's values. Adding 0 makes zeros of either sign hash alike.
 IB_SHARED IB_INLINE std::uint64_t hash_row(const Samples& samples, Index row) {
   std::uint64_t hash = 0, weight = 0x9e3779b97f4a7c15ULL;
   for (Index column = 0; column < samples.width; ++column, weight *= 0xd1342543de82ef95ULL) {
-    const double value = samples.at(row, column) + 0.0;
-    std::uint64_t bits;
-    memcpy(&bits, &value, sizeof bits);
+    const auto bits = bit_cast<std::uint64_t>(samples.at(row, column) + 0.0);
     hash += (bits ^ (bits >> 29)) * weight;
   }
   return random_bits(hash, 0);
 }
 
-// Rows are compared in the layer with the most live columns.
+// The layer with the most live columns, which is the one whose rows are compared.
 IB_SHARED inline Index widest_layer(const Results& results, Index n_layers, Index n_groups,
                                     Index group) {
   const Index* live = results.live + group;
@@ -30,28 +27,30 @@ IB_SHARED inline Index widest_layer(const Results& results, Index n_layers, Inde
   return widest;
 }
 
-struct Tally {
+struct RowCounts {
   Index distinct;  // different rows
   Index repeated;  // those that occur more than once
   Index pairs;     // of equal rows
 };
 
+// Samples with no more distinct rows than this are discrete, and repeat by nature.
 constexpr Index kFewestDistinct = 24;
 
-// Whether y's values, or a sample of them, leave room for it. Mostly they do not.
-IB_SHARED IB_INLINE bool may_be_repeated(Tally y) {
+// A quick first test on y, or a sample of it: a y that seldom repeats rules out duplicated rows.
+IB_SHARED IB_INLINE bool may_have_duplicates(RowCounts y) {
   return y.distinct <= kFewestDistinct || 20 * y.repeated >= y.distinct;
 }
 
-// Discrete and rounded data repeat rows too. But they have few different rows, or else rows that
-// share the finer side differ in the coarser about as often as any two rows do. If that side is
-// nearly constant, too few would differ to tell.
-IB_SHARED IB_INLINE bool looks_repeated(Tally x, Tally y, Tally joint, Index n) {
-  const Tally fine = x.distinct > y.distinct ? x : y, coarse = x.distinct > y.distinct ? y : x;
+// Whether many of the n rows are copies of others. Discrete and rounded data repeat rows too, but
+// there, rows that agree in the side with more values still differ in the other by chance.
+IB_SHARED IB_INLINE bool looks_duplicated(RowCounts x, RowCounts y, RowCounts joint, Index n) {
+  const RowCounts fine = x.distinct > y.distinct ? x : y, coarse = x.distinct > y.distinct ? y : x;
   const double would_differ = joint.repeated * (1 - 2.0 * coarse.pairs / n / (n - 1));
-  return joint.distinct > greater(kFewestDistinct, n / 16) &&
-         5 * joint.repeated >= joint.distinct && would_differ >= 5 &&
-         10 * (joint.distinct - fine.distinct) <= would_differ;
+  const bool varied = joint.distinct > greater(kFewestDistinct, n / 16);
+  const bool often_repeated = 5 * joint.repeated >= joint.distinct;
+  const bool can_tell = would_differ >= 5;  // not if the coarse side is nearly constant
+  const bool few_differ = 10 * (joint.distinct - fine.distinct) <= would_differ;
+  return varied && often_repeated && can_tell && few_differ;
 }
 
 }  // namespace ib::mi

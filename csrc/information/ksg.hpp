@@ -6,7 +6,7 @@
 
 namespace ib::mi {
 
-// Between class codes: wider than any distance in standardised columns, and exact in float32.
+// The distance between classes: more than any in standardised columns, and exact in float32.
 constexpr double kClassGap = 0x1p40;
 
 // Scales a live column to unit variance.
@@ -62,13 +62,13 @@ IB_SHARED IB_INLINE double ksg2_term(const Psi& psi, Index k, Counts counts) {
   return psi(k) - 1.0 / k - psi(counts.x - 1) - psi(counts.y - 1);
 }
 
-// A row is pinned if its few neighbours in x, in y and jointly are the same rows. Small shares are
-// common with few neighbours; if most rows are pinned, the estimate reflects n and k alone.
-IB_SHARED IB_INLINE bool pinned(Counts counts, Index k) {
+// A row is saturated if its few neighbours in x, in y and jointly are the same rows. Some always
+// are, but if most are, the estimate reflects n and k alone.
+IB_SHARED IB_INLINE bool is_saturated(Counts counts, Index k) {
   return counts.x == counts.joint && counts.y == counts.joint && counts.joint <= k + 1;
 }
-IB_SHARED IB_INLINE Status ksg_status(Index n_pinned, Index n) {
-  return 2 * n_pinned > n ? Status::saturated : Status::ok;
+IB_SHARED IB_INLINE Status ksg_status(Index n_saturated, Index n) {
+  return 2 * n_saturated > n ? Status::saturated : Status::ok;
 }
 
 }  // namespace ib::mi

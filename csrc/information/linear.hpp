@@ -1,10 +1,11 @@
-// The information that a linear read-out of x recovers about features of y: -1/2 ln det(I - C'C),
-// for the cross-covariance C of the whitened sides, less its mean under independence.
+// The formulas of the "linear" and "copula" estimators, from sums of products to estimates. Both
+// are the Gaussian information between x and some features of y: -1/2 ln det(I - C'C), for the
+// cross-covariance C of the whitened sides, less its mean under independence.
 //
-// Whitening is a pivoted Cholesky elimination, which drops collinear directions as it goes. A Team
-// of threads shares the columns of each step:
+// Whitening is a pivoted Cholesky elimination, which drops collinear directions as it goes. Its
+// CholeskyThreads, one CPU thread or a GPU block, share the columns of each step, and provide:
 //
-//   rank(), size(), sync()
+//   index(), size(), sync()                this thread's number, their count, and a barrier
 //   largest(values, n)                     the first index of the maximum, on every thread
 //   deflate(m, width, rows, n, r)          m[r] -= m[j][r] m[j], for each j of the n rows
 //   deflate_rest(m, width, rows, share, d) the same, with kPanel rows, for each r < d whose share
@@ -18,9 +19,9 @@ namespace ib::mi {
 // A direction with less than this share of its variance left is collinear with those before it.
 constexpr double kCollinear = 1e-10;
 
-constexpr int kPanel = 32;
+constexpr int kPanel = 32;  // pivots that are applied to the remaining rows in one pass
 
-// Live columns past this are refused before their covariance is formed.
+// Whether to refuse this many live columns in n rows at once, before their covariance is formed.
 IB_SHARED IB_INLINE bool too_wide(Index live, Index n) { return live > greater(n, Index(1024)); }
 
 // The mid-rank of sorted positions [first, last), mapped into (-1, 1). With a constant, this and
@@ -33,46 +34,46 @@ IB_SHARED IB_INLINE double centred_rank(Index first, Index last, Index n) {
 struct Pivots {
   double* share;    // of the direction's variance that is left
   double* inverse;  // of that variance at the start
-  Index* rows;
+  Index* rows;      // the pivots, in the order in which they were taken
   Index rank = 0;
 };
 
 // m = [S | B], where S is a d by d covariance. Row pivots.rows[j] of B becomes the covariance of
 // the j-th whitened direction with B's columns. If `normalised`, shares are of a variance of 1
 // rather than of S's diagonal, and ln det S over the directions kept is returned.
-template <class Team>
-IB_SHARED double eliminate(const Team& team, Matrix<double> m, Index d, Index width, Pivots& pivots,
-                           bool normalised = false) {
-  team.sync();
-  for (Index i = team.rank(); i < d; i += team.size()) {
+template <class CholeskyThreads>
+IB_SHARED double eliminate(const CholeskyThreads& threads, Matrix<double> m, Index d, Index width,
+                           Pivots& pivots, bool normalised = false) {
+  threads.sync();
+  for (Index i = threads.index(); i < d; i += threads.size()) {
     pivots.inverse[i] = normalised ? 1 : m[i][i] > 0 ? 1 / m[i][i] : 0;
     pivots.share[i] = normalised ? m[i][i] : m[i][i] > 0 ? 1 : 0;
   }
-  team.sync();
+  threads.sync();
   double log_det = 0;
   for (pivots.rank = 0; pivots.rank < d; ++pivots.rank) {
-    const Index p = team.largest(pivots.share, d);
+    const Index p = threads.largest(pivots.share, d);
     const double share = pivots.share[p];
     if (!(share > kCollinear)) break;
     if (normalised) log_det += ::log(share);
-    // The rows that are left catch up with the pivots a panel at a time; the next pivot, at once.
+    // The other rows are updated once a panel is full, but the pivot's row is needed now.
     const Index pending = pivots.rank % kPanel, *panel = pivots.rows + pivots.rank - pending;
     if (pending == 0 && pivots.rank > 0) {
-      team.deflate_rest(m, width, panel - kPanel, pivots.share, d);
-      team.sync();
+      threads.deflate_rest(m, width, panel - kPanel, pivots.share, d);
+      threads.sync();
     }
-    team.deflate(m, width, panel, pending, p);
+    threads.deflate(m, width, panel, pending, p);
     double* __restrict__ row = m[p];
     const double scale = ::sqrt(pivots.inverse[p] / share);
-    team.sync();
-    for (Index i = team.rank(); i < width; i += team.size()) row[i] *= scale;
-    for (Index i = team.rank(); i < d; i += team.size()) {
+    threads.sync();
+    for (Index i = threads.index(); i < width; i += threads.size()) row[i] *= scale;
+    for (Index i = threads.index(); i < d; i += threads.size()) {
       pivots.share[i] = i == p ? 0 : pivots.share[i] - row[i] * row[i] * pivots.inverse[i];
     }
-    if (team.rank() == 0) pivots.rows[pivots.rank] = p;
-    team.sync();
+    if (threads.index() == 0) pivots.rows[pivots.rank] = p;
+    threads.sync();
   }
-  team.sync();
+  threads.sync();
   return log_det;
 }
 
@@ -87,18 +88,20 @@ struct TargetLayout {
 
 // Turns sums of products, the upper triangle of [x'x | x't] with t's first column constant, into
 // full covariances (times n). t starts at column `cross`.
-template <class Team>
-IB_SHARED void centre_products(const Team& team, Matrix<double> m, Index d, Index cross, Index n) {
+template <class CholeskyThreads>
+IB_SHARED void centre_products(const CholeskyThreads& threads, Matrix<double> m, Index d,
+                               Index cross, Index n) {
   for (Index i = 0; i < d; ++i) {
     const double mean = m[i][cross] / n;
-    for (Index j = i + team.rank(); j < d; j += team.size()) {
+    for (Index j = i + threads.index(); j < d; j += threads.size()) {
       m[j][i] = m[i][j] = m[i][j] - mean * m[j][cross];
     }
   }
-  team.sync();
+  threads.sync();
 }
 
-struct Readout {
+// One layer of one group: n rows, and d columns of x.
+struct LinearJob {
   Index n, d;
   Matrix<double> products;  // d rows: x'x from column 0, x't from column `cross`; overwritten
   Index cross;
@@ -119,24 +122,26 @@ IB_SHARED inline double chance_level(Index n, Index x_rank, Index y_rank) {
 }
 
 // Whitens x in job.products. The pivots lie at the start of the scratch memory.
-template <class Team>
-IB_SHARED Pivots whiten_products(const Team& team, const Readout& job, double* scratch,
-                                 Index* indices) {
+template <class CholeskyThreads>
+IB_SHARED Pivots whiten_products(const CholeskyThreads& threads, const LinearJob& job,
+                                 double* scratch, Index* indices) {
   Pivots x{scratch, scratch + job.d, indices};
-  centre_products(team, job.products, job.d, job.cross, job.n);
-  eliminate(team, job.products, job.d, job.cross + job.layout.width(), x);
+  centre_products(threads, job.products, job.d, job.cross, job.n);
+  eliminate(threads, job.products, job.d, job.cross + job.layout.width(), x);
   return x;
 }
 
 // From whitened products, writes draw i's estimate to values[i * step]. t's columns, the constant
 // aside, must be centred. Saturation is reported for the first draw.
-template <class Team>
-IB_SHARED Status read_draws(const Team& team, const Readout& job, const Pivots& x, double* scratch,
-                            Index* indices, double* values, Index step) {
+template <class CholeskyThreads>
+IB_SHARED Status estimate_draws(const CholeskyThreads& threads, const LinearJob& job,
+                                const Pivots& x, double* scratch, Index* indices, double* values,
+                                Index step) {
   const Index n = job.n, d = job.d, q = job.layout.features, raw = job.layout.raw;
   Pivots y{scratch + 2 * d, scratch + 2 * d + q, indices + d};
   Pivots rest{y.share, y.inverse, indices + d + q};
-  const Matrix<double> left{scratch + 2 * (d + q), q}, both{left.data + q * q, q + d};
+  const Matrix<double> left{scratch + 2 * (d + q), q};  // I - C'C
+  const Matrix<double> both{left.data + q * q, q + d};  // the features' covariance with [y | x]
   const Matrix<double> whitened = job.products.from(0, job.cross);
 
   Status status = Status::ok;
@@ -151,35 +156,28 @@ IB_SHARED Status read_draws(const Team& team, const Readout& job, const Pivots& 
   double bias = 0;
   for (Index draw = 0; draw < job.layout.draws; ++draw) {
     for (Index i = 0; i < q; ++i) {
-      for (Index j = team.rank(); j < q + x.rank; j += team.size()) {
+      for (Index j = threads.index(); j < q + x.rank; j += threads.size()) {
         both[i][j] = j < q ? job.target[raw + i][raw + j]
                            : whitened[x.rows[j - q]][job.layout.start(draw) + i];
       }
     }
-    eliminate(team, both, q, q + x.rank, y);
+    eliminate(threads, both, q, q + x.rank, y);
     if (n <= x.rank + y.rank) return Status::too_few_rows;
-    for (Index cell = team.rank(); cell < y.rank * y.rank; cell += team.size()) {
+    for (Index cell = threads.index(); cell < y.rank * y.rank; cell += threads.size()) {
       const Index i = cell / y.rank, j = cell % y.rank;
       double explained = 0;
       for (Index c = q; c < q + x.rank; ++c) explained += both[y.rows[i]][c] * both[y.rows[j]][c];
       left[i][j] = (i == j) - explained;
     }
-    double log_det = eliminate(team, left, y.rank, y.rank, rest, true);
+    double log_det = eliminate(threads, left, y.rank, y.rank, rest, /*normalised=*/true);
     log_det += double(y.rank - rest.rank) * ::log(kCollinear);
     if (draw == 0) {
       if (rest.rank < y.rank) status = Status::saturated;
       bias = chance_level(n, x.rank, y.rank);
     }
-    if (team.rank() == 0) values[draw * step] = 0.5 * (0 - log_det - bias);
+    if (threads.index() == 0) values[draw * step] = 0.5 * (0 - log_det - bias);
   }
   return status;
-}
-
-template <class Team>
-IB_SHARED Status read_out(const Team& team, const Readout& job, double* scratch, Index* indices,
-                          double* values, Index step) {
-  const Pivots x = whiten_products(team, job, scratch, indices);
-  return read_draws(team, job, x, scratch, indices, values, step);
 }
 
 }  // namespace ib::mi

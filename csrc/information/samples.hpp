@@ -1,9 +1,11 @@
-// What every estimator of mutual information takes and reports, on the CPU and on the GPU.
+// What every estimator of mutual information takes and reports, on the CPU and on the GPU. A call
+// has several layers (the x's), one y, and groups of rows. It makes one estimate for each layer,
+// group and draw, where draw 0 is the data as given and each later draw shuffles y.
 #pragma once
 
 #include <math.h>
 
-#include "common/types.hpp"
+#include "information/methods.hpp"
 
 namespace ib::mi {
 
@@ -12,7 +14,7 @@ struct Samples {
   const void* data = nullptr;
   Index width = 1;
   Index stride = 1;  // elements from one row to the next
-  bool single = false;
+  bool float32 = false;
   bool classes = false;          // one column of codes 0, 1, ... for unordered labels
   const Index* order = nullptr;  // row i is stored at order[i]; null means at i
 
@@ -21,48 +23,33 @@ struct Samples {
     return static_cast<const T*>(data) + (order ? order[i] : i) * stride;
   }
   IB_SHARED IB_INLINE double at(Index i, Index column) const {
-    return single ? double(row<float>(i)[column]) : row<double>(i)[column];
+    return float32 ? double(row<float>(i)[column]) : row<double>(i)[column];
+  }
+  IB_SHARED IB_INLINE const void* element(Index offset) const {
+    return static_cast<const char*>(data) +
+           offset * Index(float32 ? sizeof(float) : sizeof(double));
   }
   // The rows from `first` on.
   IB_SHARED IB_INLINE Samples from(Index first) const {
-    Samples rest = *this;
-    if (order) {
-      rest.order += first;
-    } else {
-      rest.data = static_cast<const char*>(data) + first * stride * (single ? 4 : 8);
-    }
-    return rest;
+    if (order) return {data, width, stride, float32, classes, order + first};
+    return {element(first * stride), width, stride, float32, classes};
   }
-  Samples column(Index i) const {
-    return {
-        static_cast<const char*>(data) + i * (single ? 4 : 8), 1, stride, single, classes, order};
-  }
-  IB_SHARED IB_INLINE double epsilon() const { return single ? 0x1p-23 : 0x1p-52; }
+  Samples column(Index i) const { return {element(i), 1, stride, float32, classes, order}; }
+  IB_SHARED IB_INLINE double epsilon() const { return float32 ? 0x1p-23 : 0x1p-52; }
 };
 
-enum class Method : int { ksg, ksg2, linear, copula, binned };
-
-// From x_not_finite on there is no estimate.
+// In rising order of severity. From x_not_finite on there is no estimate.
 enum class Status : std::int8_t {
   ok,
-  saturated,  // y is a function of x, as far as the estimator can resolve
-  repeated,   // many rows are copies of others
+  saturated,   // y is a function of x, as far as the estimator can resolve
+  duplicates,  // many rows are copies of others
   x_not_finite,
   y_not_finite,
   too_few_rows,
 };
 
-struct Options {
-  Method method = Method::ksg;
-  Index k = 3;
-  Index bins = 0;  // 0 picks the count by shape
-  Index n_permutations = 0;
-  std::uint64_t seed = 0;
-};
-
-constexpr Index kMaxNeighbours = 1024;
-
-// Column c has entries [starts[c], starts[c + 1]) of some samples, which end in one more, a zero.
+// Compressed sparse columns: column c has entries [starts[c], starts[c + 1]). The entries are one
+// column of Samples, followed by a zero that stands for everything that is not stored.
 struct SparsePattern {
   const Index* starts;
   const Index* rows;  // of each entry
@@ -123,7 +110,7 @@ IB_SHARED inline double digamma(double x) {
   return ::log(x) - 0.5 / x - s * (1.0 / 12 - s * (1.0 / 120 - s * (1.0 / 252 - s * tail))) - shift;
 }
 
-// Draw 0 is the data as given. In a later draw, row i of x meets row partner[i] of y.
+// Pairs row i of x with row partner[i] of y: itself in draw 0, and else by a Fisher-Yates shuffle.
 IB_SHARED inline void pair_rows(Index* partner, Index n, std::uint64_t seed, Index group,
                                 Index draw) {
   const std::uint64_t stream = random_bits(random_bits(seed, group), draw);

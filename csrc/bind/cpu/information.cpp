@@ -1,64 +1,82 @@
-#include "information/cpu/estimate.hpp"
-
+// Binds mutual information from samples, with its table of methods, its statuses and its limits.
 #include <pybind11/stl.h>
 
 #include <optional>
 
-#include "bind/common.hpp"
+#include "bind/estimator_options.hpp"
+#include "information/cpu/estimate.hpp"
 
 namespace ib::bind {
 namespace {
 
-// `array` is (n, d), float32 or float64, and contiguous: _samples.py sees to it.
-mi::Samples samples_of(const py::array& array, bool classes, const Index* order) {
-  return {array.data(), array.shape(1), array.shape(1), array.itemsize() == 4, classes, order};
+using namespace pybind11::literals;
+using Indices = std::optional<Array<Index>>;
+
+// A Side of information/samples.py. Its values are (n, d), contiguous, and float32 or float64.
+mi::Samples samples_of(py::handle side, const Indices& order) {
+  const py::array values = side.attr("values");
+  const bool classes = side.attr("n_classes").cast<Index>() > 0;
+  return {values.data(),      values.shape(1), values.shape(1),
+          is_float32(values), classes,         order ? order->data() : nullptr};
 }
 
-// The entries, and a SparsePattern's starts and rows.
-using Sparse = std::tuple<py::array, Array<Index>, Array<Index>>;
-
-// Returns values, live and status. With `by_column`, each column of layers[0] is a layer, or each
-// column of `sparse` in its place.
-py::tuple layerwise(const std::vector<py::array>& layers, const std::vector<bool>& classes,
-                    const py::array& y, bool y_classes, const Array<Index>& bounds,
-                    const std::optional<Array<Index>>& order, bool by_column,
-                    const std::optional<Sparse>& sparse, int method, Index k, Index bins,
-                    Index n_permutations, std::uint64_t seed, int threads) {
-  const Index* rows = order ? order->data() : nullptr;
-  mi::Samples matrix = samples_of(layers[0], classes[0], rows);
+// Returns the arrays of mi::Results by name. With `by_column`, each column of layers[0] is a layer.
+// If that matrix is sparse, its values are the entries of the pattern `starts` and `rows`.
+py::dict layerwise_information(const py::list& layers, py::handle y, const Array<Index>& bounds,
+                               const Indices& order, bool by_column, const Indices& starts,
+                               const Indices& rows, py::handle options, int threads) {
+  const mi::Samples matrix = samples_of(layers[0], order);
   mi::SparsePattern pattern{};
   std::vector<mi::Samples> sides;
-  if (sparse) {
-    const auto& [entries, starts, entry_rows] = *sparse;
-    matrix = samples_of(entries, false, nullptr);
-    pattern = {starts.data(), entry_rows.data()};
-    sides.assign(starts.size() - 1, matrix);
+  if (starts) {
+    pattern = {starts->data(), rows.value().data()};
+    sides.assign(starts->size() - 1, matrix);
+  } else if (by_column) {
+    for (Index c = 0; c < matrix.width; ++c) sides.push_back(matrix.column(c));
   } else {
-    for (Index i = 0; i < (by_column ? matrix.width : Index(layers.size())); ++i) {
-      sides.push_back(by_column ? matrix.column(i) : samples_of(layers[i], classes[i], rows));
-    }
+    for (const py::handle layer : layers) sides.push_back(samples_of(layer, order));
   }
   const Index n_layers = Index(sides.size()), n_groups = bounds.size() - 1;
-  Array<double> values({1 + n_permutations, n_layers, n_groups});
+  mi::Problem problem{sides.data(), n_layers, samples_of(y, order), bounds.data(), n_groups};
+  if (by_column) problem.matrix = &matrix;
+  if (starts) problem.sparse = &pattern;
+  const mi::EstimatorOptions settings = estimator_options(options);
+  Array<double> values({1 + settings.n_permutations, n_layers, n_groups});
   Array<Index> live({n_layers, n_groups});
   Array<std::int8_t> status({n_layers, n_groups});
-  const mi::Problem problem{sides.data(),
-                            n_layers,
-                            samples_of(y, y_classes, rows),
-                            bounds.data(),
-                            n_groups,
-                            by_column ? &matrix : nullptr,
-                            sparse ? &pattern : nullptr};
-  const mi::Options options{mi::Method(method), k, bins, n_permutations, seed};
   const mi::Results results{values.mutable_data(), live.mutable_data(),
                             reinterpret_cast<mi::Status*>(status.mutable_data())};
   run_released(threads, [&](runtime::Context& context) {
-    mi::layerwise_information(context, problem, options, results);
+    mi::layerwise_information(context, problem, settings, results);
   });
-  return py::make_tuple(values, live, status);
+  return py::dict("values"_a = values, "live"_a = live, "status"_a = status);
 }
 
-Binding binding([](py::module_& module) { module.def("layerwise_information", layerwise); });
+const Binding binding([](py::module_& module) {
+  using mi::MethodInfo;
+  py::class_<MethodInfo>(module, "EstimatorMethod")
+      .def_property_readonly("code", [](const MethodInfo& row) { return int(row.method); })
+      .def_readonly("uses_k", &MethodInfo::uses_k)
+      .def_readonly("uses_bins", &MethodInfo::uses_bins)
+      .def_readonly("needs_order", &MethodInfo::needs_order)
+      .def_readonly("on_gpu", &MethodInfo::on_gpu);
+  py::dict methods;
+  for (const MethodInfo& row : mi::kMethods) methods[row.name] = row;
+  module.attr("ESTIMATOR_METHODS") = methods;
+  py::enum_<mi::Status>(module, "EstimatorStatus")
+      .value("saturated", mi::Status::saturated)
+      .value("duplicates", mi::Status::duplicates)
+      .value("x_not_finite", mi::Status::x_not_finite)
+      .value("y_not_finite", mi::Status::y_not_finite)
+      .value("too_few_rows", mi::Status::too_few_rows);
+  module.attr("ESTIMATOR_MAX_K") = mi::kMaxNeighbours;
+  module.attr("ESTIMATOR_MIN_BINS") = mi::kMinBins;
+  module.attr("ESTIMATOR_MAX_BINS") = mi::kMaxBins;
+  module.attr("ESTIMATOR_MAX_PERMUTATIONS") = mi::kMaxPermutations;
+  module.def("layerwise_information", layerwise_information, py::arg("layers"), py::arg("y"),
+             py::arg("bounds"), py::arg("order"), py::arg("by_column"), py::arg("starts"),
+             py::arg("rows"), py::arg("options"), py::arg("threads"));
+});
 
 }  // namespace
 }  // namespace ib::bind

@@ -12,13 +12,13 @@ using runtime::Buffer;
 
 // By default there are as many bins as leave this many rows a cell, on average.
 constexpr Index kRowsPerCell = 10, kMostDefaultBins = 64;
-// Each distinct column at least doubles the cells, so no table of more can have the rows.
+// Each distinct column at least doubles the cells, so more than this would outnumber any rows.
 constexpr std::size_t kMostColumns = 48;
 
 // One side's distinct columns, as ranks.
-class Side {
+class BinnedSide {
  public:
-  Side(runtime::Context& context, const Columns& columns)
+  BinnedSide(runtime::Context& context, const Columns& columns)
       : n_(columns.n), classes_(columns.samples.classes) {
     for (Index c = 0; c < columns.width() && columns_.size() <= kMostColumns; ++c) {
       Column column{std::vector<Index>(n_), {0}};
@@ -87,13 +87,14 @@ class Side {
 
 double count_log_count(Index count) { return count > 1 ? count * std::log(double(count)) : 0; }
 
-void estimate_cell(const Group& group, const Side& y, const Cell& cell) {
+void estimate_cell(const Group& group, const BinnedSide& y, const ResultCell& cell) {
   const Index n = group.n();
-  const Side x(group.context, cell.x);
+  const BinnedSide x(group.context, cell.x);
   const auto cells = [&](Index bins) { return x.cells(bins) * y.cells(bins); };
   Index bins = group.options.bins;
   if (bins == 0) {
-    for (bins = 2; bins < kMostDefaultBins && cells(bins + 1) * kRowsPerCell <= n;) ++bins;
+    bins = kMinBins;
+    while (bins < kMostDefaultBins && cells(bins + 1) * kRowsPerCell <= n) ++bins;
   }
   if (cells(bins) > n) {
     cell.status = Status::too_few_rows;
@@ -108,16 +109,16 @@ void estimate_cell(const Group& group, const Side& y, const Cell& cell) {
     const double observed = table.observed(draw);
     cell.values[draw * cell.step] = (observed - expected) / n;
     if (draw > 0 || !x.coarsened(bins) || !y.coarsened(bins)) continue;
-    // Saturated if x's cell gives y's away, which finer bins would show to be no real limit.
-    if (table.x_alone() - observed < 1e-9 * n) cell.status = Status::saturated;
+    // If x's cell determines y's, the estimate is limited by the bins and not by the data.
+    if (table.x_alone() - observed < kRoundingPerRow * n) cell.status = Status::saturated;
   }
 }
 
 }  // namespace
 
 void estimate_binned(const Group& group) {
-  const Side y(group.context, group.y);
-  group.for_each_cell([&](const Cell& cell) { estimate_cell(group, y, cell); });
+  const BinnedSide y(group.context, group.y);
+  group.for_each_cell([&](const ResultCell& cell) { estimate_cell(group, y, cell); });
 }
 
 }  // namespace ib::mi

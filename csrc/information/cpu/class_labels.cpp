@@ -1,6 +1,6 @@
-// Class labels on both sides, where no row is nearer than another but its copies. The estimate is
-// the adjusted mutual information (Vinh, Epps and Bailey 2010) times the smaller entropy, so that
-// it averages zero over all pairings and is that entropy if one side settles the other.
+// What the KSG methods give for class labels on both sides, where there are no distances to use.
+// It is the adjusted mutual information (Vinh, Epps and Bailey 2010) times the smaller entropy, so
+// that it averages zero over all pairings and is that entropy if one side determines the other.
 #include <cmath>
 
 #include "information/cpu/contingency.hpp"
@@ -19,12 +19,12 @@ Partition classes_of(const Columns& labels) {
 
 }  // namespace
 
-void estimate_classes(const Group& group, const Cell& cell) {
+void estimate_classes(const Group& group, const ResultCell& cell) {
   const Contingency table(group, count_log_count, classes_of(cell.x), classes_of(group.y));
   const double n = double(group.n()), x = table.x_alone(), y = table.y_alone();
   const double expected = table.expected(), room = lesser(x, y) - expected;
   // If every row is a class of its own, all pairings are alike.
-  if (room < 1e-9 * n) return;
+  if (room < kRoundingPerRow * n) return;
   const double entropy = std::log(n) - greater(x, y) / n;
   for (Index draw = 0; draw < group.n_draws(); ++draw) {
     cell.values[draw * cell.step] = entropy * (table.observed(draw) - expected) / room;

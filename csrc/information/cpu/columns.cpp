@@ -1,16 +1,20 @@
+// Summarises, sorts and standardises columns.
 #include "information/cpu/columns.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "information/ksg.hpp"
 #include "information/cpu/moments.hpp"
+#include "information/ksg.hpp"
 
 namespace ib::mi {
 
 using runtime::Buffer;
 
 namespace {
+
+constexpr Index kEntriesPerTask = 1 << 17;
+constexpr Index kRowsPerCheck = 4096;  // between looks for an interrupt
 
 // A sum in fixed point, 80 bits below a bound on the terms, which is the same in any order.
 class FixedSum {
@@ -32,8 +36,8 @@ class FixedSum {
   Wide whole_ = 0, rest_ = 0;
 };
 
-// A change in the last bit of the centre or the scale could carry a distance across the margin of
-// a tie. So the summary's rough mean, which depends on the order of the rows, is replaced.
+// A column's centre and scale, from sums that do not depend on the order of the rows. The summary's
+// mean does, and a change in its last bit could carry a distance across the margin of a tie.
 Standardiser standardiser_of(const Samples& samples, Summary summary, const double* values, Index n,
                              Index stride, const Index* weights) {
   summary.half_mean = summary.low / 2;
@@ -60,11 +64,11 @@ Standardiser standardiser_of(const Samples& samples, Summary summary, const doub
 Columns::Columns(runtime::Context& context, const Samples& samples, Index n)
     : samples(samples), n(n) {
   const Index width = samples.width;
-  const RowChunks chunks(n, greater(Index(64), (1 << 17) / (width + 4)));
+  const RowChunks chunks(n, greater(Index(64), kEntriesPerTask / (width + 4)));
   Buffer<double> parts(chunks.count() * 3 * width);
   chunks.run(context, [&](Index chunk, Index first, Index last) {
-    IB_DISPATCH(summarise)(samples.from(first), last - first, 0.5 / n,
-                           parts.data() + chunk * 3 * width);
+    IB_DISPATCH(summarise)
+    (samples.from(first), last - first, 0.5 / n, parts.data() + chunk * 3 * width);
   });
   live.reserve(width);
   summaries.reserve(width);
@@ -99,7 +103,7 @@ Standardised::Standardised(const Standardised& all, const std::vector<Index>& ro
 Standardised::Standardised(runtime::Context& context, const Columns& columns, const Index* weights)
     : n(columns.n), width(columns.width()), values(n * width) {
   for (Index row = 0; row < n; ++row) {
-    if (row % 4096 == 4095) context.check();
+    if (row % kRowsPerCheck == kRowsPerCheck - 1) context.check();
     for (Index c = 0; c < width; ++c) {
       values[row * width + c] = columns.samples.at(row, columns.live[c]);
     }

@@ -1,11 +1,12 @@
-// The live columns of one group's samples: their extremes, standardised values and order.
+// The live columns of one group, those that are not constant: their extremes, their order and
+// their standardised values. Every estimator on the CPU starts from these.
 #pragma once
 
 #include <vector>
 
-#include "information/samples.hpp"
-#include "common/cpu/sort.hpp"
 #include "common/cpu/buffer.hpp"
+#include "common/cpu/sort.hpp"
+#include "information/samples.hpp"
 
 namespace ib::mi {
 

@@ -1,3 +1,4 @@
+// The sums of contingency.hpp. Cells of equal count have equal terms, so they are taken together.
 #include "information/cpu/contingency.hpp"
 
 namespace ib::mi {
@@ -23,7 +24,8 @@ double Contingency::expected() const {
   // Most pairs of sizes ask for the same few terms.
   std::vector<double> known(lesser(x_sizes_.rbegin()->first, y_sizes_.rbegin()->first) + 1);
   const auto term = [&](Index count) {
-    return known[count] != 0 ? known[count] : known[count] = term_(count);
+    if (known[count] == 0) known[count] = term_(count);
+    return known[count];
   };
   double sum = 0;
   for (const auto& [a, a_cells] : x_sizes_) {
@@ -34,7 +36,7 @@ double Contingency::expected() const {
   return sum;
 }
 
-// A table of more cells than rows is never laid out.
+// Counts the rows in each cell: by sorting, if a table would have more cells than there are rows.
 template <class CellOf>
 Contingency::Sizes Contingency::sizes_of(Index n_cells, const CellOf& cell_of) const {
   const Index n = group_.n();

@@ -9,6 +9,9 @@
 
 namespace ib::mi {
 
+// Sums of terms that differ by less than this, times the rows, are equal but for rounding.
+constexpr double kRoundingPerRow = 1e-9;
+
 struct Partition {
   std::vector<Index> cells;  // of each row
   Index n_cells;
@@ -16,7 +19,7 @@ struct Partition {
 
 class Contingency {
  public:
-  // Of a cell's count; zero for an empty one.
+  // A function of a cell's count, which must be zero for an empty cell.
   using Term = double (*)(Index count);
 
   Contingency(const Group& group, Term term, Partition x, Partition y);

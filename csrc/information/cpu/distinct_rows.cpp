@@ -11,7 +11,7 @@ using Key = std::uint64_t;
 
 // same(row, stored) says whether a row equals the one stored there, which has its key.
 template <class KeyOf, class Same>
-bool code_rows(runtime::Context& context, Distinct& found, Index n, const KeyOf& key_of,
+bool code_rows(runtime::Context& context, DistinctRows& found, Index n, const KeyOf& key_of,
                const Same& same) {
   const Index most = Index(2 * std::sqrt(double(n)));
   int bits = 4;
@@ -46,7 +46,7 @@ bool code_rows(runtime::Context& context, Distinct& found, Index n, const KeyOf&
 
 // A lone value is its own key.
 template <class T>
-bool code_as(runtime::Context& context, Distinct& found, Index n) {
+bool code_as(runtime::Context& context, DistinctRows& found, Index n) {
   const Samples samples = found.samples;
   if (samples.width == 1) {
     const auto value = [=](Index row) { return bit_cast<Key>(*samples.row<T>(row) + 0.0); };
@@ -56,18 +56,20 @@ bool code_as(runtime::Context& context, Distinct& found, Index n) {
     const T* other = static_cast<const T*>(samples.data) + stored * samples.stride;
     return std::equal(other, other + samples.width, samples.row<T>(row));
   };
-  return code_rows(context, found, n, [=](Index row) { return hash_row(samples, row); }, same);
+  return code_rows(
+      context, found, n, [=](Index row) { return hash_row(samples, row); }, same);
 }
 
 }  // namespace
 
-std::optional<Distinct> Distinct::find(runtime::Context& context, const Samples& samples, Index n) {
-  Distinct found{samples, {}, {}, {}};
-  if (!(samples.single ? code_as<float> : code_as<double>)(context, found, n)) return std::nullopt;
+std::optional<DistinctRows> DistinctRows::find(runtime::Context& context, const Samples& samples,
+                                               Index n) {
+  DistinctRows found{samples, {}, {}, {}};
+  if (!(samples.float32 ? code_as<float> : code_as<double>)(context, found, n)) return std::nullopt;
   return found;
 }
 
-Columns Distinct::columns(runtime::Context& context) const {
+Columns DistinctRows::columns(runtime::Context& context) const {
   Samples rows = samples;
   rows.order = examples.data();
   return {context, rows, count()};

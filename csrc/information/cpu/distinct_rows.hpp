@@ -1,4 +1,4 @@
-// The distinct rows of samples that have few, found by hashing.
+// Numbers the distinct rows of samples that have few, such as counts or ratings, by hashing.
 #pragma once
 
 #include <optional>
@@ -8,13 +8,14 @@
 
 namespace ib::mi {
 
-struct Distinct {
+struct DistinctRows {
   Samples samples;
   std::vector<Index> examples, sizes;  // where one of each is stored, and how many rows it has
   runtime::Buffer<std::uint32_t> of_row;
 
   // Gives up on seeing more than 2 √n, so that a table of two sides has at most 4n cells.
-  static std::optional<Distinct> find(runtime::Context& context, const Samples& samples, Index n);
+  static std::optional<DistinctRows> find(runtime::Context& context, const Samples& samples,
+                                          Index n);
   Index count() const { return Index(sizes.size()); }
   // Of the examples alone.
   Columns columns(runtime::Context& context) const;

@@ -1,17 +1,17 @@
-// Mutual information from samples, on the CPU.
+// The entry points for mutual information from samples on the CPU.
 #pragma once
 
-#include "information/samples.hpp"
 #include "common/cpu/thread_pool.hpp"
+#include "information/samples.hpp"
 
 namespace ib::mi {
 
-// Faults in the data are reported through `status`. Throws std::invalid_argument for bad options.
+// Fills in `results`, and reports faults in the data there. The caller has checked the options.
 void layerwise_information(runtime::Context& context, const Problem& problem,
-                           const Options& options, const Results& results);
+                           const EstimatorOptions& options, const Results& results);
 
 // One pair of n rows. Permutations in `options` are ignored.
 Status mutual_information(runtime::Context& context, const Samples& x, const Samples& y, Index n,
-                          Options options, double& value);
+                          EstimatorOptions options, double& value);
 
 }  // namespace ib::mi

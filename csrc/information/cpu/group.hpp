@@ -1,4 +1,5 @@
-// What information.cpp asks of each method: every layer of one group, sharing the work on y.
+// What an estimator on the CPU is given: one group of rows, with all its layers, so that they can
+// share the work on y. The estimators themselves are declared at the end.
 #pragma once
 
 #include <algorithm>
@@ -9,54 +10,6 @@
 #include "information/cpu/estimate.hpp"
 
 namespace ib::mi {
-
-// One layer within one group. Neither it nor y is constant, and both are finite.
-struct Cell {
-  Index layer;
-  const Columns& x;
-  double* values;  // draw i goes to values[i * step]
-  Index step;
-  Status& status;
-};
-
-struct Group {
-  runtime::Context& context;
-  const Problem& problem;
-  const Options& options;
-  const Results& results;
-  Index index;
-  const Columns& y;
-  char* may_repeat;  // by layer; an estimator that has counted the rows' copies can rule it out
-
-  Index n() const { return y.n; }
-  Samples layer(Index i) const { return problem.layers[i].from(problem.bounds[index]); }
-  Index n_draws() const { return 1 + options.n_permutations; }
-  void pair(Index* partner, Index draw) const {
-    pair_rows(partner, n(), options.seed, index, draw);
-  }
-
-  // Calls body(layer) for every layer, in parallel.
-  template <class Body>
-  void for_each_layer(const Body& body) const;
-  // Settles a layer that is constant or at fault, and otherwise calls body(cell).
-  template <class Body>
-  void with_cell(Index layer, const Columns& x, const Body& body) const;
-  template <class Body>
-  void with_cell(Index layer, const Body& body) const;
-  template <class Body>
-  void for_each_cell(const Body& body) const {
-    for_each_layer([&](Index layer) { with_cell(layer, body); });
-  }
-};
-
-void estimate_ksg(const Group& group);
-void estimate_readout(const Group& group);
-void estimate_binned(const Group& group);
-// What KSG gives if x and y are both class labels.
-void estimate_classes(const Group& group, const Cell& cell);
-
-// Whether many rows of (x, y) are copies of others, beyond what ties in x and in y would explain.
-bool has_repeated_rows(const Samples& x, const Samples& y, Index n);
 
 // Calls body(item) for every item. Those too large to share the threads evenly run one at a time,
 // which leaves the pool to the loops inside them; the rest run side by side, largest first.
@@ -77,33 +30,73 @@ void for_each_balanced(runtime::Context& context, Index n_items, const Cost& cos
   runtime::parallel_for(context, n_items - alone, [&](Index i, int) { body(items[alone + i]); });
 }
 
-template <class Body>
-void Group::for_each_layer(const Body& body) const {
-  const auto cost = [&](Index layer) { return 4.0 + double(problem.layers[layer].width); };
-  for_each_balanced(context, problem.n_layers, cost, body);
-}
+// One layer in one group, and where its results go. Both it and y are finite, and not constant.
+struct ResultCell {
+  Index layer;
+  const Columns& x;
+  double* values;  // draw i goes to values[i * step]
+  Index step;
+  Status& status;
+};
 
-template <class Body>
-void Group::with_cell(Index layer, const Columns& x, const Body& body) const {
-  const Index at = layer * problem.n_groups + index, step = problem.n_layers * problem.n_groups;
-  results.live[at] = x.width();
-  if (!x.finite) results.status[at] = Status::x_not_finite;
-  if (!x.finite || x.width() == 0 || y.width() == 0) return;
-  body(Cell{layer, x, results.values + at, step, results.status[at]});
-}
+struct Group {
+  runtime::Context& context;
+  const Problem& problem;
+  const EstimatorOptions& options;
+  const Results& results;
+  Index index;
+  const Columns& y;
+  char* check_duplicates;  // by layer; an estimator that has ruled duplicates out clears it
 
-template <class Body>
-void Group::with_cell(Index layer, const Body& body) const {
-  Samples x = this->layer(layer);
-  std::vector<Index> entries;
-  if (const SparsePattern* sparse = problem.sparse) {
-    entries.assign(n(), sparse->starts[problem.n_layers]);
-    for (Index i = sparse->starts[layer]; i < sparse->starts[layer + 1]; ++i) {
-      entries[sparse->rows[i]] = i;
-    }
-    x.order = entries.data();
+  Index n() const { return y.n; }
+  Samples layer(Index i) const { return problem.layers[i].from(problem.bounds[index]); }
+  Index n_draws() const { return 1 + options.n_permutations; }
+  void pair(Index* partner, Index draw) const {
+    pair_rows(partner, n(), options.seed, index, draw);
   }
-  with_cell(layer, Columns(context, x, n()), body);
-}
+
+  // Calls body(layer) for every layer, in parallel.
+  template <class Body>
+  void for_each_layer(const Body& body) const {
+    const auto cost = [&](Index layer) { return 4.0 + double(problem.layers[layer].width); };
+    for_each_balanced(context, problem.n_layers, cost, body);
+  }
+  // Records the layer's live columns, and calls body(cell) unless a side is constant or not finite.
+  template <class Body>
+  void with_cell(Index layer, const Columns& x, const Body& body) const {
+    const Index at = layer * problem.n_groups + index, step = problem.n_layers * problem.n_groups;
+    results.live[at] = x.width();
+    if (!x.finite) results.status[at] = Status::x_not_finite;
+    if (!x.finite || x.width() == 0 || y.width() == 0) return;
+    body(ResultCell{layer, x, results.values + at, step, results.status[at]});
+  }
+  // The same, from the layer's samples. A sparse column is read with its zeros filled in.
+  template <class Body>
+  void with_cell(Index layer, const Body& body) const {
+    Samples x = this->layer(layer);
+    std::vector<Index> entries;
+    if (const SparsePattern* sparse = problem.sparse) {
+      entries.assign(n(), sparse->starts[problem.n_layers]);
+      for (Index i = sparse->starts[layer]; i < sparse->starts[layer + 1]; ++i) {
+        entries[sparse->rows[i]] = i;
+      }
+      x.order = entries.data();
+    }
+    with_cell(layer, Columns(context, x, n()), body);
+  }
+  template <class Body>
+  void for_each_cell(const Body& body) const {
+    for_each_layer([&](Index layer) { with_cell(layer, body); });
+  }
+};
+
+void estimate_ksg(const Group& group);
+void estimate_linear(const Group& group);
+void estimate_binned(const Group& group);
+// What KSG gives if x and y are both class labels.
+void estimate_classes(const Group& group, const ResultCell& cell);
+
+// Whether many rows of (x, y) are copies of others, beyond what ties in x and in y would explain.
+bool has_duplicate_rows(const Samples& x, const Samples& y, Index n);
 
 }  // namespace ib::mi

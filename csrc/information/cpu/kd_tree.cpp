@@ -1,3 +1,5 @@
+// Splits the points near the median of their widest column, level by level, until each part fits a
+// leaf. Then it indexes the leaves, and gives every node its bounding box.
 #include "information/cpu/kd_tree.hpp"
 
 #include <algorithm>
@@ -31,7 +33,8 @@ Index widest_column(const PointSource& source, const Ranked* items, Index n) {
       spread += std::fabs(source.at(items[i * step].row, column) -
                           source.at(items[(i + kPairs) * step].row, column));
     }
-    if (spread > most) most = spread, widest = column;
+    if (spread > most) widest = column;
+    most = greater(spread, most);
   }
   return most > 0 ? widest : varying_column(source, items, n);
 }
@@ -50,12 +53,12 @@ Index split(const PointSource& source, Ranked* items, Index n) {
 
 }  // namespace
 
-void BoxTree::split_nodes(runtime::Context& context, const PointSource& source) {
+void KdTree::split_nodes(runtime::Context& context, const PointSource& source) {
   std::vector<Index> cuts;
   for (Index level = 0, end = 1; level < end; level = end, end = Index(nodes_.size())) {
     cuts.assign(end - level, 0);
     runtime::parallel_for(context, end - level, [&](Index i, int) {
-      const BoxNode& node = nodes_[level + i];
+      const KdNode& node = nodes_[level + i];
       if (node.count > kLeafRows) cuts[i] = split(source, &items_[node.first], node.count);
     });
     for (Index at = level; at < end; ++at) {
@@ -66,14 +69,14 @@ void BoxTree::split_nodes(runtime::Context& context, const PointSource& source) 
         continue;
       }
       nodes_[at].left = Index(nodes_.size());
-      nodes_.push_back({first, cut, at, 0, 0});
-      nodes_.push_back({first + cut, count - cut, at, 0, 0});
+      nodes_.push_back({first, cut, /*parent=*/at});
+      nodes_.push_back({first + cut, count - cut, /*parent=*/at});
     }
   }
 }
 
-BoxTree::BoxTree(runtime::Context& context, const PointSource& source)
-    : items_(source.x.n), nodes_{{0, source.x.n, 0, 0, 0}} {
+KdTree::KdTree(runtime::Context& context, const PointSource& source)
+    : items_(source.x.n), nodes_{{0, source.x.n}} {
   const Index n = source.x.n, width = source.width(), stride = padded_width(width);
   for (Index row = 0; row < n; ++row) items_[row].row = row;
   split_nodes(context, source);
@@ -86,7 +89,7 @@ BoxTree::BoxTree(runtime::Context& context, const PointSource& source)
            boxes_.reserve(n_nodes * 2 * stride),
            grids_.reserve(n_leaves * 2 * stride),
            n > kPlainRows ? sets_.reserve(n_leaves * width * kLeafSets) : nullptr};
-  for_each_leaf(context, [&](Index number, const BoxNode& leaf) {
+  for_each_leaf(context, [&](Index number, const KdNode& leaf) {
     for (Index at = leaf.first; at < leaf.first + leaf.count; ++at) {
       double* point = &points_[at * stride];
       for (Index c = 0; c < width; ++c) point[c] = source.at(row(at), c);

@@ -1,10 +1,10 @@
-// Builds and owns the tree that box_search.hpp describes.
+// Builds and owns the k-d tree that kd_search.hpp describes.
 #pragma once
 
 #include <vector>
 
-#include "information/cpu/kd_search.hpp"
 #include "information/cpu/columns.hpp"
+#include "information/cpu/kd_search.hpp"
 
 namespace ib::mi {
 
@@ -20,11 +20,11 @@ struct PointSource {
   }
 };
 
-class BoxTree {
+class KdTree {
  public:
-  BoxTree(runtime::Context& context, const PointSource& source);
+  KdTree(runtime::Context& context, const PointSource& source);
 
-  const BoxView& view() const { return view_; }
+  const KdView& view() const { return view_; }
   Index row(Index position) const { return items_[position].row; }
 
   // Calls body(node number, node) for each leaf, in parallel.
@@ -38,11 +38,11 @@ class BoxTree {
   void split_nodes(runtime::Context& context, const PointSource& source);
 
   runtime::Buffer<Ranked> items_;
-  std::vector<BoxNode> nodes_;
+  std::vector<KdNode> nodes_;
   std::vector<Index> leaves_;
   runtime::Buffer<double> points_, boxes_, grids_;
   runtime::Buffer<RowSet> sets_;
-  BoxView view_;
+  KdView view_;
 };
 
 }  // namespace ib::mi

@@ -7,8 +7,8 @@
 #include <optional>
 
 #include "information/cpu/kd_tree.hpp"
-#include "information/cpu/ksg_table.hpp"
 #include "information/cpu/ksg_sparse.hpp"
+#include "information/cpu/ksg_table.hpp"
 
 namespace ib::mi {
 namespace {
@@ -16,12 +16,13 @@ namespace {
 using runtime::Buffer;
 using runtime::Context;
 
-// One row's question to a margin, and the answer.
-struct Probe {
+// A radius around one row, and how many rows lie within it.
+struct RadiusQuery {
   double radius;
   Index count;
 };
 
+// The points of x or of y alone, indexed for counting.
 class Margin {
  public:
   Margin(Context& context, Standardised values) : points(std::move(values)) {
@@ -40,51 +41,51 @@ class Margin {
     });
   }
 
-  // Counts, for each row, the rows within its probe's radius.
-  void count(Context& context, Probe* probes) const {
+  // Counts, for each row, the rows within its query's radius.
+  void count(Context& context, RadiusQuery* queries) const {
     if (!tree_) {
-      RowChunks(points.n, 1024).run(context, [&](Index, Index first, Index last) {
-        for (; first < last; first += kLanes) count_sorted(first, last, probes);
+      RowChunks(points.n, /*fewest_rows=*/1024).run(context, [&](Index, Index first, Index last) {
+        for (; first < last; first += kBatch) count_sorted(first, last, queries);
       });
       return;
     }
-    tree_->for_each_leaf(context, [&](Index node, const BoxNode& leaf) {
+    tree_->for_each_leaf(context, [&](Index node, const KdNode& leaf) {
       double radii[kLeafRows];
       Index counts[kLeafRows];
-      for (Index i = 0; i < leaf.count; ++i) radii[i] = probes[tree_->row(leaf.first + i)].radius;
+      for (Index i = 0; i < leaf.count; ++i) radii[i] = queries[tree_->row(leaf.first + i)].radius;
       IB_DISPATCH(count_within)(tree_->view(), node, radii, counts, context);
-      for (Index i = 0; i < leaf.count; ++i) probes[tree_->row(leaf.first + i)].count = counts[i];
+      for (Index i = 0; i < leaf.count; ++i) queries[tree_->row(leaf.first + i)].count = counts[i];
     });
   }
 
-  // Of a margin of one column.
+  // The rows in order, if the margin is one column.
   const Ranked* sorted() const { return sorted_.data(); }
 
   const Standardised points;
 
  private:
-  static constexpr int kLanes = 8;
+  static constexpr int kBatch = 8;
 
   // Bisects for several neighbouring rows at once, without branches, so that their loads overlap.
-  void count_sorted(Index first, Index last, Probe* probes) const {
+  void count_sorted(Index first, Index last, RadiusQuery* queries) const {
     const Ranked* sorted = sorted_.data();
     const double* levels = levels_.data();
-    double value[kLanes], radius[kLanes];
-    Index low[kLanes] = {}, high[kLanes] = {};
-    for (int i = 0; i < kLanes; ++i) {
+    double value[kBatch], radius[kBatch];
+    Index low[kBatch] = {}, high[kBatch] = {};
+    for (int i = 0; i < kBatch; ++i) {
       const Ranked& item = sorted[lesser(first + i, last - 1)];
       value[i] = item.value;
-      radius[i] = probes[item.row].radius;
+      radius[i] = queries[item.row].radius;
     }
     for (Index span = n_levels_; span > 1; span -= span / 2) {
       const Index half = span / 2;
-      for (int i = 0; i < kLanes; ++i) {
+      for (int i = 0; i < kBatch; ++i) {
         low[i] += half & -Index(value[i] - levels[low[i] + half - 1] > radius[i]);
         high[i] += half & -Index(levels[high[i] + half] - value[i] <= radius[i]);
       }
     }
-    for (int i = 0; i < kLanes && first + i < last; ++i) {
-      probes[sorted[first + i].row].count = starts_[high[i] + 1] - starts_[low[i]];
+    for (int i = 0; i < kBatch && first + i < last; ++i) {
+      queries[sorted[first + i].row].count = starts_[high[i] + 1] - starts_[low[i]];
     }
   }
 
@@ -92,10 +93,10 @@ class Margin {
   Buffer<double> levels_;  // the distinct values
   Buffer<Index> starts_;   // the sorted position where each begins, and n
   Index n_levels_ = 0;
-  std::optional<BoxTree> tree_;
+  std::optional<KdTree> tree_;
 };
 
-// psi(i) for 1 <= i <= n.
+// psi(i) for 1 <= i <= n, by its recurrence, which is restarted often so that no error builds up.
 class DigammaTable {
  public:
   explicit DigammaTable(Index n) : values_(n + 1) {
@@ -110,20 +111,20 @@ class DigammaTable {
 };
 
 // One layer of one group, for one pairing of rows after another.
-class Estimate {
+class KsgEstimator {
  public:
-  Estimate(const Group& group, const Margin& x, const Margin& y)
+  KsgEstimator(const Group& group, const Margin& x, const Margin& y)
       : context_(group.context),
         x_(x),
         y_(y),
         n_(x.points.n),
         k_(group.options.k),
-        second_(group.options.method == Method::ksg2),
+        algorithm2_(group.options.method == Method::ksg2),
         margin_(greater(x.points.margin, y.points.margin)),
         in_x_(n_),
         in_y_(n_),
         joint_(n_) {
-    if (!second_) return;
+    if (!algorithm2_) return;
     for (auto [margin, shared] : {std::pair{&x, &x_shared_}, std::pair{&y, &y_shared_}}) {
       for (Index row = 0; row < n_; ++row) in_x_[row].radius = margin_;
       margin->count(context_, in_x_.data());
@@ -133,20 +134,21 @@ class Estimate {
   }
 
   Status run(const Index* partner, const DigammaTable& psi, double& value,
-             const Thinned* thinned = nullptr) {
+             const SparseColumn* sparse = nullptr) {
     find_radii(partner);
     x_.count(context_, in_x_.data());
     y_.count(context_, in_y_.data());
-    KsgMean mean(psi(n_ + (thinned ? thinned->left_out() : 0)), k_);
+    KsgMean mean(psi(n_ + (sparse ? sparse->left_out() : 0)), k_);
     for (Index row = 0; row < n_; ++row) {
       const bool by_extent = joint_[row] == kByExtent;
       Counts counts{by_extent ? k_ + 1 : joint_[row], in_x_[row].count, in_y_[partner[row]].count};
-      if (thinned) {
+      if (sparse) {
         const double to_zero = std::fabs(*x_.points[row] - *x_.points[n_ - 1]);
-        thinned->complete(counts, to_zero <= in_x_[row].radius, *y_.points[row], in_y_[row].radius);
+        sparse->add_left_out(counts, to_zero <= in_x_[row].radius, *y_.points[row],
+                             in_y_[row].radius);
       }
       const double term = by_extent ? ksg2_term(psi, k_, counts) : ksg_term(psi, counts);
-      mean.add(thinned ? thinned->weights[row] : 1, term, counts);
+      mean.add(sparse ? sparse->weights[row] : 1, term, counts);
     }
     return mean.finish(value);
   }
@@ -155,23 +157,24 @@ class Estimate {
   // In place of a joint count: the row takes algorithm 2's term.
   static constexpr Index kByExtent = 0;
 
+  // Sets each row's radii in the margins, and its joint count.
   void find_radii(const Index* partner) {
-    const BoxTree tree(context_, {x_.points, &y_.points, partner});
+    const KdTree tree(context_, {x_.points, &y_.points, partner});
     // The row itself is the nearest. Algorithm 2 looks one further, to see a tie.
-    const Index size = k_ + 1 + second_;
-    tree.for_each_leaf(context_, [&](Index node, const BoxNode& leaf) {
+    const Index size = k_ + 1 + algorithm2_;
+    tree.for_each_leaf(context_, [&](Index node, const KdNode& leaf) {
       Buffer<double> distances(leaf.count * size);
-      Buffer<Index> positions(second_ ? leaf.count * size : 0);
-      IB_DISPATCH(find_nearest)(tree.view(), node, size, distances.data(), positions.data(),
-                                context_);
-      double open[kLeafRows];  // the radius, where it holds more rows than were found
+      Buffer<Index> positions(algorithm2_ ? leaf.count * size : 0);
+      IB_DISPATCH(find_nearest)
+      (tree.view(), node, size, distances.data(), positions.data(), context_);
+      double recount[kLeafRows];  // the radius if it may hold more rows than were found, or -1
       Index counts[kLeafRows];
       for (Index i = 0; i < leaf.count; ++i) {
         const Index row = tree.row(leaf.first + i);
         const double* nearest = &distances[i * size];
         double &x_radius = in_x_[row].radius, &y_radius = in_y_[partner[row]].radius;
-        open[i] = -1;
-        if (second_ && !x_shared_[row] && !y_shared_[partner[row]] &&
+        recount[i] = -1;
+        if (algorithm2_ && !x_shared_[row] && !y_shared_[partner[row]] &&
             untied(nearest[k_ - 1], nearest[k_], nearest[k_ + 1], margin_)) {
           const Index at = leaf.first + i, *near = &positions[i * size];
           x_radius = extent(tree.view(), at, near, 0, x_.points.width) + margin_;
@@ -179,18 +182,19 @@ class Estimate {
           counts[i] = kByExtent;
           continue;
         }
-        const double radius = x_radius = y_radius = counting_radius(nearest[k_], margin_);
+        const double radius = counting_radius(nearest[k_], margin_);
+        x_radius = y_radius = radius;
         counts[i] = 0;
         for (Index j = 0; j <= k_; ++j) counts[i] += nearest[j] <= radius;
-        if (counts[i] > k_) open[i] = radius;
+        if (counts[i] > k_) recount[i] = radius;
       }
-      IB_DISPATCH(count_within)(tree.view(), node, open, counts, context_);
+      IB_DISPATCH(count_within)(tree.view(), node, recount, counts, context_);
       for (Index i = 0; i < leaf.count; ++i) joint_[tree.row(leaf.first + i)] = counts[i];
     });
   }
 
   // How far the k neighbours lie from the point `at`, in columns [first, last).
-  double extent(const BoxView& tree, Index at, const Index* near, Index first, Index last) const {
+  double extent(const KdView& tree, Index at, const Index* near, Index first, Index last) const {
     const Matrix<double> points{tree.points, tree.stride};
     double most = 0;
     for (Index j = 0; j <= k_; ++j) {
@@ -204,16 +208,17 @@ class Estimate {
   Context& context_;
   const Margin &x_, &y_;
   const Index n_, k_;
-  const bool second_;
+  const bool algorithm2_;
   const double margin_;
-  Buffer<Probe> in_x_, in_y_;  // each by its own side's row
+  Buffer<RadiusQuery> in_x_, in_y_;  // each by its own side's row
   Buffer<Index> joint_;
   std::vector<bool> x_shared_, y_shared_;  // whether another row has the same value there
 };
 
-void estimate_cell(const Group& group, const Margin& y, const DigammaTable& psi, const Cell& cell) {
+void estimate_cell(const Group& group, const Margin& y, const DigammaTable& psi,
+                   const ResultCell& cell) {
   const Margin x(group.context, {group.context, cell.x});
-  Estimate estimate(group, x, y);
+  KsgEstimator estimate(group, x, y);
   Buffer<Index> partner(group.n());
   for (Index draw = 0; draw < group.n_draws(); ++draw) {
     group.pair(partner.data(), draw);
@@ -223,24 +228,25 @@ void estimate_cell(const Group& group, const Margin& y, const DigammaTable& psi,
   }
 }
 
-void estimate_thinned(const Group& group, const Margin& all_y, const DigammaTable& psi,
-                      const Levels& levels, Index column) {
+void estimate_sparse(const Group& group, const Margin& all_y, const DigammaTable& psi,
+                     const Levels& levels, Index column) {
   Context& context = group.context;
-  const Thinned thinned(group, levels, column);
+  const SparseColumn sparse(group, levels, column);
   Samples samples = group.layer(column);
-  samples.order = thinned.entries.data();
+  samples.order = sparse.entries.data();
   group.with_cell(
-      column, Columns(context, samples, Index(thinned.rows.size())), [&](const Cell& cell) {
-        const Margin x(context, {context, cell.x, thinned.weights.data()});
-        const Margin y(context, {all_y.points, thinned.rows});
+      column, Columns(context, samples, Index(sparse.rows.size())), [&](const ResultCell& cell) {
+        const Margin x(context, {context, cell.x, sparse.weights.data()});
+        const Margin y(context, {all_y.points, sparse.rows});
         std::vector<Index> partner(cell.x.n);
         std::iota(partner.begin(), partner.end(), Index(0));
-        cell.status = Estimate(group, x, y).run(partner.data(), psi, *cell.values, &thinned);
+        cell.status = KsgEstimator(group, x, y).run(partner.data(), psi, *cell.values, &sparse);
       });
 }
 
 }  // namespace
 
+// Each layer takes the first route that suits it: classes, a table, a sparse column, or the trees.
 void estimate_ksg(const Group& group) {
   const Problem& problem = group.problem;
   std::vector<char> done(problem.n_layers);
@@ -248,7 +254,7 @@ void estimate_ksg(const Group& group) {
   if (problem.y.classes && !problem.sparse) {
     group.for_each_layer([&](Index layer) {
       if (!problem.layers[layer].classes) return;
-      group.with_cell(layer, [&](const Cell& cell) { estimate_classes(group, cell); });
+      group.with_cell(layer, [&](const ResultCell& cell) { estimate_classes(group, cell); });
       done[layer] = true;
     });
   }
@@ -260,10 +266,10 @@ void estimate_ksg(const Group& group) {
   if (problem.sparse && y.points.width == 1) levels.emplace(y.sorted(), group.n());
   group.for_each_layer([&](Index layer) {
     if (done[layer]) return;
-    if (levels && Thinned::pays(group, *levels, layer)) {
-      return estimate_thinned(group, y, psi, *levels, layer);
+    if (levels && SparseColumn::is_worthwhile(group, *levels, layer)) {
+      return estimate_sparse(group, y, psi, *levels, layer);
     }
-    group.with_cell(layer, [&](const Cell& cell) { estimate_cell(group, y, psi, cell); });
+    group.with_cell(layer, [&](const ResultCell& cell) { estimate_cell(group, y, psi, cell); });
   });
 }
 

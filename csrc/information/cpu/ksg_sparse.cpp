@@ -1,3 +1,4 @@
+// Picks the rows of a sparse column that KSG must search, and counts the zeros that it leaves out.
 #include "information/cpu/ksg_sparse.hpp"
 
 namespace ib::mi {
@@ -11,13 +12,14 @@ Levels::Levels(const Ranked* sorted, Index n) : of_row(n) {
   });
 }
 
-bool Thinned::pays(const Group& group, const Levels& levels, Index column) {
+bool SparseColumn::is_worthwhile(const Group& group, const Levels& levels, Index column) {
   const Index* starts = group.problem.sparse->starts + column;
   const Index zeros = Index(levels.values.size()) * (group.options.k + 2);
   return 2 * (starts[1] - starts[0] + zeros) < group.n();
 }
 
-Thinned::Thinned(const Group& group, const Levels& levels, Index column) : levels_(levels) {
+SparseColumn::SparseColumn(const Group& group, const Levels& levels, Index column)
+    : levels_(levels) {
   const SparsePattern& sparse = *group.problem.sparse;
   const auto keep = [&](Index entry, Index row, Index weight) {
     entries.push_back(entry);
@@ -38,7 +40,7 @@ Thinned::Thinned(const Group& group, const Levels& levels, Index column) : level
   }
 }
 
-void Thinned::complete(Counts& counts, bool reaches_zero, double y, double radius) const {
+void SparseColumn::add_left_out(Counts& counts, bool reaches_zero, double y, double radius) const {
   const auto until = [&](const auto& holds) {
     const std::vector<double>& values = levels_.values;
     return left_out_[std::partition_point(values.begin(), values.end(), holds) - values.begin()];

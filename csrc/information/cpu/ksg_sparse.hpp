@@ -6,8 +6,8 @@
 
 #include <vector>
 
-#include "information/ksg.hpp"
 #include "information/cpu/group.hpp"
+#include "information/ksg.hpp"
 
 namespace ib::mi {
 
@@ -21,15 +21,16 @@ struct Levels {
 };
 
 // The entries of one column, and then the zeros that are kept.
-class Thinned {
+class SparseColumn {
  public:
-  static bool pays(const Group& group, const Levels& levels, Index column);
-  Thinned(const Group& group, const Levels& levels, Index column);
+  // Whether leaving zeros out would at least halve the rows.
+  static bool is_worthwhile(const Group& group, const Levels& levels, Index column);
+  SparseColumn(const Group& group, const Levels& levels, Index column);
 
   Index left_out() const { return left_out_.back(); }
-  // Adds to a row's counts the zeros left out: all if the radius in x reaches zero, and those
-  // within `radius` of its y.
-  void complete(Counts& counts, bool reaches_zero, double y, double radius) const;
+  // Adds the zeros left out to a row's counts: in y, those within `radius` of its y; and if its
+  // radius in x reaches zero, all of them in x, and the former jointly.
+  void add_left_out(Counts& counts, bool reaches_zero, double y, double radius) const;
 
   // For each row kept: its entry, its row of y, and how many rows it stands for.
   std::vector<Index> entries, rows, weights;

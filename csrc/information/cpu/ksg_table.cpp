@@ -5,8 +5,8 @@
 #include <cmath>
 #include <mutex>
 
-#include "information/duplicate_rows.hpp"
 #include "information/cpu/distinct_rows.hpp"
+#include "information/duplicate_rows.hpp"
 
 namespace ib::mi {
 namespace {
@@ -17,19 +17,18 @@ using runtime::Context;
 // One side's distinct rows, or levels, as points.
 class Axis {
  public:
-  Axis(Context& context, const Distinct& levels, const Columns& columns)
+  Axis(Context& context, const DistinctRows& levels, const Columns& columns)
       : levels(levels),
         points(context, columns, levels.sizes.data()),
         around_(points.n),
         gaps_(points.n, kInfinity) {
     for (Index a = 0; a < points.n; ++a) {
       context.check();
-      double gap = kInfinity;
       for (Index b = 0; b < a; ++b) {
         const double between = distance(a, b);
-        gap = lesser(gap, between), gaps_[b] = lesser(gaps_[b], between);
+        gaps_[a] = lesser(gaps_[a], between);
+        gaps_[b] = lesser(gaps_[b], between);
       }
-      gaps_[a] = gap;
     }
   }
 
@@ -50,7 +49,7 @@ class Axis {
     return near.items.data();
   }
 
-  const Distinct& levels;
+  const DistinctRows& levels;
   const Standardised points;
 
  private:
@@ -71,12 +70,14 @@ class Axis {
   std::vector<double> gaps_;
 };
 
-Tally tally_of(const std::vector<Index>& sizes) {
-  Tally tally{};
+RowCounts row_counts(const std::vector<Index>& sizes) {
+  RowCounts counts{};
   for (const Index size : sizes) {
-    tally.distinct += size > 0, tally.repeated += size > 1, tally.pairs += size * (size - 1) / 2;
+    counts.distinct += size > 0;
+    counts.repeated += size > 1;
+    counts.pairs += size * (size - 1) / 2;
   }
-  return tally;
+  return counts;
 }
 
 class Table {
@@ -84,7 +85,8 @@ class Table {
   Table(const Group& group, const Axis& x, const Axis& y)
       : group_(group), x_(x), y_(y), margin_(greater(x.points.margin, y.points.margin)) {}
 
-  // Row i of x's `n_listed` meets row partner[i] of y, or row i. Other rows have x's last level.
+  // Counts the table. Row i of x is paired with row partner[i] of y, or with row i if that is null.
+  // A sparse x lists only `n_listed` rows, and the others are zeros, which are its last level.
   void fill(Index n_listed, const Index* partner) {
     const Index width = y_.points.n;
     cells_.assign(x_.points.n * width, 0);
@@ -107,23 +109,24 @@ class Table {
       for (Index b = 0; b < y_.points.n; ++b) {
         const Index size = at(a, b);
         if (size == 0) continue;
-        const bool settled = size > k && lesser(x_.gap(a), y_.gap(b)) > margin_;
+        const bool needs_no_search = size > k && lesser(x_.gap(a), y_.gap(b)) > margin_;
         const Counts counts =
-            settled ? Counts{size, x_.levels.sizes[a], y_.levels.sizes[b]} : search(a, b);
+            needs_no_search ? Counts{size, x_.levels.sizes[a], y_.levels.sizes[b]} : search(a, b);
         mean.add(size, ksg_term(psi, counts), counts);
       }
     }
     return mean.finish(value);
   }
 
-  bool looks_repeated() const {
-    return mi::looks_repeated(tally_of(x_.levels.sizes), tally_of(y_.levels.sizes),
-                              tally_of(cells_), group_.n());
+  bool looks_duplicated() const {
+    return mi::looks_duplicated(row_counts(x_.levels.sizes), row_counts(y_.levels.sizes),
+                                row_counts(cells_), group_.n());
   }
 
  private:
   Index at(Index a, Index b) const { return cells_[a * y_.points.n + b]; }
 
+  // The counts for a row in cell (a, b). One pass finds the k-th distance, and a second counts.
   Counts search(Index a, Index b) const {
     const Ranked *x = x_.around(group_.context, a), *y = y_.around(group_.context, b);
     Index n_x = 0, n_y = 0;
@@ -140,8 +143,10 @@ class Table {
     };
     double kth_distance = 0;
     for (; counts.joint <= group_.options.k; grow()) kth_distance = next();
-    n_x = n_y = 0, counts = {};
-    for (const double radius = counting_radius(kth_distance, margin_); next() <= radius;) grow();
+    const double radius = counting_radius(kth_distance, margin_);
+    n_x = n_y = 0;
+    counts = {};
+    while (next() <= radius) grow();
     return counts;
   }
 
@@ -156,15 +161,15 @@ bool tabulate(const Group& group, const Axis& y, Index layer) {
   const SparsePattern* sparse = group.problem.sparse;
   const Index first = sparse ? sparse->starts[layer] : 0;
   const Index n_listed = sparse ? sparse->starts[layer + 1] - first : group.n();
-  std::optional<Distinct> levels =
-      Distinct::find(group.context, group.layer(layer).from(first), n_listed);
+  std::optional<DistinctRows> levels =
+      DistinctRows::find(group.context, group.layer(layer).from(first), n_listed);
   if (!levels) return false;
   if (n_listed < group.n()) {
     levels->examples.push_back(sparse->starts[group.problem.n_layers] - first);
     levels->sizes.push_back(group.n() - n_listed);
   }
   bool done = true;
-  group.with_cell(layer, levels->columns(group.context), [&](const Cell& cell) {
+  group.with_cell(layer, levels->columns(group.context), [&](const ResultCell& cell) {
     const Axis x(group.context, *levels, cell.x);
     // Algorithm 2 differs from 1 only for a row that shares neither its x nor its y.
     done = group.options.method == Method::ksg || !x.has_lone_row() || !y.has_lone_row();
@@ -172,7 +177,7 @@ bool tabulate(const Group& group, const Axis& y, Index layer) {
     Table table(group, x, y);
     table.fill(n_listed, sparse ? sparse->rows + first : nullptr);
     cell.status = table.estimate(*cell.values);
-    group.may_repeat[layer] = table.looks_repeated();
+    group.check_duplicates[layer] = table.looks_duplicated();
     Buffer<Index> partner;
     for (Index draw = 1; draw < group.n_draws(); ++draw) {
       group.pair(partner.reserve(group.n()), draw);
@@ -186,7 +191,8 @@ bool tabulate(const Group& group, const Axis& y, Index layer) {
 }  // namespace
 
 void estimate_tables(const Group& group, std::vector<char>& done) {
-  const std::optional<Distinct> levels = Distinct::find(group.context, group.y.samples, group.n());
+  const std::optional<DistinctRows> levels =
+      DistinctRows::find(group.context, group.y.samples, group.n());
   if (!levels) return;
   const Axis y(group.context, *levels, levels->columns(group.context));
   group.for_each_layer(

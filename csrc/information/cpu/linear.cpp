@@ -3,8 +3,8 @@
 #include <cmath>
 #include <optional>
 
-#include "information/cpu/linear_by_column.hpp"
 #include "information/cpu/group.hpp"
+#include "information/cpu/linear_by_column.hpp"
 #include "information/cpu/linear_solve.hpp"
 #include "information/cpu/moments.hpp"
 
@@ -13,8 +13,14 @@ namespace {
 
 using runtime::Buffer;
 
-// For p <= 1/2. A rational first guess (Abramowitz and Stegun 26.2.23), then the Taylor series of
-// the inverse about it.
+// One pass over x serves a batch of draws, whose features take up to 32 MB.
+constexpr Index kBatchEntries = 1 << 22, kMostBatchDraws = 128;
+constexpr Index kProductsPerTask = 1 << 23;
+// A layer of up to this many entries is fetched into the cache while the one before is multiplied.
+constexpr Index kMostPrefetched = 1 << 19;
+
+// The normal quantile of p <= 1/2: a rational first guess (Abramowitz and Stegun 26.2.23), then the
+// Taylor series of the inverse about it.
 double normal_quantile(double p) {
   const double t = std::sqrt(-2 * std::log(p));
   const double z = (2.515517 + t * (0.802853 + t * 0.010328)) /
@@ -29,12 +35,12 @@ double normal_quantile(double p) {
 class NormalScores {
  public:
   NormalScores(runtime::Context& context, Index n) : n_(n), untied_(n) {
-    RowChunks((n + 1) / 2, 2048).run(context, [&](Index, Index first, Index last) {
+    RowChunks((n + 1) / 2, /*fewest_rows=*/2048).run(context, [&](Index, Index first, Index last) {
       for (Index i = first; i < last; ++i) untied_[n - 1 - i] = -(untied_[i] = score(i, i + 1));
     });
   }
 
-  // One column for each live one.
+  // Writes a column of scores for each live column.
   void write(runtime::Context& context, const Columns& columns, Matrix<double> scores) const {
     const Index width = columns.width();
     RowChunks(width, ceil_div(8192, n_)).run(context, [&](Index, Index c, Index end) {
@@ -84,7 +90,8 @@ class Products {
     }
     const Centred centred{x.samples, x.width(), x.live.data(), gains, offsets, upcoming};
     const Index size = cross * stride_;
-    const RowChunks chunks(x.n, greater(2 * stride_, (1 << 23) / greater(size, Index(1024))));
+    const RowChunks chunks(x.n,
+                           greater(2 * stride_, kProductsPerTask / greater(size, Index(1024))));
     return sum_chunks(context, chunks, size, [&](Index first, Index last, double* part) {
       IB_DISPATCH(add_products)(centred, t, n_targets, first, last, squares, {part, stride_});
     });
@@ -112,11 +119,12 @@ class Target {
     centre(given_.from(0, 1));
   }
 
-  // Draws that one pass over x serves, within some 32 MB.
   Index batch() const {
-    return std::clamp<Index>((1 << 22) / (group_.n() * given_layout_.features), 1, 128);
+    return std::clamp<Index>(kBatchEntries / (group_.n() * given_layout_.features), 1,
+                             kMostBatchDraws);
   }
 
+  // Lays out the features for the batch of draws that starts at `first_draw`.
   void prepare(Index first_draw) {
     const Index n = group_.n(), draws = lesser(batch(), group_.n_draws() - first_draw);
     layout = {given_layout_.raw, given_layout_.features, draws};
@@ -130,9 +138,10 @@ class Target {
     });
     const Matrix<double> t = padded(batch_memory_, layout);
     const Index start = layout.start(0);
+    constexpr Index kCachedRows = 256;
     RowChunks(n, kLightRows / draws).run(group_.context, [&](Index, Index begin, Index end) {
-      for (Index first = begin; first < end; first += 256) {
-        const Index last = lesser(end, first + 256);
+      for (Index first = begin; first < end; first += kCachedRows) {
+        const Index last = lesser(end, first + kCachedRows);
         for (Index row = first; row < last; ++row) std::copy_n(given_[row], start, t[row]);
         for (Index c = 0; c < draws * layout.features; ++c) {
           const Index *partner = partners[c / layout.features], from = start + c % layout.features;
@@ -177,7 +186,7 @@ class Target {
   // Finds the covariance, takes out the means, and writes the constant before them.
   void centre(Matrix<double> t) {
     const Columns live(group_.context, {t.data, width_, t.stride}, group_.n());
-    const Products products(group_.context, live, {}, 0);
+    const Products products(group_.context, live, /*t=*/{}, /*n_targets=*/0);
     std::fill_n(covariance_.data(), width_ * width_, 0.0);
     // A constant feature comes out as exactly zero.
     std::vector<double> means(t[0], t[0] + width_);
@@ -185,9 +194,9 @@ class Target {
       const Centring own = Centring::of(live.summaries[i]);
       means[live.live[i]] = own.offset / own.gain;
       for (Index j = i; j < live.width(); ++j) {
-        covariance_[live.live[j] * width_ + live.live[i]] =
-            covariance_[live.live[i] * width_ + live.live[j]] =
-                products.sums()[i][j] / (own.gain * Centring::of(live.summaries[j]).gain);
+        const Index a = live.live[i], b = live.live[j];
+        const double gain = own.gain * Centring::of(live.summaries[j]).gain;
+        covariance_[a * width_ + b] = covariance_[b * width_ + a] = products.sums()[i][j] / gain;
       }
     }
     RowChunks(live.n, kLightRows).run(group_.context, [&](Index, Index row, Index last) {
@@ -210,18 +219,18 @@ class Target {
 // One layer, with all that its batches of draws share: its summaries or scores, and its factor.
 class Layer {
  public:
-  Layer(runtime::Context& context, const Cell& cell, const NormalScores* scores)
+  Layer(runtime::Context& context, const ResultCell& cell, const NormalScores* scores)
       : context_(context),
         values_(cell.values),
         step_(cell.step),
         x_(scores ? score(cell.x, *scores) : cell.x) {}
 
-  Status read(const Target& target, Index first_draw, const Samples* upcoming = nullptr) {
+  Status estimate(const Target& target, Index first_draw, const Samples* upcoming = nullptr) {
     Products products(context_, x_, target.columns, target.layout.width(), !first_, upcoming);
-    const Readout job{x_.n,           x_.width(),    products.sums(),
-                      products.cross, target.layout, target.covariance()};
+    const LinearJob job{x_.n,           x_.width(),    products.sums(),
+                        products.cross, target.layout, target.covariance()};
     if (!first_) first_.emplace(std::move(products));
-    return IB_DISPATCH(finish_readout)(job, factor_, values_ + first_draw * step_, step_, context_);
+    return IB_DISPATCH(solve_linear)(job, factor_, values_ + first_draw * step_, step_, context_);
   }
 
  private:
@@ -242,11 +251,11 @@ class Layer {
 
 }  // namespace
 
-void estimate_readout(const Group& group) {
+void estimate_linear(const Group& group) {
   const Problem& problem = group.problem;
   const Index n = group.n();
   if (too_wide(group.y.width(), n)) {
-    return group.for_each_cell([](const Cell& cell) { cell.status = Status::too_few_rows; });
+    return group.for_each_cell([](const ResultCell& cell) { cell.status = Status::too_few_rows; });
   }
   std::optional<NormalScores> normal;
   if (group.options.method == Method::copula) normal.emplace(group.context, n);
@@ -258,23 +267,25 @@ void estimate_readout(const Group& group) {
     return score_columns(group, {layout.features, target.columns.from(0, layout.start(0)),
                                  target.covariance().from(layout.raw, layout.raw)});
   }
+  // Layers are kept only if later batches of draws will need their factors.
   std::vector<std::optional<Layer>> kept(group.n_draws() > target.batch() ? problem.n_layers : 0);
-  group.for_each_cell([&](const Cell& cell) {
+  group.for_each_cell([&](const ResultCell& cell) {
     if (too_wide(cell.x.width(), n)) {
       cell.status = Status::too_few_rows;
       return;
     }
-    // The products leave the memory bus idle, and the next layer's first pass is bound by it.
+    // The next layer's first pass would wait for memory, which is idle during these products.
     const Samples next = group.layer(lesser(cell.layer + 1, problem.n_layers - 1));
-    const bool fetch = !scores && next.data != cell.x.samples.data && n * next.width <= (1 << 19);
+    const bool fetch =
+        !scores && next.data != cell.x.samples.data && n * next.width <= kMostPrefetched;
     Layer layer(group.context, cell, scores);
-    cell.status = layer.read(target, 0, fetch ? &next : nullptr);
+    cell.status = layer.estimate(target, 0, fetch ? &next : nullptr);
     if (!kept.empty()) kept[cell.layer].emplace(std::move(layer));
   });
   for (Index draw = target.batch(); draw < group.n_draws(); draw += target.batch()) {
     target.prepare(draw);
     group.for_each_layer([&](Index layer) {
-      if (kept[layer]) kept[layer]->read(target, draw);
+      if (kept[layer]) kept[layer]->estimate(target, draw);
     });
   }
 }

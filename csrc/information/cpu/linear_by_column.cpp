@@ -1,3 +1,4 @@
+// Sums each column and its products with the features of y, from dense or from sparse storage.
 #include "information/cpu/linear_by_column.hpp"
 
 #include "information/cpu/linear_solve.hpp"
@@ -8,8 +9,11 @@ namespace {
 
 using runtime::Buffer;
 
-// Some adjacent columns. Their sums are laid out as finish_columns takes them.
-struct Block {
+constexpr Index kBlock = 512;  // columns whose sums stay in the cache together
+constexpr Index kEntriesPerTask = 1 << 18, kSparseColumnsPerTask = 32;
+
+// Some adjacent columns. Their sums are laid out as solve_columns takes them.
+struct ColumnBlock {
   const Group& group;
   const Features& features;
   Index first, width;
@@ -28,7 +32,7 @@ struct Block {
       group.results.live[first + x.live[c]] = 1;
     }
     const Centred centred{block, width, nullptr, gains.data(), offsets.data(), nullptr};
-    const RowChunks chunks(x.n, greater(4 * q, (1 << 18) / (width + 8)));
+    const RowChunks chunks(x.n, greater(4 * q, kEntriesPerTask / (width + 8)));
     return sum_chunks(group.context, chunks, size, [&](Index row, Index last, double* part) {
       IB_DISPATCH(add_column_products)(centred, features.values, q, row, last, {part + q, stride});
     });
@@ -37,10 +41,8 @@ struct Block {
   Buffer<double> sparse_sums() const {
     Buffer<double> memory(size);
     std::fill_n(memory.data(), size, 0.0);
-    runtime::parallel_for(group.context, ceil_div(width, 32), [&](Index part, int) {
-      for (Index c = 32 * part; c < lesser(width, 32 * part + 32); ++c) {
-        add_sparse(first + c, {&memory[q + c], stride});
-      }
+    RowChunks(width, kSparseColumnsPerTask).run(group.context, [&](Index, Index c, Index last) {
+      for (; c < last; ++c) add_sparse(first + c, {&memory[q + c], stride});
     });
     return memory;
   }
@@ -59,8 +61,8 @@ struct Block {
     }
     if (!summary.live()) return;
     group.results.live[column] = 1;
-    // The features are centred, so any shift serves for their products: one that leaves the zeros
-    // out.
+    // The features are centred, so a shift of x leaves the products unchanged. Shifting its zeros
+    // back to 0 lets the sums skip them.
     const Centring centre = Centring::of(summary);
     const double zero = zeros ? centre(0) : 0;
     double sum = zeros * zero, squares = sum * zero;
@@ -79,9 +81,8 @@ struct Block {
     const Matrix<double> sums{memory.data(), stride};
     for (Index i = 0; i < q; ++i) std::copy_n(features.covariance[i], q, sums[i]);
     const Results& results = group.results;
-    if (IB_DISPATCH(finish_columns)(sums, q, width, group.n(), results.values + first,
-                                    group.context))
-      return;
+    double* values = results.values + first;
+    if (IB_DISPATCH(solve_columns)(sums, q, width, group.n(), values, group.context)) return;
     for (Index c = first; c < first + width; ++c) {
       if (results.live[c] && results.status[c] == Status::ok)
         results.status[c] = Status::too_few_rows;
@@ -92,11 +93,11 @@ struct Block {
 }  // namespace
 
 void score_columns(const Group& group, const Features& features) {
-  constexpr Index kBlock = 512;
   const Index n_columns = group.problem.n_layers;
   const auto width = [&](Index i) { return lesser(kBlock, n_columns - i * kBlock); };
-  for_each_balanced(group.context, ceil_div(n_columns, kBlock), width,
-                    [&](Index i) { Block{group, features, i * kBlock, width(i)}.score(); });
+  for_each_balanced(group.context, ceil_div(n_columns, kBlock), width, [&](Index i) {
+    ColumnBlock{group, features, i * kBlock, width(i)}.score();
+  });
 }
 
 }  // namespace ib::mi

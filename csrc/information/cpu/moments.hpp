@@ -1,8 +1,8 @@
 // The vectorised passes over samples: column summaries and sums of products.
 #pragma once
 
-#include "information/samples.hpp"
 #include "common/cpu/dispatch.hpp"
+#include "information/samples.hpp"
 
 namespace ib {
 

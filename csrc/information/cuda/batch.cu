@@ -1,3 +1,4 @@
+// The kernels behind batch.cuh: column summaries, a merge sort within groups, and shuffles.
 #include "information/cuda/batch.cuh"
 
 namespace ib::cuda::samples {
@@ -14,7 +15,8 @@ struct Summarise {
   __device__ Summary operator()(double value) const { return {value, value, value * weight}; }
 };
 
-__global__ void judge_cells(Batch batch, Index y_width, bool* open) {
+// Records each cell's live columns and faults, and whether it can be estimated.
+__global__ void check_cells(Batch batch, Index y_width, bool* estimable) {
   for (Index cell = first_thread(); cell < batch.n_layers * batch.n_groups();
        cell += all_threads()) {
     const Index layer = cell / batch.n_groups(), group = cell % batch.n_groups();
@@ -32,7 +34,7 @@ __global__ void judge_cells(Batch batch, Index y_width, bool* open) {
     const Index y_live = count_live(batch.n_layers, y_width, Status::y_not_finite);
     batch.results.live[cell] = live;
     batch.results.status[cell] = status;
-    open[cell] = status == Status::ok && live > 0 && y_live > 0;
+    estimable[cell] = status == Status::ok && live > 0 && y_live > 0;
   }
 }
 
@@ -75,6 +77,7 @@ __global__ void shuffle_groups(Ranges groups, std::uint64_t seed, Index first_dr
   }
 }
 
+// Turns partners within a group into rows of the whole call.
 __global__ void number_partners(Rows rows, Index first_draw, Index n_draws, Index* partners) {
   for (Index at = first_thread(); at < n_draws * rows.groups.total; at += all_threads()) {
     const Index row = at % rows.groups.total;
@@ -85,16 +88,16 @@ __global__ void number_partners(Rows rows, Index first_draw, Index n_draws, Inde
 
 }  // namespace
 
-Batch survey(const Call& call, const Samples& target, const Results& results) {
+Batch summarise_batch(const Call& call, const Samples& target, const Results& results) {
   Queue& queue = call.queue;
   const Index n_layers = call.problem.n_layers;
   std::vector<Samples> sides(call.problem.layers, call.problem.layers + n_layers);
   sides.push_back(target);
-  bool* open = queue.take<bool>(call.n_cells());
+  bool* estimable = queue.take<bool>(call.n_cells());
   const Ranges columns = queue.ranges(n_layers + 1, [&](Index i) { return sides[i].width; });
-  Batch batch{call.rows, n_layers, queue.upload(sides), columns, nullptr, results, open};
+  Batch batch{call.rows, n_layers, queue.upload(sides), columns, nullptr, results, estimable};
   batch.summaries = measure_columns(queue, batch, Summarise{});
-  queue.each(call.n_cells(), judge_cells, batch, call.problem.y.width, open);
+  queue.each(call.n_cells(), check_cells, batch, call.problem.y.width, estimable);
   return batch;
 }
 

@@ -1,13 +1,13 @@
 // What the GPU's estimators of mutual information share: the layout of a call, passes over its
-// columns, a sort within groups, and shuffles.
+// columns, a sort within groups, and shuffles. A cell is one layer within one group.
 #pragma once
 
 #include <vector>
 
-#include "information/samples.hpp"
 #include "common/arena.hpp"
 #include "common/cuda/launch.cuh"
 #include "common/cuda/reduce.cuh"
+#include "information/samples.hpp"
 
 namespace ib::cuda::samples {
 
@@ -116,21 +116,20 @@ struct Batch {
   Ranges columns;
   Summary* summaries;  // (groups, columns)
   Results results;
+  const bool* estimable;  // (layers, groups): both sides are finite, and not constant
 
   __device__ Index n_groups() const { return rows.groups.count; }
   __device__ Index cell(Index layer, Index group) const { return layer * n_groups() + group; }
   __device__ Index column(Index group, Index side, Index i = 0) const {
     return group * columns.total + columns[side] + i;
   }
-  // Whether there is anything to estimate: neither side is constant or at fault.
-  const bool* open;  // (layers, groups)
 };
 
 // A call as the host sees it.
 struct Call {
   Queue& queue;
   const Problem& problem;
-  const Options& options;
+  const EstimatorOptions& options;
   Rows rows;
 
   Index n_rows() const { return rows.groups.total; }
@@ -145,7 +144,7 @@ struct Call {
 
 // Summarises every column, and fills in `live` and the faults that this shows. `target` starts
 // with the columns of y, and may have more.
-Batch survey(const Call& call, const Samples& target, const Results& results);
+Batch summarise_batch(const Call& call, const Samples& target, const Results& results);
 
 // Adds up what `measure(group, column)` gives for each entry of a column, piece by piece, into
 // partials[piece][column]. A block takes up to 32 adjacent columns.
@@ -180,7 +179,7 @@ __global__ void measure_pieces(Batch batch, Measure measure, typename Measure::T
           }
         }
       };
-      samples.single ? add_rows(float()) : add_rows(double());
+      samples.float32 ? add_rows(float()) : add_rows(double());
     }
     totals[threadIdx.x] = total;
     for (int half = down / 2; half; half /= 2) {
@@ -233,13 +232,14 @@ Keyed* sort_groups(const Call& call, Keyed* items, Keyed* spare, Index n_slabs);
 // partners[draw - first_draw][row] is the row of y that `row` of x meets.
 void pair_groups(const Call& call, Index* partners, Index first_draw, Index n_draws);
 
-// Draws whose shuffles are made together, within some 256 MB for `bytes` a row and draw.
+// How many draws have their shuffles made together, if each takes `bytes` a row.
 inline Index draws_at_once(const Call& call, Index bytes) {
-  const Index fit = greater(Index(1), (Index(1) << 28) / (call.n_rows() * bytes));
-  return lesser(lesser(fit, Index(63)), 1 + call.options.n_permutations);
+  constexpr Index kMostBytes = Index(1) << 28, kMostDraws = 63;
+  const Index fit = greater(Index(1), kMostBytes / (call.n_rows() * bytes));
+  return lesser(lesser(fit, kMostDraws), 1 + call.options.n_permutations);
 }
 
-// Each returns the batch that it surveyed.
+// Each returns the batch that it summarised.
 Batch estimate_ksg(const Call& call, const Results& results);
 Batch estimate_linear(const Call& call, const Index* y_order, const Results& results);
 

@@ -1,23 +1,25 @@
-// A block as the Team of information/linear.hpp.
+// A block of GPU threads as the CholeskyThreads of information/linear.hpp.
 #pragma once
 
-#include "information/linear.hpp"
 #include "information/cuda/batch.cuh"
+#include "information/linear.hpp"
 
 namespace ib::cuda::samples {
 
 struct WholeBlock {
-  static __device__ Index rank() { return threadIdx.x; }
+  static __device__ Index index() { return threadIdx.x; }
   static __device__ Index size() { return blockDim.x; }
   static __device__ void sync() { __syncthreads(); }
 
-  // Each warp finds it for itself, which needs no barrier.
+  // Each warp finds the maximum for itself, which needs no barrier.
   static __device__ Index largest(const double* values, Index n) {
     int best = 0;
     double most = -kInfinity;
 #pragma unroll 4
     for (int i = own_lane(); i < n; i += kWarp) {
-      if (values[i] > most) most = values[i], best = i;
+      if (!(values[i] > most)) continue;
+      most = values[i];
+      best = i;
     }
     return warp_reduce(most == warp_reduce(most, Max()) ? best : int(n), Min());
   }
@@ -25,7 +27,7 @@ struct WholeBlock {
   // Eight rows' loads are in flight at a time.
   static __device__ void deflate(Matrix<double> m, Index width, const Index* rows, Index n,
                                  Index r) {
-    for (Index i = rank(); i < width; i += size()) {
+    for (Index i = index(); i < width; i += size()) {
       double value = m[r][i];
       for (int first = 0; first < n; first += 8) {
         double factors[8], terms[8];
@@ -42,7 +44,7 @@ struct WholeBlock {
     }
   }
 
-  // On the tensor cores, a warp taking 16 rows by 32 columns.
+  // Runs on the tensor cores, each warp taking 16 rows by 32 columns. A lane is thread t of quad g.
   static __device__ void deflate_rest(Matrix<double> m, Index width, const Index* rows,
                                       const double* share, Index d) {
     const int g = own_lane() / 4, t = own_lane() % 4;

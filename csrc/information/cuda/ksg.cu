@@ -1,5 +1,5 @@
 // The KSG estimators. For each draw, the points of every layer and group are ordered and tiled for
-// tile_search.cuh, and one kernel finds their neighbours, counts the margins and adds up the terms.
+// ksg_search.cuh, and one kernel finds their neighbours, counts the margins and adds up the terms.
 #include "information/ksg.hpp"
 
 #include "information/cuda/ksg_points.cuh"
@@ -10,11 +10,11 @@ namespace {
 constexpr int kSearchWarps = 4;
 // Up to this many nearest distances a lane are kept in shared memory.
 constexpr int kSharedNearest = 6;
-constexpr int kMostListed = 384;
+constexpr int kMostListed = 384;  // candidates that a lane's prefilter can hold
 
 struct Terms {
   double sum;
-  Index pinned;
+  Index n_saturated;
 };
 
 // A point that may be near in x. It is counted from the group's first.
@@ -27,11 +27,11 @@ struct alignas(2 * sizeof(T)) Listed {
 template <class T>
 struct Search {
   Index k;
-  bool second;
+  bool algorithm2;
   int n_nearest;
   T* nearest;        // (warps, n_nearest, 32)
   Index* positions;  // the same, for algorithm 2
-  Listed<T>* lists;  // (warps, kMostListed, 32), if any layer is sifted
+  Listed<T>* lists;  // (warps, kMostListed, 32), if any layer is prefiltered
   unsigned long long* next_task;
   Terms* terms;  // (layers, tiles)
 };
@@ -83,16 +83,16 @@ struct Neighbours {
     bound = nearest[size - 1];
   }
 
-  // Boxes in a few of many dimensions are not worth each lane's look.
+  // Whether any lane reaches the tile. In many dimensions boxes rule out little, and are skipped.
   __device__ __forceinline__ bool worth_measuring(Index tile, Dimensions dims, T reach) const {
     const Dimensions boxed{0, dims.last > 3 * kBoxDimensions ? 0 : dims.last};
     return __any_sync(kAllLanes, search.bounds(tile, boxed).nearest < reach);
   }
 
-  // One pass in half precision that lists every point that may be nearer in x than the k-th
-  // neighbour. The short lists then give both the exact neighbours and the count in x. Gives up
-  // if a list overflows.
-  __device__ __forceinline__ bool sift() {
+  // Finds the neighbours, or returns false if a list overflows. One pass in half precision lists
+  // every point that may be nearer in x than the k-th neighbour. The short lists then give both
+  // the exact neighbours and the count in x.
+  __device__ __forceinline__ bool prefilter() {
     // A rough distance d is within (d + the point's largest coordinate) / 1024 of the true one.
     // Both a point's distance and the bound are rough, and there is as much again to spare.
     T largest = T(0.001);
@@ -105,7 +105,7 @@ struct Neighbours {
     const auto reach = [&] { return T(limit); };
     search.scan(x, reach, [&](Index tile) {
       if (!worth_measuring(tile, x, reach())) return;
-      for (unsigned close = search.measure_roughly(tile, limit); close; close &= close - 1) {
+      for (unsigned close = search.measure_halves(tile, limit); close; close &= close - 1) {
         const int other = __ffs(close) - 1;
         const float distance = search.template distances<float>()[other];
         if (!(distance < limit)) continue;
@@ -131,7 +131,7 @@ struct Neighbours {
   }
 
   __device__ __forceinline__ void find() {
-    if (search.set.rough && sift()) return;
+    if (search.set.halves && prefilter()) return;
     forget();
     const Dimensions dims{0, y.last};
     // A lane whose bound is zero can find nothing nearer, and reaches nowhere.
@@ -167,12 +167,12 @@ struct Neighbours {
 };
 
 template <class T>
-__device__ __forceinline__ Terms term_of(Neighbours<T>& found, Index k, bool second, T margin) {
+__device__ __forceinline__ Terms term_of(Neighbours<T>& found, Index k, bool algorithm2, T margin) {
   found.find();
   const TileSearch<T>& search = found.search;
   const LaneArray<T> nearest = found.nearest;
   bool by_extent = false;
-  if (second) {
+  if (algorithm2) {
     const Index same_x = found.count_in_x(margin), same_y = found.count_in_y(margin);
     by_extent =
         same_x == 1 && same_y == 1 && untied(nearest[k - 1], nearest[k], nearest[k + 1], margin);
@@ -181,11 +181,11 @@ __device__ __forceinline__ Terms term_of(Neighbours<T>& found, Index k, bool sec
   Counts counts{0, found.count_in_x(by_extent ? found.extent(found.x, k) + margin : radius),
                 found.count_in_y(by_extent ? found.extent(found.y, k) + margin : radius)};
   for (Index j = 0; j <= k; ++j) counts.joint += by_extent || nearest[j] <= radius;
-  const bool open = !by_extent && counts.joint > k;
+  const bool recount = !by_extent && counts.joint > k;
   counts.joint =
-      greater(counts.joint, count_within(search, {0, found.y.last}, open ? radius : T(-1)));
+      greater(counts.joint, count_within(search, {0, found.y.last}, recount ? radius : T(-1)));
   const auto psi = [](Index count) { return digamma(double(count)); };
-  return {by_extent ? ksg2_term(psi, k, counts) : ksg_term(psi, counts), pinned(counts, k)};
+  return {by_extent ? ksg2_term(psi, k, counts) : ksg_term(psi, counts), is_saturated(counts, k)};
 }
 
 template <class T>
@@ -201,7 +201,7 @@ __global__ void __launch_bounds__(kSearchWarps* kWarp, sizeof(T) == 4 ? 3 : 2)
     if (task >= batch.n_layers * data.tiles.total) return;
     const Index layer = task / data.tiles.total, tile = task % data.tiles.total;
     const Index group = data.tiles.holding(tile);
-    if (!batch.open[batch.cell(layer, group)]) continue;
+    if (!batch.estimable[batch.cell(layer, group)]) continue;
     const TileSearch<T> search{data.of(layer), data.tiles[group], tile,
                                batch.rows.groups.size(group)};
     const int width = int(search.set.width), x_width = int(batch.columns.size(layer));
@@ -218,11 +218,11 @@ __global__ void __launch_bounds__(kSearchWarps* kWarp, sizeof(T) == 4 ? 3 : 2)
                         data.sorted_column(batch.n_layers, group),
                         job.n_nearest,
                         {job.n_nearest <= kSharedNearest ? shared + lane : job.nearest + own},
-                        {job.second ? job.positions + own : nullptr},
+                        {job.algorithm2 ? job.positions + own : nullptr},
                         {job.lists + first_warp() * kMostListed * kWarp + lane}};
-    Terms terms = term_of(found, job.k, job.second, T(warp_reduce(margin, Max())));
+    Terms terms = term_of(found, job.k, job.algorithm2, T(warp_reduce(margin, Max())));
     if (search.slot() >= search.size_of(tile)) terms = {};
-    terms = {warp_reduce(terms.sum, Sum()), warp_reduce(terms.pinned, Sum())};
+    terms = {warp_reduce(terms.sum, Sum()), warp_reduce(terms.n_saturated, Sum())};
     if (lane == 0) job.terms[task] = terms;
   }
 }
@@ -230,17 +230,17 @@ __global__ void __launch_bounds__(kSearchWarps* kWarp, sizeof(T) == 4 ? 3 : 2)
 __global__ void add_terms(Batch batch, Ranges tiles, const Terms* terms, Index draw) {
   const Index n_cells = batch.n_layers * batch.n_groups();
   for (Index cell = blockIdx.x; cell < n_cells; cell += gridDim.x) {
-    if (!batch.open[cell]) continue;
+    if (!batch.estimable[cell]) continue;
     const Index group = cell % batch.n_groups(), n = batch.rows.groups.size(group);
     const Terms* own = terms + cell / batch.n_groups() * tiles.total + tiles[group];
     Terms total{};
     for (Index i = threadIdx.x; i < tiles.size(group); i += blockDim.x) {
-      total = {total.sum + own[i].sum, total.pinned + own[i].pinned};
+      total = {total.sum + own[i].sum, total.n_saturated + own[i].n_saturated};
     }
-    total = {block_reduce(total.sum, Sum()), block_reduce(total.pinned, Sum())};
+    total = {block_reduce(total.sum, Sum()), block_reduce(total.n_saturated, Sum())};
     if (threadIdx.x) continue;
     batch.results.values[draw * n_cells + cell] = digamma(double(n)) + total.sum / double(n);
-    if (draw == 0) batch.results.status[cell] = ksg_status(total.pinned, n);
+    if (draw == 0) batch.results.status[cell] = ksg_status(total.n_saturated, n);
   }
 }
 
@@ -249,7 +249,7 @@ void estimate_as(const Call& call, const Batch& batch) {
   Queue& queue = call.queue;
   Points<T> data = make_points<T>(call, batch);
   const Index n_tasks = batch.n_layers * data.tiles.total;
-  const Index at_once = draws_at_once(call, 8);
+  const Index at_once = draws_at_once(call, sizeof(Index));
   Keyed* items = queue.take<Keyed>(2 * batch.n_layers * call.n_rows());
   Index* partners = queue.take<Index>(at_once * call.n_rows());
 
@@ -259,15 +259,15 @@ void estimate_as(const Call& call, const Batch& batch) {
   const Index blocks =
       lesser<Index>(ceil_div(n_tasks, kSearchWarps),
                     resident_blocks(queue.stream, search_tiles<T>, kSearchThreads, kShared));
-  const bool second = call.options.method == Method::ksg2;
-  const int n_nearest = int(call.options.k) + 1 + second;
+  const bool algorithm2 = call.options.method == Method::ksg2;
+  const int n_nearest = int(call.options.k) + 1 + algorithm2;
   const Index n_lanes = blocks * kSearchThreads;
-  const bool lists = sifted(call.widest(), call.problem.y.width);
+  const bool lists = prefiltered(call.widest(), call.problem.y.width);
   const Search<T> job{call.options.k,
-                      second,
+                      algorithm2,
                       n_nearest,
                       queue.take<T>(n_lanes * n_nearest),
-                      queue.take<Index>(second * n_lanes * n_nearest),
+                      queue.take<Index>(algorithm2 * n_lanes * n_nearest),
                       queue.take<Listed<T>>(lists * n_lanes * kMostListed),
                       queue.take<unsigned long long>(1),
                       queue.take<Terms>(n_tasks)};
@@ -287,11 +287,11 @@ void estimate_as(const Call& call, const Batch& batch) {
 }  // namespace
 
 Batch estimate_ksg(const Call& call, const Results& results) {
-  const Batch batch = survey(call, call.problem.y, results);
+  const Batch batch = summarise_batch(call, call.problem.y, results);
   // Rounding a float64 y would tie the bulk of its values if a few lie far out.
-  bool single = call.problem.y.single || call.problem.y.classes;
-  for (Index i = 0; i < batch.n_layers; ++i) single &= call.problem.layers[i].single;
-  (single ? estimate_as<float> : estimate_as<double>)(call, batch);
+  bool all_float32 = call.problem.y.float32 || call.problem.y.classes;
+  for (Index i = 0; i < batch.n_layers; ++i) all_float32 &= call.problem.layers[i].float32;
+  (all_float32 ? estimate_as<float> : estimate_as<double>)(call, batch);
   return batch;
 }
 

@@ -1,15 +1,19 @@
-// Standardises the samples and lays them out as tile_search.cuh wants them.
+// Standardises the samples, sorts them along a Z-order curve, and cuts them into the tiles that
+// ksg_search.cuh searches.
 #pragma once
 
-#include "information/ksg.hpp"
 #include "information/cuda/ksg_search.cuh"
+#include "information/ksg.hpp"
 
 namespace ib::cuda::samples {
 
 struct Moments {
   double sum, squares;
 
-  __device__ void merge(const Moments& other) { sum += other.sum, squares += other.squares; }
+  __device__ void merge(const Moments& other) {
+    sum += other.sum;
+    squares += other.squares;
+  }
 };
 
 struct MeasureMoments {
@@ -41,8 +45,10 @@ static __global__ void standardise_columns(Batch batch, const Moments* moments,
   }
 }
 
-// A wide x with a narrow y is first sifted in half precision: see ksg.cu.
-IB_SHARED inline bool sifted(Index x_width, Index y_width) { return x_width >= 10 && y_width <= 4; }
+// Whether candidates are first picked in half precision, which pays for a wide x and a narrow y.
+IB_SHARED inline bool prefiltered(Index x_width, Index y_width) {
+  return x_width >= 10 && y_width <= 4;
+}
 
 template <class T>
 struct Points {
@@ -51,7 +57,7 @@ struct Points {
   const Index* partners;
   Ranges tiles;  // of each group
   T *points, *boxes, *spans;
-  Halves* rough;
+  Halves* halves;
   // (sides, rows): the first column of each side from `first_sorted` on, in order within groups.
   const Keyed* sorted;
   Index first_sorted;
@@ -66,7 +72,7 @@ struct Points {
             boxes + before * 2 * tiles.total,
             spans + before * 2 * ceil_div(tiles.total, kWarp),
             ceil_div(x_width, 2),
-            sifted(x_width, y_width()) ? rough + pairs * tiles.total * kWarp : nullptr};
+            prefiltered(x_width, y_width()) ? halves + pairs * tiles.total * kWarp : nullptr};
   }
   __device__ const Standardiser& scale(Index side, Index group, Index column) const {
     return scales[batch.column(group, side, column)];
@@ -96,6 +102,7 @@ __global__ void key_columns(Points<T> data, Index n_items, Keyed* items) {
 template <class T>
 __global__ void key_points(Points<T> data, Keyed* items) {
   constexpr int kMostColumns = 8, kKeyBits = 48;
+  constexpr double kOutlier = 2.5, kGoldenRatio = 0.618034;
   const Batch& batch = data.batch;
   const Index n_rows = batch.rows.groups.total;
   for (Index at = first_thread(); at < batch.n_layers * n_rows; at += all_threads()) {
@@ -103,21 +110,24 @@ __global__ void key_points(Points<T> data, Keyed* items) {
     unsigned cells[kMostColumns];
     int count = 0;
     std::uint64_t key = 0;
-    const bool sifting = sifted(batch.columns.size(layer), data.y_width());
+    const bool prefiltering = prefiltered(batch.columns.size(layer), data.y_width());
     const auto add = [&](Index side, int most) {
       for (Index c = 0; c < batch.columns.size(side) && count < most; ++c) {
         if (data.scale(side, group, c).scale == 0) continue;
         const double v = data.at(side, group, row, c);
-        // An outlier in y overflows its list, which slows its whole tile, so they go together.
-        key |= sifting && side == batch.n_layers && !batch.sides[side].classes && fabs(v) > 2.5;
-        // Class codes keep their low bits apart; anything else is squashed into (0, 1).
+        // An outlier in y overflows the prefilter and slows its tile, so outliers share tiles.
+        key |= prefiltering && side == batch.n_layers && !batch.sides[side].classes &&
+               fabs(v) > kOutlier;
+        // Class codes are spread over (0, 1), and numbers are squashed into it.
         const double unit =
-            batch.sides[side].classes ? v / kClassGap * 0.618034 : 0.5 + v / (2 + 2 * fabs(v));
+            batch.sides[side].classes ? v / kClassGap * kGoldenRatio : 0.5 + v / (2 + 2 * fabs(v));
         cells[count++] = unsigned((unit - floor(unit)) * 0x1p31);
       }
     };
-    if (batch.open[batch.cell(layer, group)])
-      add(batch.n_layers, kMostColumns / 2), add(layer, kMostColumns);
+    if (batch.estimable[batch.cell(layer, group)]) {
+      add(batch.n_layers, kMostColumns / 2);
+      add(layer, kMostColumns);
+    }
     for (int bit = 30, used = count; count && used <= kKeyBits; --bit, used += count) {
       for (int c = 0; c < count; ++c) key = 2 * key + (cells[c] >> bit & 1);
     }
@@ -135,16 +145,16 @@ __global__ void fill_tiles(Points<T> data, const Keyed* sorted) {
         lesser((tile - data.tiles[group]) * kWarp + own_lane(), batch.rows.groups.size(group) - 1);
     const Index row =
         sorted[layer * batch.rows.groups.total + batch.rows.groups[group] + offset].row;
-    const bool open = batch.open[batch.cell(layer, group)];
+    const bool estimable = batch.estimable[batch.cell(layer, group)];
     const TileSet<T> set = data.of(layer);
     T previous = 0;
     for (Index c = 0; c < set.width; ++c) {
-      const T value = !open         ? 0
+      const T value = !estimable    ? 0
                       : c < x_width ? T(data.at(layer, group, row, c))
                                     : T(data.at(batch.n_layers, group, row, c - x_width));
       set.tile(tile)[c * kWarp + own_lane()] = value;
-      if (set.rough && c < x_width && (c % 2 || c + 1 == x_width)) {
-        set.rough[(tile * set.n_pairs + c / 2) * kWarp + own_lane()] =
+      if (set.halves && c < x_width && (c % 2 || c + 1 == x_width)) {
+        set.halves[(tile * set.n_pairs + c / 2) * kWarp + own_lane()] =
             Halves::of(float(c % 2 ? previous : value), float(value));
       }
       previous = value;
@@ -170,7 +180,7 @@ __global__ void fill_spans(const T* boxes, Index n_rows, Index n_tiles, T* spans
   }
 }
 
-// Of all layers together, each joined with y.
+// The columns of all layers together, each joined with y.
 inline Index joint_dimensions(const Call& call, const Batch& batch) {
   return batch.columns.total + (batch.n_layers - 1) * call.problem.y.width;
 }
@@ -188,8 +198,9 @@ Points<T> make_points(const Call& call, const Batch& batch) {
       queue.ranges(call.problem.n_groups, [&](Index g) { return ceil_div(call.size(g), kWarp); });
   const Index dims = joint_dimensions(call, batch);
   const Index n_spans = ceil_div(tiles.total, kWarp);
-  const Index n_pairs =
-      sifted(call.widest(), call.problem.y.width) ? (batch.columns.total + batch.n_layers) / 2 : 0;
+  const Index n_pairs = prefiltered(call.widest(), call.problem.y.width)
+                            ? (batch.columns.total + batch.n_layers) / 2
+                            : 0;
   Points<T> data{batch,
                  scales,
                  nullptr,

@@ -21,7 +21,7 @@ struct TileSet {
   T* boxes;   // (width, 2, tiles): low and high
   T* spans;   // (width, 2, spans), which may cross from one group into the next
   Index n_pairs;
-  Halves* rough;  // (tiles, n_pairs, 32): x alone, in half precision; null if it is not sifted
+  Halves* halves;  // (tiles, n_pairs, 32): x in half precision; null unless it is prefiltered
 
   __device__ Index n_spans() const { return ceil_div(n_tiles, kWarp); }
   __device__ T* tile(Index number) const { return points + number * width * kWarp; }
@@ -89,10 +89,10 @@ struct TileSearch {
     return compare<kInclusive>(tile, set.tile(home) + skipped, set.tile(tile) + skipped,
                                dims.last - dims.first, limit);
   }
-  __device__ __forceinline__ unsigned measure_roughly(Index tile, float limit) const {
+  __device__ __forceinline__ unsigned measure_halves(Index tile, float limit) const {
     const Index size = set.n_pairs * kWarp;
-    return compare<false>(tile, set.rough + home * size, set.rough + tile * size, int(set.n_pairs),
-                          limit);
+    return compare<false>(tile, set.halves + home * size, set.halves + tile * size,
+                          int(set.n_pairs), limit);
   }
 
   // A lane computes four home points by eight others, which needs a third of the loads of one

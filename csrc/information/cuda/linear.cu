@@ -1,5 +1,5 @@
-// The "linear" estimator. Warps multiply tiles of [x | t] on the float64 tensor cores, straight
-// from the samples, and a block for each layer and group then runs information/linear.hpp on the sums.
+// The "linear" estimator. Warps multiply tiles of [x | t], where t holds the features of y, on the
+// float64 tensor cores. A block for each layer and group then runs information/linear.hpp.
 #include "information/linear.hpp"
 
 #include "information/cuda/cholesky_block.cuh"
@@ -8,6 +8,7 @@ namespace ib::cuda::samples {
 namespace {
 
 constexpr int kTile = 32;
+constexpr Index kCornerTargets = 8;  // columns of t that a tile on the diagonal also takes
 
 __global__ void key_targets(Samples y, const Index* y_order, Index n_rows, Keyed* items) {
   for (Index at = first_thread(); at < y.width * n_rows; at += all_threads()) {
@@ -132,8 +133,8 @@ __device__ void multiply_tile(const Batch& batch, const Products& products, Inde
                               Index side, Index tile) {
   const Samples x = batch.sides[side];
   const Index d = x.width, across = ceil_div(d, kTile), n_targets = products.layout.width();
-  const Index i = tile % across, j = tile / across, t_first = 8 + (j - across) * kTile;
-  if (j < i || (i == j) != kDiagonal || t_first >= greater(n_targets, Index(8))) return;
+  const Index i = tile % across, j = tile / across, t_first = kCornerTargets + (j - across) * kTile;
+  if (j < i || (i == j) != kDiagonal || t_first >= greater(n_targets, kCornerTargets)) return;
   const auto piece = batch.rows.piece(number);
   const Centring* centres = products.centres + batch.column(piece.group, side);
   const int eighth = own_lane() / 4;
@@ -159,8 +160,10 @@ __device__ void multiply_tile(const Batch& batch, const Products& products, Inde
   };
   using Four = double[4];
   if constexpr (kDiagonal) {
-    sweep(
-        [](Index, const Four& a, Four& b) { b[0] = a[0], b[1] = a[1], b[2] = a[2], b[3] = a[3]; });
+    sweep([](Index, const Four& a, Four& b) {
+#pragma unroll
+      for (int c = 0; c < 4; ++c) b[c] = a[c];
+    });
   } else if (!cross) {
     sweep([&](Index row, const Four&, Four& b) { right.load<T>(x, row, true, b); });
   } else {
@@ -186,7 +189,7 @@ __global__ void __launch_bounds__(kProductThreads, 2)
   for (Index task = first_warp(); task < batch.rows.pieces.total * n_tiles; task += all_warps()) {
     const Index side = products.tiles.holding(task % n_tiles);
     const Index tile = task % n_tiles - products.tiles[side];
-    if (batch.sides[side].single) {
+    if (batch.sides[side].float32) {
       multiply_tile<float, kDiagonal>(batch, products, task / n_tiles, side, tile);
     } else {
       multiply_tile<double, kDiagonal>(batch, products, task / n_tiles, side, tile);
@@ -213,7 +216,7 @@ __global__ void add_pieces(Batch batch, Products products) {
   }
 }
 
-constexpr int kMostReadThreads = 512;
+constexpr int kMostSolveThreads = 512;
 
 struct Scratch {
   Index n_doubles, n_indices;  // a block
@@ -221,21 +224,22 @@ struct Scratch {
   Index* indices;
 };
 
-__global__ void __launch_bounds__(kMostReadThreads, 1)
-    read_cells(Batch batch, Products products, Scratch scratch, Index first_draw) {
+__global__ void __launch_bounds__(kMostSolveThreads, 1)
+    solve_cells(Batch batch, Products products, Scratch scratch, Index first_draw) {
   const Index n_cells = batch.n_layers * batch.n_groups();
   for (Index cell = blockIdx.x; cell < n_cells; cell += gridDim.x) {
-    if (!batch.open[cell]) continue;
+    if (!batch.estimable[cell]) continue;
     const Index layer = cell / batch.n_groups(), group = cell % batch.n_groups();
     const Index piece = batch.rows.pieces[group], d = batch.columns.size(layer);
     const Matrix<double> target = products.of(batch, piece, batch.n_layers);
-    const Readout job{
+    const LinearJob job{
         batch.rows.groups.size(group), d, products.of(batch, piece, layer), d, products.layout,
         {target.data, target.stride}};
-    const Status status =
-        read_out(WholeBlock(), job, scratch.doubles + blockIdx.x * scratch.n_doubles,
-                 scratch.indices + blockIdx.x * scratch.n_indices,
-                 batch.results.values + first_draw * n_cells + cell, n_cells);
+    double* doubles = scratch.doubles + blockIdx.x * scratch.n_doubles;
+    Index* indices = scratch.indices + blockIdx.x * scratch.n_indices;
+    double* values = batch.results.values + first_draw * n_cells + cell;
+    const Pivots x = whiten_products(WholeBlock(), job, doubles, indices);
+    const Status status = estimate_draws(WholeBlock(), job, x, doubles, indices, values, n_cells);
     if (first_draw == 0 && threadIdx.x == 0) batch.results.status[cell] = status;
   }
 }
@@ -257,20 +261,20 @@ Samples rank_features(const Call& call, const Index* y_order) {
 Batch estimate_linear(const Call& call, const Index* y_order, const Results& results) {
   Queue& queue = call.queue;
   const Samples features = rank_features(call, y_order);
-  const Batch batch = survey(call, features, results);
+  const Batch batch = summarise_batch(call, features, results);
   const Index n_columns = call.problem.n_groups * batch.columns.total;
   Centring* centres = queue.take<Centring>(n_columns);
   queue.each(n_columns, centre_columns, batch.summaries, n_columns, centres);
 
   const Index raw = call.problem.y.width, n_sides = batch.n_layers + 1;
-  const Index at_once = draws_at_once(call, 8 + 16 * raw);
+  const Index at_once = draws_at_once(call, sizeof(Index) + 2 * raw * sizeof(double));
   const Index most = TargetLayout{raw, 2 * raw, at_once}.width();
   const auto width = [&](Index side) {
     return side < batch.n_layers ? call.problem.layers[side].width : features.width;
   };
   const auto tiles = [&](Index side) {
     const Index across = ceil_div(width(side), kTile);
-    return across * (across + ceil_div(greater(most - 8, Index(0)), kTile));
+    return across * (across + ceil_div(greater(most - kCornerTargets, Index(0)), kTile));
   };
   Products products{centres,
                     {},
@@ -283,9 +287,9 @@ Batch estimate_linear(const Call& call, const Index* y_order, const Results& res
   Index* partners = queue.take<Index>(at_once * call.n_rows());
 
   const unsigned blocks = blocks_for(queue.stream, call.n_cells(), 1);
-  const int threads = int(lesser(round_up(call.widest() + most, kWarp), Index(kMostReadThreads)));
-  Scratch scratch{Readout::scratch_doubles(call.widest(), 2 * raw),
-                  Readout::scratch_indices(call.widest(), 2 * raw), nullptr, nullptr};
+  const int threads = int(lesser(round_up(call.widest() + most, kWarp), Index(kMostSolveThreads)));
+  Scratch scratch{LinearJob::scratch_doubles(call.widest(), 2 * raw),
+                  LinearJob::scratch_indices(call.widest(), 2 * raw), nullptr, nullptr};
   scratch.doubles = queue.take<double>(blocks * scratch.n_doubles);
   scratch.indices = queue.take<Index>(blocks * scratch.n_indices);
 
@@ -299,7 +303,7 @@ Batch estimate_linear(const Call& call, const Index* y_order, const Results& res
     queue.run(multiply_tiles<true>, shape, batch, products);
     if (products.tiles.total > n_sides) queue.run(multiply_tiles<false>, shape, batch, products);
     queue.each(call.problem.n_groups * products.entries.total, add_pieces, batch, products);
-    queue.run(read_cells, {blocks, threads}, batch, products, scratch, draw);
+    queue.run(solve_cells, {blocks, threads}, batch, products, scratch, draw);
   }
   return batch;
 }

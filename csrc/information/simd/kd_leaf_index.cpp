@@ -1,12 +1,12 @@
-// A leaf's box, grid and bitmaps.
+// Indexes one leaf of a k-d tree: its bounding box, its grid of bins, and the bitmap of each bin.
 #include "information/simd/kd_walk.hpp"
 
 namespace ib::IB_ISA {
 
-using namespace boxes;
+using namespace kd;
 
-void index_leaf(const BoxView& tree, Index node) {
-  const BoxNode& leaf = tree.nodes[node];
+void index_leaf(const KdView& tree, Index node) {
+  const KdNode& leaf = tree.nodes[node];
   const Index stride = tree.stride;
   const double* points = tree.points + leaf.first * stride;
   double *low = tree.boxes + node * 2 * stride, *high = low + stride;

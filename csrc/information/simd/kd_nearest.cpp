@@ -1,15 +1,19 @@
-// The nearest points to each point.
-#include "information/simd/kd_walk.hpp"
-#include "common/cpu/sort.hpp"
+// Finds the nearest points of a k-d tree to each point of one leaf. A point searches its own leaf
+// first, and the distance found there prunes the rest of the tree.
 #include "common/cpu/buffer.hpp"
+#include "common/cpu/sort.hpp"
+#include "information/simd/kd_walk.hpp"
 
 namespace ib::IB_ISA {
 
-using namespace boxes;
+using namespace kd;
 
 namespace {
 
-// Where the answers go: `size` of each a point.
+constexpr Index kExtraCandidates = 8;  // beyond the number wanted, between one filter and the next
+constexpr int kDefaultNearest = 4;     // the point itself, and the default k
+
+// Where the answers go: `size` distances and positions for each point.
 struct Answers {
   Index size;
   double* distances;
@@ -23,7 +27,7 @@ struct Answers {
 // The best so far for each of kSlots points, kept in order: `Size` of them, without their
 // positions, or any number if that is 0.
 template <int Size>
-struct Lists {
+struct SortedBest {
   static constexpr Index kSlots = kLeafRows;
   const Answers out;
 
@@ -41,7 +45,7 @@ struct Lists {
     if constexpr (Size > 0) {
       double held[Size];
       for (int i = 0; i < Size; ++i) held[i] = best[i];
-      const bool more = mask.take(8 + size(), [&](Index other) {
+      const bool more = mask.take(kExtraCandidates + size(), [&](Index other) {
         const double d = distance(first + other);
         for (int i = Size - 1; i > 0; --i) held[i] = lesser(held[i], greater(held[i - 1], d));
         held[0] = lesser(held[0], d);
@@ -50,7 +54,7 @@ struct Lists {
       return more;
     } else {
       Index* where = out.from(slot).positions;
-      return mask.take(8 + size(), [&](Index other) {
+      return mask.take(kExtraCandidates + size(), [&](Index other) {
         const double d = distance(first + other);
         Index i = size() - 1;
         if (!(d < best[i])) return;
@@ -68,9 +72,9 @@ struct Lists {
   void finish(const Slot*, Index) {}
 };
 
-// The same for many neighbours, which would take k² steps to keep in order. Candidates pile up, and
-// now and then a selection drops the farthest.
-struct Piles {
+// The same for many neighbours, which would take k² steps to keep in order. Candidates are
+// appended, and now and then a selection drops the farthest.
+struct UnsortedBest {
   static constexpr Index kSlots = 64, kFewest = 16;
   const Answers out;
   runtime::Buffer<Ranked> items{kSlots * room()};
@@ -84,17 +88,17 @@ struct Piles {
 
   template <class Distance>
   IB_INLINE bool offer(Index slot, Mask& mask, Index first, const Distance& distance) {
-    Ranked* pile = &items[slot * room()];
+    Ranked* candidates = &items[slot * room()];
     const double limit = bounds[slot];
     Index n = held[slot];
     const bool more = mask.take(room() - n, [&](Index other) {
       const double d = distance(first + other);
-      pile[n] = {d, first + other};
+      candidates[n] = {d, first + other};
       n += d < limit;
     });
     if (n >= (limit == kInfinity ? size() : size() + size() / 2)) {
-      select_ranked(pile, n, size() - 1);
-      bounds[slot] = pile[size() - 1].value;
+      select_ranked(candidates, n, size() - 1);
+      bounds[slot] = candidates[size() - 1].value;
       n = size();
     }
     held[slot] = n;
@@ -106,97 +110,100 @@ struct Piles {
   }
 
   void write(Index slot) {
-    Ranked* pile = &items[slot * room()];
-    if (held[slot] > size()) select_ranked(pile, held[slot], size() - 1);
-    for (Index i = held[slot]; i < size(); ++i) pile[i] = {kInfinity, 0};
+    Ranked* candidates = &items[slot * room()];
+    if (held[slot] > size()) select_ranked(candidates, held[slot], size() - 1);
+    for (Index i = held[slot]; i < size(); ++i) candidates[i] = {kInfinity, 0};
     for (Index last = size() - 1; last >= size() - 3; --last) {
       Index farthest = last;
       for (Index i = 0; i < last; ++i) {
-        if (pile[i].value > pile[farthest].value) farthest = i;
+        if (candidates[i].value > candidates[farthest].value) farthest = i;
       }
-      const Ranked item = pile[farthest];
-      pile[farthest] = pile[last];
-      pile[last] = item;
+      const Ranked item = candidates[farthest];
+      candidates[farthest] = candidates[last];
+      candidates[last] = item;
     }
     const Answers own = out.from(slot);
-    for (Index i = 0; i < size(); ++i) own.distances[i] = pile[i].value;
-    for (Index i = 0; own.positions && i < size(); ++i) own.positions[i] = pile[i].row;
+    for (Index i = 0; i < size(); ++i) own.distances[i] = candidates[i].value;
+    for (Index i = 0; own.positions && i < size(); ++i) own.positions[i] = candidates[i].row;
   }
 };
 
 template <int Width, class Best>
 struct Nearest {
-  const Space<Width>& space;
+  const Geometry<Width>& geometry;
   Index first;
   Best& best;
 
   IB_INLINE bool needs(Index slot, Index node) const {
-    return space.nearest(space.point(first + slot), node) < best.bound(slot);
+    return geometry.nearest(geometry.point(first + slot), node) < best.bound(slot);
   }
 
   // Filters again whenever a batch of candidates has brought the bound down.
-  IB_INLINE void meet(Index slot, const BoxNode& leaf, Mask mask) const {
-    const double* q = space.point(first + slot);
-    const auto distance = [&](Index position) { return space.distance(q, space.point(position)); };
+  IB_INLINE void visit_leaf(Index slot, const KdNode& leaf, Mask mask) const {
+    const double* q = geometry.point(first + slot);
+    const auto distance = [&](Index position) {
+      return geometry.distance(q, geometry.point(position));
+    };
     double filtered = kInfinity;
     do {
       if (best.bound(slot) < filtered) {
         filtered = best.bound(slot);
         if (filtered == 0) return;
-        space.template filter<false>(mask, leaf, q, filtered);
+        geometry.template filter</*Surely=*/false>(mask, leaf, q, filtered);
       }
     } while (best.offer(slot, mask, leaf.first, distance));
   }
 
-  // A point's own leaf, where it has no bound yet: start with a cube that holds a handful of
-  // points, found from a guess at its size. Returns the next guess.
-  IB_INLINE double settle(Index slot, const BoxNode& leaf, const Mask& all, double guess) const {
-    const double* q = space.point(first + slot);
-    const double growth = 1 + 1.5 / double(lesser(space.width(), Index(8)) + 1);
+  // Returns a guess at the next point's radius. This point has no bound yet, so the search starts
+  // in a cube of radius `guess`, grown or shrunk until it holds a handful of points.
+  IB_INLINE double search_own_leaf(Index slot, const KdNode& leaf, const Mask& all,
+                                   double guess) const {
+    const double* q = geometry.point(first + slot);
+    const double growth = 1 + 1.5 / double(lesser(geometry.width(), Index(8)) + 1);
     Mask near = all, rest = all;
     double radius = guess;
-    for (int attempt = 0; attempt < 6; ++attempt) {
+    constexpr int kAttempts = 6;
+    for (int attempt = 0; attempt < kAttempts; ++attempt) {
       near = all;
-      space.template filter<false>(near, leaf, q, radius);
+      geometry.template filter</*Surely=*/false>(near, leaf, q, radius);
       const Index count = near.count();
-      if (attempt == 5 || (count >= best.size() && (attempt > 0 || count <= 6 * best.size())))
-        break;
+      const bool suits = count >= best.size() && (attempt > 0 || count <= 6 * best.size());
+      if (suits || attempt == kAttempts - 1) break;
       radius = count < best.size() ? radius * growth : radius / growth;
     }
     rest.remove(near);
-    meet(slot, leaf, near);
-    if (best.bound(slot) > radius) meet(slot, leaf, rest);
+    visit_leaf(slot, leaf, near);
+    if (best.bound(slot) > radius) visit_leaf(slot, leaf, rest);
     const double found = best.bound(slot) * (growth + 1) / 2;
-    return found == 0 || found == kInfinity ? guess
-           : guess == kInfinity             ? found
-                                            : 0.75 * guess + 0.25 * lesser(found, 2 * guess);
+    if (found == 0 || found == kInfinity) return guess;
+    return guess == kInfinity ? found : 0.75 * guess + 0.25 * lesser(found, 2 * guess);
   }
 };
 
 template <int Width, class Best>
-void find_nearest_as(const BoxView& tree, Index node, Answers out, runtime::Context& context) {
-  const Space<Width> space{tree};
-  const BoxNode& leaf = tree.nodes[node];
+void find_nearest_as(const KdView& tree, Index node, Answers out, runtime::Context& context) {
+  const Geometry<Width> geometry{tree};
+  const KdNode& leaf = tree.nodes[node];
   const Mask all = Mask::first(leaf.count);
   Slot copies[kLeafRows];
   Index n_copies = 0;
   double guess = kInfinity;
   for (Index start = 0; start < leaf.count; start += Best::kSlots) {
     Best best{out.from(start)};
-    Nearest<Width, Best> job{space, leaf.first + start, best};
+    Nearest<Width, Best> job{geometry, leaf.first + start, best};
     Slot slots[Best::kSlots];
     Index n_slots = 0;
     for (Index slot = 0; slot < lesser(Best::kSlots, leaf.count - start); ++slot) {
-      if (tree.width > 1024) context.check();
-      if (start + slot > 0 && space.repeats_previous(job.first + slot)) {
+      if (tree.width > kCoordinatesPerCheck) context.check();
+      if (start + slot > 0 && geometry.repeats_previous(job.first + slot)) {
         copies[n_copies++] = Slot(start + slot);
         continue;
       }
       slots[n_slots++] = Slot(slot);
       best.begin(slot);
-      guess = job.settle(slot, leaf, all, guess);
+      guess = job.search_own_leaf(slot, leaf, all, guess);
     }
-    Walk<Width, decltype(job)>{space, job, node, context}.outward(slots, n_slots);
+    Walk<Width, decltype(job)>{geometry, job, node, context}.outward(slots, n_slots);
     best.finish(slots, n_slots);
   }
   for (Index i = 0; i < n_copies; ++i) {
@@ -209,14 +216,15 @@ void find_nearest_as(const BoxView& tree, Index node, Answers out, runtime::Cont
 
 template <int Width>
 auto nearest_finder(const Answers& out) {
-  return out.size == 4 && !out.positions ? find_nearest_as<Width, Lists<4>>
-         : out.size < Piles::kFewest     ? find_nearest_as<Width, Lists<0>>
-                                         : find_nearest_as<Width, Piles>;
+  return out.size == kDefaultNearest && !out.positions
+             ? find_nearest_as<Width, SortedBest<kDefaultNearest>>
+         : out.size < UnsortedBest::kFewest ? find_nearest_as<Width, SortedBest<0>>
+                                            : find_nearest_as<Width, UnsortedBest>;
 }
 
 }  // namespace
 
-void find_nearest(const BoxView& tree, Index node, Index n_nearest, double* distances,
+void find_nearest(const KdView& tree, Index node, Index n_nearest, double* distances,
                   Index* positions, runtime::Context& context) {
   const Answers out{n_nearest, distances, positions};
   (tree.width == 2   ? nearest_finder<2>(out)

@@ -1,10 +1,11 @@
-// What the searches of information/cpu/kd_search.hpp share: sets of a leaf's points, distances, and the walk.
+// What the searches of information/cpu/kd_search.hpp share: bit masks over a leaf's points,
+// distances to points and boxes, and the walk through the tree.
 #pragma once
 
-#include "information/cpu/kd_search.hpp"
 #include "common/simd/vector.hpp"
+#include "information/cpu/kd_search.hpp"
 
-namespace ib::IB_ISA::boxes {
+namespace ib::IB_ISA::kd {
 
 using namespace mi;
 using V = Vector<double>;
@@ -12,14 +13,16 @@ using Bits = Vector<std::uint64_t>;
 using Slot = std::uint16_t;  // a point's place in its leaf
 
 constexpr int kWide = kLanes<double>, kWords = kLeafRows / 64, kParts = kWords / kWide;
+// Only a step over more coordinates than this is long enough to look for an interrupt.
+constexpr Index kCoordinatesPerCheck = 1024;
 // A distance is rounded, so the cube that the bitmaps test is a little wider or narrower.
 constexpr double kWider = 1 + 0x1p-50, kNarrower = 1 - 0x1p-50;
 
 // Each lane's bin, once truncated: 0 below the grid and `last_bin` above it. It never falls as
 // `value` rises, which is all that the search relies on.
 template <class W>
-IB_INLINE W place_in_grid(W value, W start, W bins_a_unit, W last_bin) {
-  return lesser(greater((value - start) * bins_a_unit, last_bin - last_bin), last_bin);
+IB_INLINE W place_in_grid(W value, W start, W bins_per_unit, W last_bin) {
+  return lesser(greater((value - start) * bins_per_unit, last_bin - last_bin), last_bin);
 }
 
 IB_INLINE V magnitude(V v) { return bit_cast<V>(bit_cast<Bits>(v) & (~0ULL >> 1)); }
@@ -43,6 +46,7 @@ IB_INLINE double largest_lane(W v) {
   }
 }
 
+// A subset of one leaf's points, with a bit for each.
 union Mask {
   Bits parts[kParts];
   std::uint64_t words[kWords];
@@ -86,8 +90,8 @@ union Mask {
 
 // The geometry of a tree of `Width` dimensions, or of any number if that is 0.
 template <int Width>
-struct Space {
-  const BoxView tree;
+struct Geometry {
+  const KdView tree;
 
   IB_INLINE Index width() const { return Width ? Width : tree.width; }
   IB_INLINE Index stride() const { return Width ? Width : tree.stride; }
@@ -95,7 +99,8 @@ struct Space {
   IB_INLINE const double* box(Index node) const { return tree.boxes + node * 2 * stride(); }
 
   // The largest of max(a - b, c - d) over the dimensions, and 0.
-  IB_INLINE double reach(const double* a, const double* b, const double* c, const double* d) const {
+  IB_INLINE double largest_gap(const double* a, const double* b, const double* c,
+                               const double* d) const {
     if constexpr (Width > 0) {
       double most = 0;
       for (int i = 0; i < Width; ++i) most = greater(most, greater(a[i] - b[i], c[i] - d[i]));
@@ -109,10 +114,10 @@ struct Space {
     }
   }
   IB_INLINE double nearest(const double* q, Index node) const {
-    return reach(box(node), q, q, box(node) + stride());
+    return largest_gap(box(node), q, q, box(node) + stride());
   }
   IB_INLINE double farthest(const double* q, Index node) const {
-    return reach(q, box(node), box(node) + stride(), q);
+    return largest_gap(q, box(node), box(node) + stride(), q);
   }
 
   IB_INLINE double distance(const double* a, const double* b) const {
@@ -136,7 +141,7 @@ struct Space {
 
   // Keeps in `mask` the points that may be within `radius` of q or, if Surely, that must be.
   template <bool Surely>
-  IB_INLINE void filter(Mask& mask, const BoxNode& leaf, const double* q, double radius) const {
+  IB_INLINE void filter(Mask& mask, const KdNode& leaf, const double* q, double radius) const {
     if (!tree.sets) {
       if (Surely) mask = Mask{};
       return;
@@ -184,10 +189,10 @@ struct Space {
 
 // Takes one leaf's points through the tree together, so that each other leaf is loaded once. A Job
 // numbers its points from `first`, says whether one needs a node (`needs`), and handles one at a
-// leaf (`meet`).
+// leaf (`visit_leaf`).
 template <int Width, class Job>
 struct Walk {
-  const Space<Width>& space;
+  const Geometry<Width>& geometry;
   Job& job;
   Index home;
   runtime::Context& context;
@@ -200,26 +205,26 @@ struct Walk {
       n_kept += job.needs(slots[i], node);
     }
     if (n_kept == 0) return;
-    const BoxNode& here = space.tree.nodes[node];
+    const KdNode& here = geometry.tree.nodes[node];
     if (!here.left) {
-      if (n_kept * space.width() > 1024) context.check();
+      if (n_kept * geometry.width() > kCoordinatesPerCheck) context.check();
       const Mask all = Mask::first(here.count);
-      for (Index i = 0; i < n_kept; ++i) job.meet(kept[i], here, all);
+      for (Index i = 0; i < n_kept; ++i) job.visit_leaf(kept[i], here, all);
       return;
     }
-    const double* q = space.point(job.first + kept[n_kept / 2]);
-    const bool right_first = space.nearest(q, here.left + 1) < space.nearest(q, here.left);
+    const double* q = geometry.point(job.first + kept[n_kept / 2]);
+    const bool right_first = geometry.nearest(q, here.left + 1) < geometry.nearest(q, here.left);
     descend(here.left + right_first, kept, n_kept);
     descend(here.left + !right_first, kept, n_kept);
   }
 
-  // Every node but the home leaf, nearest kin first.
+  // Visits every node but the home leaf: its sibling first, then its parent's sibling, and so on.
   void outward(const Slot* slots, Index n_slots) const {
-    for (Index node = home; node != 0; node = space.tree.nodes[node].parent) {
-      const Index left = space.tree.nodes[space.tree.nodes[node].parent].left;
+    for (Index node = home; node != 0; node = geometry.tree.nodes[node].parent) {
+      const Index left = geometry.tree.nodes[geometry.tree.nodes[node].parent].left;
       descend(node == left ? left + 1 : left, slots, n_slots);
     }
   }
 };
 
-}  // namespace ib::IB_ISA::boxes
+}  // namespace ib::IB_ISA::kd

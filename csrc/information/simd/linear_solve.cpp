@@ -1,13 +1,16 @@
+// Runs the elimination of information/linear.hpp on one thread, with vectorised row updates.
 #include "information/cpu/linear_solve.hpp"
 
 namespace ib::IB_ISA {
 namespace {
 
-// Its barriers are where a long elimination can be stopped.
-struct LoneThread {
-  runtime::Context* context;
+constexpr Index kInterruptibleColumns = 256;
 
-  static constexpr Index rank() { return 0; }
+// The CholeskyThreads of the CPU. Its barriers only look for an interrupt.
+struct SingleThread {
+  runtime::Context* context;  // null if the elimination is too short to need it
+
+  static constexpr Index index() { return 0; }
   static constexpr Index size() { return 1; }
   void sync() const {
     if (context) context->check();
@@ -17,7 +20,8 @@ struct LoneThread {
     Index best = 0;
     double most = values[0];
     for (Index i = 1; i < n; ++i) {
-      if (values[i] > most) most = values[i], best = i;
+      if (values[i] > most) best = i;
+      most = greater(values[i], most);
     }
     return best;
   }
@@ -47,11 +51,11 @@ struct LoneThread {
 };
 
 // Does to x't what the elimination did to the first batch's.
-void substitute(const LoneThread& team, const mi::Readout& job, const mi::Factor& factor) {
+void substitute(const SingleThread& thread, const mi::LinearJob& job, const mi::Factor& factor) {
   const Matrix<double> cross = job.products.from(0, job.cross);
   const Index width = job.layout.width(), *rows = factor.pivots.rows;
   for (Index j = 0; j < factor.pivots.rank; ++j) {
-    team.sync();
+    thread.sync();
     const double *own = cross[rows[j]], *pivot = factor.rows[rows[j]];
     for (Index c = 0; c < width; ++c) cross[rows[j]][c] /= pivot[rows[j]];
     for (Index i = j + 1; i < factor.pivots.rank; ++i) {
@@ -65,27 +69,27 @@ void substitute(const LoneThread& team, const mi::Readout& job, const mi::Factor
 
 }  // namespace
 
-mi::Status finish_readout(const mi::Readout& job, mi::Factor& factor, double* values, Index step,
-                          runtime::Context& context) {
+mi::Status solve_linear(const mi::LinearJob& job, mi::Factor& factor, double* values, Index step,
+                        runtime::Context& context) {
   const Index q = job.layout.features;
   double* scratch = factor.scratch.reserve(job.scratch_doubles(job.d, q));
   Index* indices = factor.indices.reserve(job.scratch_indices(job.d, q));
-  const LoneThread team{job.d + q > 256 ? &context : nullptr};
+  const SingleThread thread{job.d + q > kInterruptibleColumns ? &context : nullptr};
   if (factor.rows.data) {
-    substitute(team, job, factor);
+    substitute(thread, job, factor);
   } else {
-    factor.pivots = mi::whiten_products(team, job, scratch, indices);
+    factor.pivots = mi::whiten_products(thread, job, scratch, indices);
     factor.rows = job.products;
   }
-  return mi::read_draws(team, job, factor.pivots, scratch, indices, values, step);
+  return mi::estimate_draws(thread, job, factor.pivots, scratch, indices, values, step);
 }
 
-bool finish_columns(Matrix<double> sums, Index q, Index width, Index n, double* values,
-                    runtime::Context& context) {
+bool solve_columns(Matrix<double> sums, Index q, Index width, Index n, double* values,
+                   runtime::Context& context) {
   const runtime::Buffer<double> scratch(2 * q);
   const runtime::Buffer<Index> rows(q);
   mi::Pivots y{scratch.data(), scratch.data() + q, rows.data()};
-  mi::eliminate(LoneThread{&context}, sums, q, q + width, y);
+  mi::eliminate(SingleThread{&context}, sums, q, q + width, y);
   if (n <= 1 + y.rank) return false;
   const double bias = mi::chance_level(n, 1, y.rank);
   const Matrix<double> own = sums.from(0, q);

@@ -1,3 +1,5 @@
+// The kernels of information/cpu/moments.hpp. The products centre a block of rows into float64, and
+// multiply it in tiles that stay in registers.
 #include "information/cpu/moments.hpp"
 
 #include "common/cpu/buffer.hpp"
@@ -71,8 +73,8 @@ void pack(const mi::Centred& x, Index first, Index rows, Matrix<double> block) {
   }
 }
 
-// Memory to bring into the cache, a little at each step of a product: in bursts it would stall.
-struct Lookahead {
+// Addresses to prefetch, a few bytes at each step of a product. All at once, they would stall it.
+struct Prefetch {
   static constexpr std::uintptr_t kStep = 16;
   std::uintptr_t at = 0, end = 0;
 };
@@ -82,7 +84,7 @@ constexpr int kRows = kRegisters / 4, kVectors = 3;
 // sums += a'b, for kRows columns of a and `Vectors` vectors of b.
 template <int Vectors>
 IB_INLINE void add_tile(Matrix<const double> a, Matrix<const double> b, Index depth,
-                        Matrix<double> sums, Lookahead& ahead) {
+                        Matrix<double> sums, Prefetch& ahead) {
   V tile[kRows][Vectors] = {};
   const std::uintptr_t from = ahead.at < ahead.end ? ahead.at : std::uintptr_t(a.data);
   ahead.at += depth * ahead.kStep;
@@ -104,7 +106,7 @@ IB_INLINE void add_tile(Matrix<const double> a, Matrix<const double> b, Index de
 }
 
 void add_strip(Matrix<const double> a, Matrix<const double> b, Index columns, Index depth,
-               Matrix<double> sums, Lookahead& ahead) {
+               Matrix<double> sums, Prefetch& ahead) {
   for (Index at = 0, left = ceil_div(columns, kWide); left > 0;) {
     // Four vectors go as two pairs: a single one has too few sums to hide the latency.
     const Index vectors = left == 4 ? 2 : lesser(left, Index(kVectors));
@@ -162,7 +164,7 @@ void summarise(const Samples& samples, Index n, double weight, double* out) {
     out[samples.width + c] = -kInfinity;
     out[2 * samples.width + c] = 0;
   }
-  (samples.single ? summarise_as<float> : summarise_as<double>)(samples, n, weight, out);
+  (samples.float32 ? summarise_as<float> : summarise_as<double>)(samples, n, weight, out);
 }
 
 void add_products(const mi::Centred& x, Matrix<const double> t, Index n_targets, Index first,
@@ -179,14 +181,14 @@ void add_products(const mi::Centred& x, Matrix<const double> t, Index n_targets,
   for (Index r = 0; r < depth; ++r) {
     for (Index c = x.width; c < cross; ++c) block[r][c] = 0;
   }
-  Lookahead ahead;
+  Prefetch ahead;
   if (x.upcoming && !x.upcoming->order) {
     ahead = {std::uintptr_t(x.upcoming->from(first).data),
              std::uintptr_t(x.upcoming->from(last).data)};
   }
   for (; first < last; first += depth) {
     const Index rows = lesser(depth, last - first);
-    (x.samples.single ? pack<float> : pack<double>)(x, first, rows, block);
+    (x.samples.float32 ? pack<float> : pack<double>)(x, first, rows, block);
     for (Index c = 0; c < joined; c += kWide) {
       for (Index r = 0; r < rows; ++r) store(block[r] + cross + c, load(t[first + r] + c));
     }
@@ -202,8 +204,8 @@ void add_products(const mi::Centred& x, Matrix<const double> t, Index n_targets,
 
 void add_column_products(const mi::Centred& x, Matrix<const double> t, Index n_targets, Index first,
                          Index last, Matrix<double> sums) {
-  (x.samples.single ? add_columns_as<float> : add_columns_as<double>)(x, t, n_targets, first, last,
-                                                                      sums);
+  (x.samples.float32 ? add_columns_as<float> : add_columns_as<double>)(x, t, n_targets, first, last,
+                                                                       sums);
 }
 
 }  // namespace ib::IB_ISA

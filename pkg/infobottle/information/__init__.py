@@ -1,1 +1,7 @@
-"""Mutual information from samples."""
+"""Mutual information from samples.
+
+The public functions are in ``functions``, and all call ``estimate``. That reads the arguments
+(``samples``, ``groups``) into a ``problem``, runs it on the ``cpu`` or a ``gpu``, and has
+``diagnostics`` raise or warn. The estimators themselves are in csrc/information. ``layerwise`` is
+a result, which ``plotting`` draws, and ``recording`` collects layers from a torch model.
+"""

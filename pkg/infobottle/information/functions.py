@@ -1,26 +1,14 @@
-"""Mutual information from samples."""
+"""The public functions that estimate mutual information from samples."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from infobottle.common.arrays import Array, to_floats
-from infobottle.common.devices import find_device
-from infobottle.information.estimate import Options, SparseColumns, estimate
+from infobottle.common.arrays import Array
+from infobottle.information.estimate import estimate
 from infobottle.information.layerwise import LayerwiseInformation
-from infobottle.information.samples import not_finite_at
-
-
-def _sparse_columns(X: Array) -> SparseColumns:
-    columns = X.tocsc(copy=True)
-    columns.check_format()
-    columns.sum_duplicates()
-    entries = to_floats("X", columns.data)
-    starts, rows = columns.indptr.astype(np.int64), columns.indices.astype(np.int64)
-    for at in np.flatnonzero(~np.isfinite(entries))[:1]:
-        raise not_finite_at("X", entries[at], rows[at], starts.searchsorted(at, "right") - 1)
-    return np.append(entries, entries.dtype.type(0))[:, None], starts, rows
+from infobottle.information.problem import EstimatorOptions
 
 
 def mutual_information(
@@ -72,8 +60,9 @@ def mutual_information(
     >>> round(mutual_information(x, 0.6 * x + 0.8 * noise), 1)  # the truth is 0.223
     0.2
     """
-    found = estimate({"x": x}, y, groups, Options(method, k, bins), threads)
-    return float(found.values[0, 0, 0]) if groups is None else found.arrays()[0][0, 0]
+    options, one_value = EstimatorOptions(method, k, bins), groups is None
+    found = estimate({"x": x}, y, options, groups=groups, threads=threads, keep_float64=one_value)
+    return float(found.values[0, 0, 0]) if one_value else found.values[0, 0]
 
 
 def layerwise_information(
@@ -115,7 +104,7 @@ def layerwise_information(
     >>> result.values.shape, bool(result.mean[0] > 0.08), bool(abs(result.mean[1]) < 0.01)
     ((2, 3), True, True)
     """
-    if len(shape := getattr(layers, "shape", "...")) < 3:
+    if (shape := getattr(layers, "shape", None)) is not None and len(shape) < 3:
         raise ValueError(
             f"layers is one array of shape {tuple(shape)}; pass a list of layers, such as [x]."
         )
@@ -123,8 +112,8 @@ def layerwise_information(
     if not keyed:
         raise ValueError("layers is empty; it needs at least one layer.")
     named = {f"layers[{key!r}]": layer for key, layer in keyed}
-    found = estimate(named, y, groups, Options(method, k, bins, n_permutations, seed), threads)
-    (values, live), labels = found.arrays(), found.groups.labels
+    options = EstimatorOptions(method, k, bins, n_permutations=n_permutations, seed=seed)
+    values, live, labels = estimate(named, y, options, groups=groups, threads=threads)
     return LayerwiseInformation(
         values=values[0],
         groups=np.zeros(1, np.int64) if labels is None else labels,
@@ -152,6 +141,7 @@ def mutual_info_scores(
     Parameters
     ----------
     X : array or SciPy sparse matrix, shape (n, d)
+        The features.
     y : array, shape (n,) or (n, d_y)
         Numbers, or text or categorical class labels.
     classes : bool
@@ -169,12 +159,6 @@ def mutual_info_scores(
     >>> int(mutual_info_scores(X, np.cos(X[:, 3]) + 0.1 * X[:, 0]).argmax())
     3
     """
-    options, sparse = Options(method, k), None
-    if hasattr(X, "tocsc") and not find_device(X=X) and X.ndim == 2 and 0 not in X.shape:
-        sparse = _sparse_columns(X)
-        X = np.zeros(X.shape[0], sparse[0].dtype)
-    named = {"X": X}
-    found = estimate(
-        named, y, None, options, threads, by_column=True, classes=classes, sparse=sparse
-    )
-    return found.arrays()[0][0, :, 0]
+    options = EstimatorOptions(method, k)
+    found = estimate({"X": X}, y, options, threads=threads, by_column=True, y_classes=classes)
+    return found.values[0, :, 0]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from infobottle.common.arrays import is_torch
 from infobottle.common.extras import require
+from infobottle.common.public import public
 
 if TYPE_CHECKING:
     import torch
@@ -24,6 +25,7 @@ def _first_tensor(value: Any) -> "torch.Tensor | None":
     return next((tensor for tensor in found if tensor is not None), None)
 
 
+@public("infobottle")
 class RecordedLayers(Mapping[str, "torch.Tensor"]):
     """Activations by layer name, each (rows, units), in the order in which the layers ran.
 
@@ -63,8 +65,7 @@ class RecordedLayers(Mapping[str, "torch.Tensor"]):
             self._calls[name] = count = self._calls.get(name, 0) + 1
             name = name if count == 1 else f"{name}#{count}"
         # A copy, or the next layer could overwrite it in place.
-        rows = tensor.detach() if tensor.requires_grad else tensor
-        rows = rows.clone() if self._device is None else rows.to(self._device, copy=True)
+        rows = tensor.detach().to(device=self._device, copy=True)
         if rows.ndim != 2:
             rows = rows.unsqueeze(-1).flatten(1)
         self._batches.setdefault(name, []).append(rows)
@@ -105,6 +106,7 @@ def record_layers(
     Parameters
     ----------
     model : torch.nn.Module
+        The model, which the block must run.
     names : iterable of str, optional
         Submodules, as in ``model.named_modules()``. The default is all the innermost ones.
     include_input : bool

@@ -1,0 +1,64 @@
+"""What one call asks of the native estimators, checked, and what they answer."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infobottle import _native
+from infobottle.common.arrays import Array
+from infobottle.common.checks import whole_number
+from infobottle.common.text import listed
+from infobottle.information.groups import Groups
+from infobottle.information.samples import Side
+
+
+@dataclass(slots=True)
+class EstimatorOptions:
+    """The estimator's settings, which the extensions read by name."""
+
+    method: str
+    k: int
+    bins: int | None = None
+    n_permutations: int = 0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.method not in (names := list(_native.ESTIMATOR_METHODS)):
+            raise ValueError(f"method is {self.method!r}; it must be one of {listed(names)}.")
+        self.k = whole_number("k", self.k, maximum=_native.ESTIMATOR_MAX_K)
+        if self.bins is not None:
+            if not self.info.uses_bins:
+                raise ValueError(f"bins is for method='binned', but method is {self.method!r}.")
+            least, most = _native.ESTIMATOR_MIN_BINS, _native.ESTIMATOR_MAX_BINS
+            self.bins = whole_number("bins", self.bins, minimum=least, maximum=most)
+        most = _native.ESTIMATOR_MAX_PERMUTATIONS
+        self.n_permutations = whole_number(
+            "n_permutations", self.n_permutations, minimum=0, maximum=most
+        )
+        self.seed = whole_number("seed", self.seed, minimum=0, maximum=2**64 - 1)
+
+    @property
+    def info(self) -> _native.EstimatorMethod:
+        """The method's row of the table in csrc/information/methods.hpp."""
+        return _native.ESTIMATOR_METHODS[self.method]
+
+
+@dataclass(slots=True)
+class Problem:
+    """Each layer against y in each group; or, ``by_column``, each column of the only layer."""
+
+    layers: list[Side]
+    y: Side
+    groups: Groups
+    options: EstimatorOptions
+    by_column: bool
+
+
+class Results(NamedTuple):
+    """The estimates, on the device that made them. Only ``status`` is always on the host."""
+
+    values: Array  # (1 + permutations, layers, groups)
+    live: Array  # (layers, groups): how many columns vary
+    status: NDArray[np.int8]  # (layers, groups): values of _native.EstimatorStatus

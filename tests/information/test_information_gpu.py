@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import infobottle as ib
-from infobottle.information import estimate as _estimate
 from reference import information as reference
 from support.samples import KINDS, sample
 
@@ -119,7 +118,7 @@ def test_the_frameworks_sort_changes_no_bit(gpu, dtype, monkeypatch):
         return np.append(gpu.get(found.values), gpu.get(found.null))
 
     expected = run()
-    monkeypatch.setattr(_estimate, "LEAST_ROWS_TO_ARGSORT", 0)
+    monkeypatch.setattr("infobottle.information.gpu.LEAST_ROWS_TO_ARGSORT", 0)
     assert_array_equal(run(), expected)
     y[41] = np.nan
     with pytest.raises(ValueError, match=r"y\[41\] is nan"):

@@ -1,9 +1,7 @@
-"""The layerwise result, its null and its plot; feature scores; and the layer recorder."""
+"""`layerwise_information`: its groups, its null, its result and its plot."""
 
 import io
 import pickle
-import runpy
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,15 +9,11 @@ import pytest
 import torch
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
-from sklearn.feature_selection import SelectKBest, mutual_info_classif, mutual_info_regression
 from torch import nn
 
 import infobottle as ib
 from support.interruption import interrupted
 from support.samples import sample
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture
@@ -27,6 +21,29 @@ def network():
     x, y = sample(1200, 4, 1, "relu")
     x[:400, 3] = 0
     return {"input": x, "$last_": x[:, 1:3]}, y, np.arange(1200) // 400
+
+
+@pytest.mark.filterwarnings("ignore::infobottle.EstimateWarning")
+@pytest.mark.parametrize("method", ["ksg", "ksg2", "linear", "copula", "binned"])
+def test_groups_equal_separate_calls_for_any_threads(method):
+    labels = np.random.default_rng(0).permutation(np.repeat([5, -1, 3, 9], [40, 6000, 700, 90]))
+    x, y = sample(len(labels), 3, 1, "relu")
+    layers = [x, x[:, 0].astype(np.float32), x[:, 1:]]
+    options = {"groups": labels, "method": method, "n_permutations": 2}
+    result = ib.layerwise_information(layers, y, threads=1, **options)
+    expected = [
+        [
+            ib.mutual_information(v[labels == g], y[labels == g], method=method)
+            for g in (-1, 3, 5, 9)
+        ]
+        for v in layers
+    ]
+    assert_array_equal(result.groups, [-1, 3, 5, 9])
+    assert_allclose(result.values, expected, atol=1e-12)
+    for threads in (2, 5):
+        again = ib.layerwise_information(layers, y, threads=threads, **options)
+        assert_array_equal(again.values, result.values)
+        assert_array_equal(again.null, result.null)
 
 
 @pytest.mark.parametrize("method", ["ksg", "ksg2", "linear", "copula", "binned"])
@@ -126,129 +143,30 @@ def test_ctrl_c_stops_a_long_call(method):
         ib.layerwise_information([x], y, method=method, n_permutations=1_000_000)
 
 
-def test_scores_equal_scikit_learns_before_its_clipping():
-    x, y = sample(1500, 12, 1)
-    y, labels = y[:, 0], np.digitize(y[:, 0], [-1, 0, 1])
-    scores = ib.mutual_info_scores(x, y)
-    assert scores.min() < 0
-    assert_allclose(np.maximum(scores, 0), mutual_info_regression(x, y, random_state=0), atol=1e-9)
-    scores = np.maximum(ib.mutual_info_scores(x, labels, classes=True), 0)
-    assert_allclose(scores, mutual_info_classif(x, labels, random_state=0), atol=1e-9)
+@pytest.mark.parametrize("dtype", ["i8", "u1", "f4", "?"])
+@pytest.mark.parametrize("runs", [[0, 1], [1, 0], [1, 0, 1, 0], [1]])
+def test_groups_in_runs_of_any_order(place, runs, dtype):
+    x, y = sample(120, 2, 1)
+    labels = np.repeat(runs, 120 // len(runs)).astype(dtype)
+    result = ib.layerwise_information([place.put(x)], place.put(y), groups=place.put(labels))
+    rows = [labels == label for label in np.unique(labels)]
+    expected = [ib.mutual_information(x[own], y[own], method="linear") for own in rows]
+    assert_array_equal(result.groups, np.unique(labels), strict=True)
+    assert_allclose(place.get(result.values)[0], expected, atol=1e-10)
 
 
-@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_array])
-@pytest.mark.parametrize("target", ["numbers", "integers", "text"])
-def test_select_k_best(form, target):
-    x = np.maximum(np.random.default_rng(0).normal(size=(1000, 8)), -0.5) + 0.5
-    x[:, 0] = 1
-    y = np.cos(2 * x[:, 2]) + x[:, 5]
-    if target != "numbers":
-        y = np.array([2, 0, 1])[np.digitize(y, [0.3, 1.2])].astype(str if target == "text" else int)
-    selector = SelectKBest(ib.mutual_info_scores, k=2).fit(form(x), y)
-    assert_array_equal(selector.get_support(indices=True), [2, 5])
-    assert_allclose(selector.scores_, [ib.mutual_information(column, y) for column in x.T])
+def test_pickles_name_only_public_classes(network):
+    layers, y, groups = network
+    model, named = nn.Linear(4, 2), set()
+    with ib.record_layers(model) as recorded:
+        model(torch.ones(5, 4))
 
+    class Spy(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(f"{module}.{name}")
+            return super().find_class(module, name)
 
-@pytest.mark.kernel
-@pytest.mark.parametrize("method", ["ksg", "ksg2", "linear", "copula", "binned"])
-@pytest.mark.parametrize("target", ["numbers", "rounded", "mixed", "classes", "two columns"])
-@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "?"])
-def test_sparse_scores_equal_dense_ones(dtype, target, method):
-    rng = np.random.default_rng(0)
-    shares = [0, 0.001, 0.004, 0.02, 0.1, 0.3, 0.9, 1]
-    x = (rng.normal(1, 2, (1200, 8)) * (rng.random((1200, 8)) < shares)).astype(dtype)
-    y = x[:, 3:5].sum(1) + rng.normal(size=1200)
-    y = {
-        "numbers": y,
-        "rounded": y.round(),
-        "mixed": np.where(y > 2, y, 0),
-        "classes": np.clip(y.round(), *(0, 1) if method in ("linear", "copula") else (-9, 9)),
-        "two columns": np.c_[y > 0, rng.integers(3, size=1200)],
-    }[target]
-    options = {"method": method, "classes": target == "classes"}
-    scores = ib.mutual_info_scores(sparse.csr_array(x), y, **options)
-    expected = ib.mutual_info_scores(x, y, **options)
-    assert scores.dtype == expected.dtype
-    assert_allclose(scores, expected, atol=1e-11)
-
-
-@pytest.mark.parametrize("method", ["ksg", "linear"])
-def test_scores_of_a_sparse_matrix_too_large_to_fill_in(method):
-    """Unsummed entries and a stored zero, in the last of 200,000 columns."""
-    rows = np.array([2, 4, 2, 6, 8, 10, 12, 14, 3])
-    starts = np.append(np.zeros(200_000, int), 9)
-    x = sparse.csc_array((np.append(np.ones(8), 0), rows, starts), (200_000, 200_000))
-    y = np.arange(200_000) % 2
-    scores = ib.mutual_info_scores(x, y, method=method)
-    assert not scores[:-1].any()
-    assert_allclose(scores[-1:], ib.mutual_info_scores(x[:, [-1]].toarray(), y, method=method))
-    assert_array_equal(x.indices, rows)
-
-
-@pytest.mark.parametrize("method", ["ksg", "linear"])
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_scores_name_a_bad_entry(form, method):
-    x, y = sample(50, 4, 1)
-    x[7, 2] = np.nan
-    with pytest.raises(ValueError, match=r"X\[7, 2\] is nan"):
-        ib.mutual_info_scores(form(x), y, method=method)
-
-
-class Tangle(nn.Module):
-    """Reuses an in-place activation, and has layers that return tuples and images."""
-
-    def __init__(self):
-        super().__init__()
-        self.relu, self.conv = nn.ReLU(inplace=True), nn.Conv1d(3, 2, 1)
-        self.gru = nn.GRU(4, 5, batch_first=True)
-        self.head = nn.utils.parametrizations.weight_norm(nn.Linear(10, 1))
-
-    def forward(self, *, x):
-        return self.relu(self.head(self.gru(self.relu(self.conv(x)))[0].flatten(1)))
-
-
-def test_the_recorder_follows_any_module_over_batches():
-    torch.manual_seed(0)
-    model, x = Tangle(), torch.randn(200, 3, 4)
-    with ib.record_layers(model) as layers:
-        outputs = torch.cat([model(x=batch) for batch in x.split(64)])
-    model(x=x)
-    widths = {"input": 12, "conv": 8, "relu": 8, "gru": 10, "head": 1, "relu#2": 1}
-    assert [(k, v.shape) for k, v in layers.items()] == [(k, (200, w)) for k, w in widths.items()]
-    assert_allclose(layers["conv"], model.conv(x).detach().flatten(1), atol=1e-6)
-    assert_array_equal(layers["relu#2"], outputs.detach())
-    result = ib.layerwise_information(layers, x[:, 0, 0] + torch.randn(200))
-    assert result.names == tuple(widths)
-    assert_array_equal(pickle.loads(pickle.dumps(layers))["gru"], layers["gru"])
-
-
-def test_the_recorder_takes_names_and_always_unhooks():
-    model = nn.Sequential(nn.Sequential(nn.Linear(2, 3), nn.Tanh()), nn.Linear(3, 1))
-    with ib.record_layers(model, ["1", "0"], include_input=False) as layers:
-        model(torch.ones(5, 2))
-    assert list(layers) == ["0", "1"]
-    with pytest.raises(ValueError, match="names has 'x'"), ib.record_layers(model, ["0", "x"]):
-        pass
-    with pytest.raises(RuntimeError), ib.record_layers(model):
-        model(torch.ones(5, 7))
-    assert not any(part._forward_hooks or part._forward_pre_hooks for part in model.modules())
-
-
-def test_the_recorder_keeps_a_submodule_named_input_apart():
-    model = nn.Sequential()
-    model.add_module("input", nn.Linear(2, 3))
-    with ib.record_layers(model) as layers:
-        model(torch.ones(5, 2))
-    assert {name: layer.shape[1] for name, layer in layers.items()} == {"input": 2, "input#2": 3}
-
-
-def test_the_feature_selection_example():
-    names = runpy.run_path(str(EXAMPLES / "feature_selection.py"))
-    assert_array_equal(names["selector"].get_support(indices=True), [7, 31])
-
-
-def test_the_torch_example(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    mean = runpy.run_path(str(EXAMPLES / "torch_layers.py"))["result"].mean
-    assert abs(mean[0]) < 0.01 < 0.15 < mean[1:].min()
-    assert (tmp_path / "layers.png").stat().st_size > 10_000
+    result = ib.layerwise_information(layers, y, groups=groups)
+    Spy(io.BytesIO(pickle.dumps((result, recorded)))).load()
+    ours = {name for name in named if name.startswith("infobottle")}
+    assert ours == {"infobottle.LayerwiseInformation", "infobottle.RecordedLayers"}

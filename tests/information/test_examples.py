@@ -1,0 +1,20 @@
+"""The scripts in examples/ that estimate mutual information."""
+
+import runpy
+from pathlib import Path
+
+from numpy.testing import assert_array_equal
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def test_the_feature_selection_example():
+    names = runpy.run_path(str(EXAMPLES / "feature_selection.py"))
+    assert_array_equal(names["selector"].get_support(indices=True), [7, 31])
+
+
+def test_the_torch_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    mean = runpy.run_path(str(EXAMPLES / "torch_layers.py"))["result"].mean
+    assert abs(mean[0]) < 0.01 < 0.15 < mean[1:].min()
+    assert (tmp_path / "layers.png").stat().st_size > 10_000

@@ -4,14 +4,13 @@ From section A of the appendix to Ngampruetikorn and Schwab, "Perturbation Theor
 Information Bottleneck".
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from infobottle import _native
-from infobottle.common.arrays import Array, to_floats
+from infobottle.common.arrays import Array, Floats, to_floats
 from infobottle.common.checks import explain_entries, holds_distributions, thread_count
+
+#: How far from 1 the sum of q0 may be. It allows for float32.
+_SUM_TOLERANCE = 1e-5
 
 
 def information_series(
@@ -29,6 +28,7 @@ def information_series(
         Where q0(z) is zero, the first of them that is not must be positive. The rows of a true
         encoder's q1 and q2 sum to zero; the formulas do not rely on that.
     threads : int, optional
+        Has no effect: the sums take one thread.
 
     Returns
     -------
@@ -41,9 +41,11 @@ def information_series(
     >>> information_series([0.5, 0.5], [0.5, 0.5], [[1, -1], [-1, 1]], [[0, 0], [0, 0]])
     (0.0, 2.0)
     """
-    p = to_floats("px", px).astype(np.float64, copy=False)
-    zeroth = to_floats("q0", q0).astype(np.float64, copy=False)
-    first, second = to_floats("q1", q1), to_floats("q2", q2)
+    thread_count(threads)
+    p, zeroth, first, second = (
+        to_floats(name, values).astype(np.float64, copy=False)
+        for name, values in (("px", px), ("q0", q0), ("q1", q1), ("q2", q2))
+    )
     if zeroth.ndim == 2 and len(zeroth) and (zeroth == zeroth[0]).all():
         zeroth = zeroth[0]
     for name, values in (("px", p), ("q0", zeroth)):
@@ -52,20 +54,39 @@ def information_series(
     for name, values in (("q1", first), ("q2", second)):
         if values.shape != (shape := (len(p), len(zeroth))):
             raise ValueError(f"{name} has shape {values.shape}; px and q0 call for {shape}.")
-    try:
-        return _native.information_series(p, zeroth, first, second, thread_count(threads))
-    except _native.BadEntries:
-        raise _explain(p, zeroth, first, second) from None
+    _check_entries(px=p, q0=zeroth, q1=first, q2=second)
+    p = p / p.sum()
+
+    # A cluster that exists at ε = 0 adds Var[q1(z|x)] / 2 q0(z) at second order.
+    old = zeroth > 0
+    mean1 = p @ first
+    variance_term = (p @ (first - mean1) ** 2)[old] @ (0.5 / zeroth[old])
+
+    # One that appears later adds Σ p(x) q_n(z|x) ln[q(z|x) / q(z)] at order n, where the ratio is
+    # that of its leading order.
+    first, second = first[:, ~old], second[:, ~old]
+    leading = np.where(mean1[~old] > 0, first, second)
+    mean = p @ leading
+    ratio = leading / np.where(mean > 0, mean, np.inf)
+    log_ratio = np.log(np.where(ratio > 0, ratio, 1))
+    linear = float((p @ (first * log_ratio)).sum())
+    if ((leading == 0) & (second > 0))[p > 0].any():
+        return linear, -np.inf
+    return linear, float(variance_term + (p @ (second * log_ratio)).sum())
 
 
-def _explain(px: NDArray[Any], q0: NDArray[Any], q1: NDArray[Any], q2: NDArray[Any]) -> ValueError:
+def _check_entries(px: Floats, q0: Floats, q1: Floats, q2: Floats) -> None:
+    """Raise unless q0 is a distribution, and q(z|x) stays one for small ε."""
     for name, values in (("px", px), ("q0", q0)):
         if not holds_distributions(values):
-            return explain_entries(name, values, axes=1)
+            raise explain_entries(name, values, axes=1)
     absent = (px[:, None] > 0) & (q0 == 0)
     for name, values, leads in (("q1", q1, absent), ("q2", q2, absent & (q1 == 0))):
-        for x, z in np.argwhere(~np.isfinite(values))[:1]:
-            return ValueError(f"{name}[{x}, {z}] is {values[x, z]}; entries must be finite.")
-        for x, z in np.argwhere(leads & (values < 0))[:1]:
-            return ValueError(f"{name}[{x}, {z}] is negative where q0 is zero, so q(z|x) would be.")
-    return ValueError(f"q0 sums to {q0.sum():g}; it must sum to 1.")
+        if not (finite := np.isfinite(values)).all():
+            x, z = np.argwhere(~finite)[0]
+            raise ValueError(f"{name}[{x}, {z}] is {values[x, z]}; entries must be finite.")
+        if (negative := leads & (values < 0)).any():
+            x, z = np.argwhere(negative)[0]
+            raise ValueError(f"{name}[{x}, {z}] is negative where q0 is zero, so q(z|x) would be.")
+    if abs(q0.sum() - 1) >= _SUM_TOLERANCE:
+        raise ValueError(f"q0 sums to {q0.sum():g}; it must sum to 1.")

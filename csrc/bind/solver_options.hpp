@@ -1,16 +1,27 @@
-// The solver's settings, from (method, alpha, tolerance, max_iter, max_clusters, seed, threads).
+// What the CPU's and the GPU's solver bindings share: reading Python's SolverOptions by name.
 #pragma once
 
 #include "bind/common.hpp"
-#include "solver/iteration.hpp"
+#include "solver/options.hpp"
 
 namespace ib::bind {
 
-inline Method solver_method(const py::tuple& options) { return Method(options[0].cast<int>()); }
+// Through an int, because only `_native` registers the enum.
+inline SolverMethod solver_method(py::handle options) {
+  return SolverMethod(int(py::int_(options.attr("method"))));
+}
 
-inline SolverOptions solver_options(const py::tuple& options) {
-  return {options[1].cast<double>(), options[2].cast<double>(), options[3].cast<Index>(),
-          options[4].cast<Index>(), options[5].cast<std::uint64_t>()};
+inline SolverOptions solver_options(py::handle options) {
+  return {options.attr("alpha").cast<double>(), options.attr("tol").cast<double>(),
+          options.attr("max_iter").cast<Index>(), options.attr("max_clusters").cast<Index>(),
+          options.attr("seed").cast<std::uint64_t>()};
+}
+
+template <std::size_t N>
+py::tuple column_names(const char* const (&names)[N]) {
+  py::tuple result(N);
+  for (std::size_t i = 0; i < N; ++i) result[i] = names[i];
+  return result;
 }
 
 }  // namespace ib::bind

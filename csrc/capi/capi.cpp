@@ -1,11 +1,12 @@
+// The C API of capi.hpp: each function checks its arguments, calls a kernel, and turns whatever
+// that throws into a status.
 #include "capi/capi.hpp"
-
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <new>
 
+#include "common/cpu/limits.hpp"
 #include "divergence/cpu/kl_matrix.hpp"
 #include "information/cpu/estimate.hpp"
 
@@ -14,8 +15,6 @@ namespace {
 
 // As in Python: sums of such counts still fit an Index.
 constexpr Index kMaxCount = Index(1) << 62;
-
-const double memory_bytes = double(sysconf(_SC_PHYS_PAGES)) * double(sysconf(_SC_PAGE_SIZE));
 
 // No real array has this many entries, and products of sizes below it stay within an Index.
 bool is_matrix(Index rows, Index columns) {
@@ -45,6 +44,10 @@ Status guarded(Index bytes, Index threads, const Body& body) {
   }
 }
 
+SolverMethod method_of(const SolveOptions& options) {
+  return options.accelerate ? SolverMethod::accelerated : SolverMethod::textbook;
+}
+
 // Sets the limit on the clusters, if the sizes allow one.
 Status limit_clusters(Index n_x, Index n_y, const SolveOptions& options, Index& limit) {
   if (!is_table(n_x, n_y)) return BAD_SHAPE;
@@ -56,11 +59,16 @@ Status limit_clusters(Index n_x, Index n_y, const SolveOptions& options, Index& 
     if (!options.accelerate) limit = options.n_init;
   }
   if (options.accelerate) limit = lesser(limit, n_x);
-  return 16 * double(n_x + n_y) * double(limit) > memory_bytes ? OUT_OF_MEMORY : OK;
+  // Callers size their arrays before they name a precision, so this measures for float64.
+  const Index n_start = options.init ? options.n_init : 0;
+  const double working =
+      IB_DISPATCH(workspace_bytes<double>)(n_x, n_y, method_of(options), limit, n_start);
+  const double results = sizeof(double) * double(n_x + n_y) * double(limit);
+  return working + results > double(runtime::memory_limit()) ? OUT_OF_MEMORY : OK;
 }
 
 template <class T>
-void deliver(const runtime::Buffer<T>& from, Index size, void* to) {
+void copy_out(const runtime::Buffer<T>& from, Index size, void* to) {
   if (to) std::copy_n(from.data(), size, static_cast<T*>(to));
 }
 
@@ -165,20 +173,25 @@ Status solve(Index bytes, const void* joint, Index n_x, Index n_y, double beta,
 
   return guarded(bytes, options.threads, [&](auto zero, runtime::Context& context) {
     using T = decltype(zero);
-    const Path path{0, 0, 1, options.init, nullptr, options.init ? options.n_init : 0};
+    Path path;
+    path.encoder = options.init;
+    path.n_start = options.init ? options.n_init : 0;
     Point<T> point;
     SolverJob<T> job;
     job.tables = {static_cast<const T*>(joint), 1, n_x, n_y};
-    job.betas = &beta, job.paths = &path, job.n_paths = 1, job.points = &point;
+    job.betas = &beta;
+    job.paths = &path;
+    job.n_paths = 1;
+    job.points = &point;
     job.options = {options.alpha, tol, lesser(options.max_iter, kMaxCount), limit, options.seed};
-    job.method = options.accelerate ? Method::search : Method::textbook;
+    job.method = method_of(options);
     IB_DISPATCH(solve_paths<T>)(context, job);
 
     const Index n = point.n_clusters;
-    deliver(point.encoder, n_x * n, encoder);
-    deliver(point.decoder, n * n_y, decoder);
-    deliver(point.marginal, n, marginal);
-    const Figures& found = point.figures;
+    copy_out(point.encoder, n_x * n, encoder);
+    copy_out(point.decoder, n * n_y, decoder);
+    copy_out(point.marginal, n, marginal);
+    const Stats& found = point.stats;
     *solution = {found.complexity, found.relevance, found.objective, n,
                  found.n_iter,     found.converged};
     // A textbook run with no tolerance asked for its count of sweeps.
@@ -200,9 +213,9 @@ Status onset(Index bytes, const void* joint, Index n_x, Index n_y, const OnsetOp
     const ib::OnsetOptions settings{options.tol, lesser(options.max_iter, kMaxCount),
                                     kLeastCorrelation<T>};
     runtime::Buffer<T> spare(r ? 0 : n_x);
-    OnsetFigures found;
-    IB_DISPATCH(find_onsets<T>)(context, table, settings, &found,
-                                r ? static_cast<T*>(r) : spare.data());
+    OnsetStats found;
+    IB_DISPATCH(find_onsets<T>)
+    (context, table, settings, &found, r ? static_cast<T*>(r) : spare.data());
     *onset = {found.beta, found.kappa, found.max_correlation, Index(found.kind), found.converged};
     return found.converged ? OK : NOT_CONVERGED;
   });

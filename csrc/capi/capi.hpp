@@ -42,7 +42,7 @@ const char* describe(int status) noexcept;
 // Whether the solver can start from these n_x rows of n weights as they are.
 bool is_encoder(const double* encoder, Index n_x, Index n) noexcept;
 
-// As a tolerance, this asks for the default. Zero does for a count.
+// This tolerance asks for the default, as 0 does for a count.
 constexpr double kDefaultTolerance = -1;
 
 struct SolveOptions {

@@ -1,9 +1,9 @@
 // Candidate clusters, and the update that both the onset and the solver apply to them.
 //
-// A probe with log-decoder ℓ draws each x in the ratio u(x) = exp[β Σ_y p(y|x) ℓ(y) − ln Z(x)],
-// where Z(x) is the current solution's normaliser (1 for the trivial one). With c = Σ p(x) u(x),
-// the probe stands for r(x) = p(x) u(x) / c, and moves to the decoder r(y). That never lowers c,
-// and a probe with c > 1 lowers the objective when it becomes a cluster.
+// A candidate with log-decoder ℓ attracts each x by u(x) = exp[β Σ_y p(y|x) ℓ(y) − ln Z(x)], where
+// Z(x) is the current solution's normaliser (1 for the trivial one). Its score is c = Σ p(x) u(x).
+// It stands for r(x) = p(x) u(x) / c, and an update moves it to the decoder r(y). That never lowers
+// c, and a candidate with c > 1 lowers the objective when it becomes a cluster.
 #pragma once
 
 #include "solver/iteration.hpp"
@@ -11,22 +11,22 @@
 namespace ib {
 
 template <class Team>
-struct Probes {
+struct Candidates {
   using Table = typename Team::template Table<double>;
 
   Team& team;
   const Table& table;
   Index capacity;
-  Grid<double> state;   // ℓ(y)
-  Grid<double> ratio;   // r(x) / p(x)
-  Grid<double> joint;   // r(y)
-  Span<Index> keep;     // for compact_rows
-  Span<Index> source;   // the row that each probe starts from
-  Span<double> spread;  // KL[p(y|x) ‖ p(y)] of every x, once `measure_rows` has run
+  Grid<double> state;           // ℓ(y)
+  Grid<double> ratio;           // r(x) / p(x)
+  Grid<double> joint;           // r(y)
+  Span<Index> keep;             // for compact_rows
+  Span<Index> source;           // the row that each candidate starts from
+  Span<double> row_divergence;  // KL[p(y|x) ‖ p(y)] of every x, once `measure_rows` has run
   Index n = 0;
   bool measured = false;
 
-  IB_SHARED Probes(Team& team_, const Table& table_, Arena& arena, Index capacity_)
+  IB_SHARED Candidates(Team& team_, const Table& table_, Arena& arena, Index capacity_)
       : team(team_),
         table(table_),
         capacity(capacity_),
@@ -35,23 +35,24 @@ struct Probes {
         joint(arena.grid<double>(capacity, table.wide_y)),
         keep(arena.span<Index>(capacity + 1)),
         source(arena.span<Index>(capacity)),
-        spread(arena.span<double>(table.wide_x)) {}
+        row_divergence(arena.span<double>(table.wide_x)) {}
 
   IB_SHARED void measure_rows() {
-    if (!measured) team.row_divergences(table, spread);
+    if (!measured) team.row_divergences(table, row_divergence);
     measured = true;
   }
 
   // I(X;Y).
   IB_SHARED double information() {
     measure_rows();
-    return greater(team.sum(table.wide_x, [&](auto x) { return table.px[x] * spread[x]; }), 0.0);
+    return greater(team.sum(table.wide_x, [&](auto x) { return table.px[x] * row_divergence[x]; }),
+                   0.0);
   }
 
-  // Fills `source` with `count` rows: all in turn if they fit, else from each of `count` strata
-  // the row with the highest merit(probe, x).
-  template <class Merit>
-  IB_SHARED void choose_rows(Index count, const Merit& merit) {
+  // Fills `source` with `count` rows: all of them if they fit. Otherwise candidate i gets the row
+  // with the highest priority(i, x) among x = i, i + count, i + 2 count, and so on.
+  template <class Priority>
+  IB_SHARED void choose_rows(Index count, const Priority& priority) {
     n = count;
     const Index step = lesser(n, table.n_x);
     team.rows(n, table.n_x / step, [&](Index i, auto& lanes) {
@@ -59,8 +60,11 @@ struct Probes {
         Index best = i % step;
         double top = -kInfinity;
         for (Index x = best; x < table.n_x && step < table.n_x; x += step) {
-          const double value = table.px[x] > 0 ? merit(i, x) : -kInfinity;
-          if (value > top) top = value, best = x;
+          const double value = table.px[x] > 0 ? priority(i, x) : -kInfinity;
+          if (value > top) {
+            top = value;
+            best = x;
+          }
         }
         source[i] = best;
       });
@@ -77,7 +81,7 @@ struct Probes {
     });
   }
 
-  struct Draw {
+  struct Score {
     double log_total;   // ln c
     double divergence;  // KL[r(x) ‖ p(x)]
     double peak;        // the largest r(x) / p(x)
@@ -85,11 +89,12 @@ struct Probes {
 
   // Turns ratio[i] from team.forward's sums into r(x) / p(x). `offset` is ln Z(x), or null.
   template <class Lanes>
-  IB_SHARED IB_INLINE Draw draw(Lanes& lanes, Index i, double beta, Span<double> offset) const {
+  IB_SHARED IB_INLINE Score evaluate(Lanes& lanes, Index i, double beta,
+                                     Span<double> offset) const {
     const Span<double> u = ratio[i], px = table.px;
     const double top = lanes.max(table.wide_x, [&](auto x) {
       const auto logit = offset.data ? beta * u[x] - offset[x] : beta * u[x];
-      return u[x] = pick(px[x] > 0.0, logit, logit - 1e300);
+      return u[x] = pick(px[x] > 0.0, logit, logit - kRuledOut);
     });
     decltype(lanes.zero()) moment{};
     const double total = lanes.sum(table.wide_x, [&](auto x) {

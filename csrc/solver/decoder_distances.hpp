@@ -1,7 +1,8 @@
 // Squared Hellinger distances between decoders, from one matrix product.
 //
-// Wide decoders are first folded to kSketch columns with random signs, so that comparing Z of them
-// costs Z² · kSketch whatever the table. Callers only use the distances to pick what to look at.
+// Wide decoders are first projected to kSketch columns with random signs (a count sketch), so that
+// comparing Z of them costs Z² · kSketch whatever the table. Callers only use the distances to pick
+// what to look at.
 #pragma once
 
 #include "solver/team.hpp"
@@ -9,7 +10,7 @@
 namespace ib {
 
 template <class Team>
-struct Neighbours {
+struct DecoderDistances {
   static constexpr Index kSketch = 128, kBatch = 192;
   using Table = typename Team::template Table<double>;
 
@@ -19,9 +20,9 @@ struct Neighbours {
   Grid<double> sketch, overlap;
   Span<double> sign;
   Span<double> norm;  // the squared distance from p(y)
-  bool signed_ = false;
+  bool signs_drawn = false;
 
-  IB_SHARED Neighbours(Team& team_, const Table& table_, Arena& arena, Index capacity)
+  IB_SHARED DecoderDistances(Team& team_, const Table& table_, Arena& arena, Index capacity)
       : team(team_),
         table(table_),
         depth(lesser(table.wide_y, Index(kSketch))),
@@ -36,10 +37,10 @@ struct Neighbours {
   IB_SHARED void compare(Grid<double> joint, Span<double> weight, Index n, const Visit& visit) {
     const Index wide = Team::template pad<double>(n);
     team.each_scalar(wide - n, [&](Index i) { norm[n + i] = kInfinity; });
-    if (!signed_) {
+    if (!signs_drawn) {
       team.each_scalar(table.wide_y, [&](Index y) { sign[y] = random_bits(0, y) & 1 ? 1 : -1; });
     }
-    signed_ = true;
+    signs_drawn = true;
     team.rows(n, table.wide_y, [&](Index z, auto& lanes) {
       const double scale = !weight.data ? 1.0 : weight[z] > 0 ? 1 / weight[z] : 0.0;
       const Span<double> out = sketch[z];
@@ -73,10 +74,11 @@ struct Neighbours {
 // The first index below `n` (padded) at which value(i) is least.
 template <class Lanes, class Value>
 IB_SHARED IB_INLINE Index least_index(Lanes& lanes, Index n, const Value& value) {
+  constexpr double kPastTheEnd = 1e15;  // more than any index
   const double least = -lanes.max(n, [&](auto i) { return -value(i); });
   return Index(-lanes.max(n, [&](auto i) {
     const auto position = lanes.position(i);
-    return pick(value(i) <= least, -position, -position - 1e15);
+    return pick(value(i) <= least, -position, -position - kPastTheEnd);
   }));
 }
 

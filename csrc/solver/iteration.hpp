@@ -1,75 +1,22 @@
-// The IB iteration (Algorithm 1): a set of clusters, one sweep, and the textbook loop.
+// The Information Bottleneck iteration (Blahut–Arimoto): a set of clusters, one sweep, and the
+// textbook loop. A sweep finds the encoder q(z|x) from the decoders, and new decoders from that.
+//
+// A *state* has a row for each cluster: the log-decoder ℓ(z,y) = ln[q(y|z) / p(y)], then ln q(z).
 #pragma once
 
+#include "solver/heuristics.hpp"
+#include "solver/options.hpp"
 #include "solver/team.hpp"
 
 namespace ib {
-
-enum class Method {
-  search,    // the default solver, in float64
-  textbook,  // plain sweeps in the tables' precision, from the path's start at each β
-  expand,    // the solution that a state from `search` stands for
-};
-
-struct SolverOptions {
-  double alpha = 1;
-  double tolerance = 0;  // on the objective's change in one sweep
-  Index max_iter = 0;    // sweeps for one β
-  Index max_clusters = 0;
-  std::uint64_t seed = 0;
-};
-
-// A row of figures: complexity, relevance, objective, n_clusters, n_iter, converged, test.
-constexpr int kFigures = 7;
-
-// What the search for a better set of clusters did at one β.
-enum class Test { skipped, passed, improved };
-
-struct Figures {
-  double complexity = 0, relevance = 0, objective = 0;
-  Index n_iter = 0;
-  bool converged = false;
-  Test test = Test::passed;
-
-  // Completes a sweep of n clusters from H(Z) and H(Z|X), once `relevance` is set.
-  IB_SHARED void count_sweep(Index n, double entropy, double noise, double beta, double alpha) {
-    // Rounding alone can break 0 ≤ I(Y;Z) ≤ I(X;Z), and a lone cluster carries no information.
-    complexity = n > 1 ? greater(entropy - noise, 0.0) : 0.0;
-    relevance = greater(lesser(relevance, complexity), 0.0);
-    objective = complexity + (1 - alpha) * noise - beta * relevance;
-    ++n_iter;
-  }
-
-  // The textbook's rule for stopping, given the objective one sweep before.
-  IB_SHARED bool ends_textbook(double before, const SolverOptions& options) {
-    converged = greater(before - objective, objective - before) < options.tolerance;
-    return converged || n_iter >= options.max_iter;
-  }
-
-  IB_SHARED void write(double* row, Index n_clusters) const {
-    row[0] = complexity, row[1] = relevance, row[2] = objective;
-    row[3] = double(n_clusters), row[4] = double(n_iter), row[5] = converged;
-    row[6] = double(int(test));
-  }
-
-  static IB_SHARED Figures read(const double* row) {
-    return {row[0], row[1], row[2], Index(row[4]), row[5] != 0};
-  }
-};
-
-// The least ratio q(y|z) / p(y) in the accelerated solver and the onset. Any decoder bounds the
-// objective from above, so a floor costs at most β times itself; without one a zero stays for ever.
-constexpr double kDecoderFloor = 1e-16;
-
-// An entry of ℓ below kLogTail hardly moves the objective, yet it can grow until it does: a cluster
-// that leaves a face of the simplex starts so. No iteration ends while one rises by more than this.
-constexpr double kLogTail = -6, kTailRise = 0.1;
 
 // The textbook iteration has no floor. These stand in for ln 0 without making 0 · ln 0 a NaN.
 template <class T>
 constexpr T kLogZeroDecoder = T(-1e20);
 template <class T>
 constexpr T kLogZeroWeight = T(-1e36);
+// A softmax stops at these, short of overflow: the largest 1 / α, and the least shifted logit.
+constexpr double kMaxInverseAlpha = 1e30, kMinLogit = -1000;
 // Probabilities below this count as zero, so that their inverses are finite.
 template <class T>
 constexpr T kNegligible = sizeof(T) == 8 ? T(1e-290) : T(1e-36);
@@ -97,7 +44,8 @@ IB_SHARED IB_INLINE double log_weight_of(double weight) {
   return Floored || weight > kNegligible<T> ? Team::log(weight) : double(kLogZeroWeight<T>);
 }
 
-// After `sweep`, `encoder`, `joint`, `weight` and the figures describe one and the same solution,
+// The clusters of one problem. If `Floored`, no decoder falls below kDecoderFloor.
+// After `sweep`, `encoder`, `joint`, `weight` and the stats describe one and the same solution,
 // which `state` reproduces, and `next` holds the state that the plain iteration would move to.
 template <class Team, class T, bool Floored>
 struct Clusters {
@@ -109,10 +57,10 @@ struct Clusters {
   Index width;  // of a state row: the padded columns, then ln q(z) and its padding
   Grid<T> state, next, encoder, joint;
   Span<T> log_partition;
-  Span<double> weight, relevance;  // each cluster's
+  Span<double> weight, relevance;  // q(z), and each cluster's part of I(Y;Z)
   Span<Index> order;               // in which results list the clusters
   Index n = 0;
-  Figures figures;
+  Stats stats;
 
   IB_SHARED Clusters(Team& team_, const Table& table_, Arena& arena, Index capacity_)
       : team(team_),
@@ -134,16 +82,19 @@ struct Clusters {
     lanes.each(width - table.wide_y, [&](auto i) { tail[i] = T(value) + decltype(+tail[i]){}; });
   }
 
-  // From `joint`: the weights, the state `out`, and the returned H(Z) and figures.relevance.
+  // Returns H(Z), and sets the weights, the relevance and the state `out` from `joint`.
   IB_SHARED double decode(Grid<T> out) {
     team.rows(n, table.wide_y, [&](Index z, auto& lanes) {
       const Span<T> row = joint[z];
       const double total = lanes.sum(table.wide_y, [&](auto y) { return row[y]; });
       const double share = log_decoder<Team, Floored>(lanes, table, row, total, out[z]);
       set_log_weight(lanes, out[z], log_weight_of<Team, T, Floored>(total));
-      lanes.once([&] { weight[z] = total, relevance[z] = share; });
+      lanes.once([&] {
+        weight[z] = total;
+        relevance[z] = share;
+      });
     });
-    figures.relevance = team.short_sum(n, [&](Index z) { return relevance[z]; });
+    stats.relevance = team.short_sum(n, [&](Index z) { return relevance[z]; });
     return -team.short_sum(n, [&](Index z) {
       return weight[z] > kNegligible<T> ? weight[z] * out[z][table.wide_y] : 0.0;
     });
@@ -151,10 +102,10 @@ struct Clusters {
 
   IB_SHARED void sweep(double beta, double alpha, bool continues = false) {
     team.check();
-    const double noise = team.sweep(
+    const double conditional_entropy = team.sweep(
         table, Sweep<T>{n, beta, alpha, state, encoder, joint, log_partition, continues});
     const double entropy = decode(next);
-    figures.count_sweep(n, entropy, noise, beta, alpha);
+    stats.count_sweep(n, entropy, conditional_entropy, beta, alpha);
   }
 
   // Starts from the encoder q(z|x) ∝ entry(x, z). The entries of each x must not all be zero.
@@ -217,9 +168,9 @@ struct Clusters {
     });
     team.rows(n, table.n_y / 4, [&](Index z, auto& lanes) {
       const double total = weight[order[z]];
-      const bool lives = total > kNegligible<T>;
-      const Span<T> row = lives ? joint[order[z]] : table.py;
-      const double scale = lives ? 1 / total : 1.0;
+      const bool has_mass = total > kNegligible<T>;
+      const Span<T> row = has_mass ? joint[order[z]] : table.py;
+      const double scale = has_mass ? 1 / total : 1.0;
       lanes.each_scalar(table.n_y, [&](Index y) { out_decoder[z][y] = Out(row[y] * scale); });
       lanes.once([&] { marginal[z] = Out(total); });
     });
@@ -233,11 +184,11 @@ struct Clusters {
 
   // Textbook sweeps from `state`, until the objective changes by less than the tolerance.
   IB_SHARED void iterate(double beta, const SolverOptions& options) {
-    figures = {};
+    stats = {};
     for (double before = kInfinity;; advance()) {
       sweep(beta, options.alpha);
-      if (figures.ends_textbook(before, options)) break;
-      before = figures.objective;
+      if (stats.ends_textbook(before, options)) break;
+      before = stats.objective;
     }
     keep_order();
   }

@@ -4,13 +4,21 @@
 // are removed. It needs only the table's two products, so it serves sparse tables and the GPU too.
 #pragma once
 
+#include "solver/heuristics.hpp"
 #include "solver/team.hpp"
 
 namespace ib {
 
 template <class Team>
-struct Spectrum {
-  static constexpr Index kBasis = 48, kRestarts = 200;
+struct MaxCorrelation {
+  // A larger basis needs fewer restarts and more memory. Convergence is checked periodically.
+  static constexpr Index kBasis = 48, kRestarts = 200, kCheckPeriod = 12, kNewtonSteps = 2000;
+  static constexpr double kTolerance = 1e-9;        // on the residual, relative to ρ²
+  static constexpr double kNewtonPrecision = 1e15;  // a step this much smaller than ρ² is rounding
+  // A new vector this short, relatively or absolutely, means that the basis spans all there is.
+  static constexpr double kRelativeZero = 1e-10, kZeroLength = 1e-30;
+  // Below these lengths a centred vector has lost many digits, or all of them.
+  static constexpr double kCancelled = 1e-6, kRounding = 1e-12;
   using Table = typename Team::template Table<double>;
 
   Team& team;
@@ -20,7 +28,7 @@ struct Spectrum {
   Span<double> diagonal, coupling, pivot, ritz, estimate;
   bool converged = false;
 
-  IB_SHARED Spectrum(Team& team_, const Table& table_, Arena& arena)
+  IB_SHARED MaxCorrelation(Team& team_, const Table& table_, Arena& arena)
       : team(team_),
         table(table_),
         size(lesser(lesser(table.n_x, table.n_y) + 1, Index(kBasis))),
@@ -53,16 +61,16 @@ struct Spectrum {
     });
     converged = true;
     // The second pass removes the rounding that the first leaves when one row holds all the mass.
-    if (standardise(start) < 1e-12 || standardise(start) < 0.5) return 0;
+    if (standardise(start) < kRounding || standardise(start) < 0.5) return 0;
     for (Index restart = 0; restart < kRestarts; ++restart) {
       team.check();
       Index m = 0;
       for (converged = false; !converged && m < size;) {
         const double length = extend(m++);
-        const bool exhausted = length <= 1e-10 * diagonal[m - 1] || length < 1e-30;
-        if (!exhausted && m < size && m % 12) continue;
+        const bool exhausted = length <= kRelativeZero * diagonal[m - 1] || length < kZeroLength;
+        if (!exhausted && m < size && m % kCheckPeriod) continue;
         team.once([&] { top_eigenpair(m); });
-        converged = exhausted || length * ritz[m - 1] <= 1e-9 * estimate[0];
+        converged = exhausted || length * ritz[m - 1] <= kTolerance * estimate[0];
       }
       team.each(table.wide_x, [&](auto x) {
         auto total = ritz[0] * start[x];
@@ -87,7 +95,7 @@ struct Spectrum {
     return length;
   }
 
-  // Adds basis[j + 1], and row j of the tridiagonal matrix.
+  // Adds basis[j + 1] and row j of the tridiagonal matrix, and returns the off-diagonal entry.
   IB_SHARED double extend(Index j) {
     const Span<double> g = image[0], f = basis[j], fresh = basis[j + 1];
     const Span<double> older = basis[j ? j - 1 : 0];
@@ -101,39 +109,44 @@ struct Spectrum {
     team.each(table.wide_x, [&](auto x) { fresh[x] -= rayleigh * f[x] + link * older[x]; });
     // What is left after heavy cancellation is rounding, and no longer centred.
     double length = standardise(fresh);
-    if (length < 1e-6) length *= standardise(fresh);
-    team.once([&] { diagonal[j] = rayleigh, coupling[j] = length; });
+    if (length < kCancelled) length *= standardise(fresh);
+    team.once([&] {
+      diagonal[j] = rayleigh;
+      coupling[j] = length;
+    });
     return length;
   }
 
-  // The pivots of shift − T, and the slope of its log-determinant; 0 unless positive definite.
+  // Returns the derivative of ln det(shift − T) for the tridiagonal T, or 0 unless that matrix is
+  // positive definite. Leaves its pivots in `pivot`.
   IB_SHARED double factorise(Index m, double shift) {
-    double slope = 0, change = 0, inverse = 0;
+    double derivative = 0, change = 0, inverse = 0;
     for (Index j = 0; j < m; ++j) {
       const double term = j ? coupling[j - 1] * coupling[j - 1] * inverse : 0.0;
       change = 1 + term * change * inverse;
       pivot[j] = shift - diagonal[j] - term;
       if (!(pivot[j] > 0)) return 0;
       inverse = 1 / pivot[j];
-      slope += change * inverse;
+      derivative += change * inverse;
     }
-    return slope;
+    return derivative;
   }
 
   // Newton's method descends on the largest root from above; inverse iteration gives its vector.
   IB_SHARED void top_eigenpair(Index m) {
-    double top = 1e-100;
+    double top = kTinyWeight;
     for (Index j = 0; j < m; ++j) {
       top = greater(top, diagonal[j] + (j ? coupling[j - 1] : 0) + (j + 1 < m ? coupling[j] : 0));
       ritz[j] = 1;
     }
-    for (int step = 0; step < 2000; ++step) {
-      const double slope = factorise(m, top);
-      if (slope == 0 || slope * top > 1e15) break;
-      top -= 1 / slope;
+    for (int step = 0; step < kNewtonSteps; ++step) {
+      const double derivative = factorise(m, top);
+      if (derivative == 0 || derivative * top > kNewtonPrecision) break;
+      top -= 1 / derivative;
     }
     estimate[0] = top;
-    for (double margin = 1e-12; factorise(m, top * (1 + margin)) == 0 && margin < 1;) margin *= 10;
+    for (double margin = kRounding; factorise(m, top * (1 + margin)) == 0 && margin < 1;)
+      margin *= 10;
     for (int pass = 0; pass < 2; ++pass) {
       for (Index j = 1; j < m; ++j) ritz[j] += coupling[j - 1] / pivot[j - 1] * ritz[j - 1];
       double square = 0;

@@ -17,19 +17,23 @@
 namespace ib {
 
 template <class Team>
-struct Expansion {
+struct OnsetExpansion {
   using Table = typename Team::template Table<double>;
+  // Conjugate gradients end after so many steps, or at a step that adds this share to the result.
   static constexpr int kMaxSteps = 40;
+  static constexpr double kTolerance = 1e-4, kZeroResidual = 1e-24, kTinyMass = 1e-280;
 
   Team& team;
   const Table& table;
-  Probes<Team>& probes;  // whose first rows are scratch
-  Span<double> ratio;    // r(x) / p(x)
+  Candidates<Team>& candidates;  // whose first rows are scratch
+  Span<double> ratio;            // r(x) / p(x)
   double beta;
 
-  // probes.joint[0] must hold r(y), and probes.state[0] ln[r(y) / p(y)].
+  // Returns the coefficient of ε².
+  // candidates.joint[0] must hold r(y), and candidates.state[0] ln[r(y) / p(y)].
   IB_STEP double bend(double omega, double kappa, double output_chi) {
-    const Span<double> px = table.px, py = table.py, ry = probes.joint[0], pull = probes.state[0];
+    const Span<double> px = table.px, py = table.py, ry = candidates.joint[0],
+                       pull = candidates.state[0];
     const double input_skew = team.sum(table.wide_x, [&](auto x) {
       const auto excess = ratio[x] - 1.0;
       return px[x] * excess * excess * excess;
@@ -39,12 +43,12 @@ struct Expansion {
       pull[y] += omega * beta * excess;
       return py[y] * excess * excess * excess;
     });
-    team.forward(table, 1, probes.state, probes.ratio);
-    const Span<double> g = probes.ratio[0];
+    team.forward(table, 1, candidates.state, candidates.ratio);
+    const Span<double> g = candidates.ratio[0];
     team.each(table.wide_x, [&](auto x) { g[x] -= omega * ratio[x]; });
     const double skew = input_skew - beta * output_skew;
     const double rest = omega * output_chi - omega * omega * (kappa + skew / 3);
-    return 1.5 * omega * (compliance() + rest);
+    return 1.5 * omega * (inverse_hessian_form() + rest);
   }
 
  private:
@@ -53,11 +57,12 @@ struct Expansion {
     return team.sum(table.wide_x, [&](auto x) { return table.px[x] * ratio[x] * f(x); });
   }
 
-  // g·H⁻¹g by conjugate gradients, for g in probes.ratio[0]. On moves r·h with E h = 0, H is
+  // g·H⁻¹g by conjugate gradients, for g in candidates.ratio[0]. On moves r·h with E h = 0, H is
   // h ↦ h − β E[E[h | Y] | X], which is symmetric when all means are taken under r.
-  IB_SHARED double compliance() {
-    const Span<double> residual = probes.ratio[0], direction = probes.ratio[1];
-    const Span<double> image = probes.ratio[2], ry = probes.joint[0], given_y = probes.joint[1];
+  IB_SHARED double inverse_hessian_form() {
+    const Span<double> residual = candidates.ratio[0], direction = candidates.ratio[1];
+    const Span<double> image = candidates.ratio[2], ry = candidates.joint[0],
+                       given_y = candidates.joint[1];
     team.each(table.wide_x, [&](auto x) { direction[x] = team.zero(); });
     double total = 0, before = kInfinity;
     for (int step = 0; step < kMaxSteps; ++step) {
@@ -67,20 +72,21 @@ struct Expansion {
         const auto value = residual[x] -= centre;
         return value * value;
       });
-      if (!(square > 1e-24)) break;
+      if (!(square > kZeroResidual)) break;
       const double carry = square / before;
       team.each(table.wide_x, [&](auto x) {
         image[x] = ratio[x] * (direction[x] = residual[x] + carry * direction[x]);
       });
-      team.backward(table, 1, probes.ratio.below(2), probes.joint.below(1));
-      team.each(table.wide_y, [&](auto y) { given_y[y] = given_y[y] / at_least(ry[y], 1e-280); });
-      team.forward(table, 1, probes.joint.below(1), probes.ratio.below(2));
+      team.backward(table, 1, candidates.ratio.below(2), candidates.joint.below(1));
+      team.each(table.wide_y,
+                [&](auto y) { given_y[y] = given_y[y] / at_least(ry[y], kTinyMass); });
+      team.forward(table, 1, candidates.joint.below(1), candidates.ratio.below(2));
       const double curvature =
           mean([&](auto x) { return direction[x] * (image[x] = direction[x] - beta * image[x]); });
       if (!(curvature > 0)) break;
       const double length = square / curvature;
       total += length * square;
-      if (length * square < 1e-4 * total) break;
+      if (length * square < kTolerance * total) break;
       team.each(table.wide_x, [&](auto x) { residual[x] -= length * image[x]; });
       before = square;
     }

@@ -1,4 +1,5 @@
-// The Team: what lets one source steer the solver on SIMD lanes and on GPU threads.
+// A Team is the set of parallel operations that the solver is written in. The CPU provides them on
+// SIMD lanes (simd/team.hpp) and the GPU on threads (cuda/team.cuh), so one source serves both.
 //
 // Every thread of a team runs the same control flow on identical scalars. Arrays come from an
 // Arena, and are written only inside the operations below, each a barrier at both ends.
@@ -33,7 +34,7 @@
 
 namespace ib {
 
-// What the control needs to know of a table.
+// A table's sizes and marginal distributions.
 template <class T>
 struct Margins {
   Index n_x = 0, n_y = 0;

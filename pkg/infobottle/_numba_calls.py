@@ -124,7 +124,7 @@ def _by_type(choose: Callable[..., Any]) -> Any:
     return function
 
 
-def _is_single(array: Any, name: str, dimensions: tuple[int, ...]) -> bool:
+def _is_float32(array: Any, name: str, dimensions: tuple[int, ...]) -> bool:
     real = types.Float | types.Integer | types.Boolean
     if not (
         isinstance(array, types.Array)
@@ -136,8 +136,8 @@ def _is_single(array: Any, name: str, dimensions: tuple[int, ...]) -> bool:
     return bool(array.dtype == types.float32)
 
 
-def _packed(array: Any, single: bool) -> Callable[..., Any]:
-    dtype = types.float32 if single else types.float64
+def _contiguous(array: Any, float32: bool) -> Callable[..., Any]:
+    dtype = types.float32 if float32 else types.float64
     if array.dtype != dtype:
         return lambda array, other=None: np.ascontiguousarray(array.astype(dtype))
     if array.layout != "C":
@@ -147,22 +147,22 @@ def _packed(array: Any, single: bool) -> Callable[..., Any]:
 
 @_by_type
 def matrix(array: Any, other: Any) -> Any:
-    """``array`` packed, in float32 if both it and ``other`` are, and otherwise in float64."""
-    return _packed(array, all(_is_single(one, "A table", (2,)) for one in (array, other)))
+    """``array`` contiguous, in float32 if both it and ``other`` are, and otherwise in float64."""
+    return _contiguous(array, all(_is_float32(one, "A table", (2,)) for one in (array, other)))
 
 
 @_by_type
 def samples(array: Any, other: Any = None) -> Any:
-    """``array`` packed, in float32 if it is, and otherwise in float64."""
-    return _packed(array, _is_single(array, "A sample", (1, 2)))
+    """``array`` contiguous, in float32 if it is, and otherwise in float64."""
+    return _contiguous(array, _is_float32(array, "A sample", (1, 2)))
 
 
 @_by_type
 def start(init: Any) -> Any:
-    """``init`` packed in float64 and its number of clusters, or a null pointer and 0."""
+    """``init`` contiguous in float64 and its number of clusters, or a null pointer and 0."""
     if isinstance(init, types.NoneType | types.Omitted) or init is None:
         return lambda init: (0, 0)
-    _is_single(init, "init", (2,))
+    _is_float32(init, "init", (2,))
     return lambda init: (np.ascontiguousarray(init.astype(np.float64)), init.shape[1])
 
 

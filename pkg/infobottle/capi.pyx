@@ -6,9 +6,8 @@ from libc.stdint cimport uintptr_t
 
 import warnings
 
-from infobottle.common.exceptions import ConvergenceWarning
-from infobottle.common.exceptions import EstimateWarning
 from infobottle._native import addresses
+from infobottle.common.exceptions import ConvergenceWarning, EstimateWarning
 
 # Only here: a function that capi.pxd declares must spell its types as that does.
 ctypedef int64_t Index

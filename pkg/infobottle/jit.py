@@ -11,14 +11,13 @@ from numba import njit
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from infobottle import _native
 from infobottle import _numba_calls as c
 from infobottle.information.estimate import METHODS
-from infobottle.solver import onset as learning_onset
-from infobottle.solver import solve as solver
 
 __all__ = ["Onset", "Solution", "kl_matrix", "mutual_information", "onset", "solve"]
 
-_KINDS = tuple(learning_onset.KINDS.tolist())
+_KINDS = _native.onset_kinds
 #: Unused entries that a solution's arrays may keep alive, which spares tiny solves a copy.
 _SLACK = 256
 
@@ -65,7 +64,7 @@ def _count(value: int | None) -> int:
 
 @register_jitable
 def _tolerance(value: float | None) -> float:
-    """Likewise for −1."""
+    """The C API reads −1 as None, so a negative value becomes a NaN, which it refuses."""
     if value is None:
         return -1.0
     return np.nan if value < 0 else value + 0.0
@@ -98,7 +97,7 @@ def solve(
     init: NDArray[Any] | None = None,
     accelerate: bool = True,
     tol: float | None = None,
-    max_iter: int = solver.MAX_ITER,
+    max_iter: int = _native.max_sweeps,
     seed: int = 0,
     threads: int | None = None,
 ) -> Solution:
@@ -115,12 +114,14 @@ def solve(
         raise ValueError("seed must be at least 0.")
     if init is not None and len(init) != n_x:
         raise ValueError("init must have a row for each row of joint.")
-    rest = _tolerance(tol), c.whole(max_iter), c.whole(seed), _count(threads)
-    options = _count(n_clusters), np.float64(alpha), *c.start(init), bool(accelerate), *rest
+    # The fields of SolveOptions in capi.pxd.
+    problem = _count(n_clusters), np.float64(alpha), *c.start(init), bool(accelerate)
+    options = *problem, _tolerance(tol), c.whole(max_iter), c.whole(seed), _count(threads)
     room = c.max_clusters((n_x, n_y, options))
     memory = np.empty(room * (n_x + n_y + 1), table.dtype)
     encoder, decoder, marginal = memory, memory[room * n_x :], memory[room * (n_x + n_y) :]
-    beta = np.float64(beta)
+    # With no room the call must fail, even if memory has been freed since it was refused.
+    beta = np.float64(beta) if room else np.nan
     status, complexity, relevance, objective, n, n_iter, converged = _solve(
         (table.itemsize, table, n_x, n_y, beta, options, encoder, decoder, marginal)
     )
@@ -129,15 +130,15 @@ def solve(
     if (room - n) * (n_x + n_y) > _SLACK:
         encoder, decoder, marginal = encoder.copy(), decoder.copy(), marginal.copy()
     by_row, by_cluster = encoder.reshape(n_x, n), decoder.reshape(n, n_y)
-    figures = complexity, relevance, objective, n, n_iter, converged != 0
-    return Solution(beta, by_row, by_cluster, marginal, *figures)
+    scalars = complexity, relevance, objective, n, n_iter, converged != 0
+    return Solution(beta, by_row, by_cluster, marginal, *scalars)
 
 
 @_compile
 def onset(
     joint: NDArray[Any],
-    tol: float = learning_onset.TOLERANCE,
-    max_iter: int = learning_onset.MAX_ITER,
+    tol: float = _native.onset_tolerance,
+    max_iter: int = _native.onset_steps,
     threads: int | None = None,
 ) -> Onset:
     """`infobottle.onset` for one table of shape (X, Y).

@@ -77,7 +77,7 @@ Numbers random_table(Index size) {
 }
 
 // Each table's relevance and encoder.
-Numbers solve(const Tables<double>& tables, Method method, Index clusters, Index sweeps,
+Numbers solve(const Tables<double>& tables, SolverMethod method, Index clusters, Index sweeps,
               int threads) {
   const Numbers betas(tables.count, 5.0);
   std::vector<Path> paths;
@@ -89,7 +89,7 @@ Numbers solve(const Tables<double>& tables, Method method, Index clusters, Index
                                           method, false, points.data()});
   Numbers found;
   for (const auto& point : points) {
-    found.push_back(point.figures.relevance);
+    found.push_back(point.stats.relevance);
     const double* encoder = point.encoder.data();
     found.insert(found.end(), encoder, encoder + tables.n_x * point.n_clusters);
   }
@@ -103,11 +103,12 @@ Numbers kernels(int threads) {
   Numbers found(200 * 200 + 160);
   Context context(threads);
   baseline::kl_matrix<double>(context, {values, values, found.data(), 1, 200, 200, 64});
-  OnsetFigures onset;
+  OnsetStats onset;
   baseline::find_onsets<double>(context, {values, 1, 160, 96}, {1e-13, 8}, &onset, &found[40000]);
-  for (const Numbers& part : {solve({values, 12, 6, 5}, Method::search, 6, 500, threads),
-                              solve({values, 1, 2048, 24}, Method::textbook, 16, 3, threads),
-                              solve({values, 1, 160, 96}, Method::search, 160, 12, threads)}) {
+  for (const Numbers& part :
+       {solve({values, 12, 6, 5}, SolverMethod::accelerated, 6, 500, threads),
+        solve({values, 1, 2048, 24}, SolverMethod::textbook, 16, 3, threads),
+        solve({values, 1, 160, 96}, SolverMethod::accelerated, 160, 12, threads)}) {
     found.insert(found.end(), part.begin(), part.end());
   }
   return found;
@@ -120,7 +121,8 @@ int main() {
   on_three_threads(loops);
   cancellation();
   const double known[] = {0.1, 0.4, 0.35, 0.15};
-  expect(std::fabs(solve({known, 1, 2, 2}, Method::search, 2, 1000, 1)[0] - 0.078667) < 1e-5,
+  expect(std::fabs(solve({known, 1, 2, 2}, SolverMethod::accelerated, 2, 1000, 1)[0] - 0.078667) <
+             1e-5,
          "the relevance of a known table");
   const Numbers serial = kernels(1);
   const auto threaded = [&] { expect(kernels(4) == serial, "threads give the serial result"); };

@@ -1,4 +1,4 @@
-"""The IB iteration, its figures and the onset, straight from their definitions."""
+"""The IB iteration, its stats and the onset, straight from their definitions."""
 
 import numpy as np
 from scipy.special import entr, rel_entr, softmax
@@ -20,13 +20,13 @@ def information(joint):
     return entr(joint.sum(0)).sum() + entr(joint.sum(1)).sum() - entr(joint).sum()
 
 
-def figures(joint, encoder, beta, alpha=1.0):
+def stats(joint, encoder, beta, alpha=1.0):
     """Complexity, relevance and objective."""
     joint, encoder = normalised(joint), normalised(encoder, 1)
     px = joint.sum(1)
     complexity, relevance = information(px[:, None] * encoder), information(encoder.T @ joint)
-    noise = px @ entr(encoder).sum(1)
-    return complexity, relevance, complexity + (1 - alpha) * noise - beta * relevance
+    conditional_entropy = px @ entr(encoder).sum(1)
+    return complexity, relevance, complexity + (1 - alpha) * conditional_entropy - beta * relevance
 
 
 def iterate(joint, encoder, beta, n, alpha=1.0):

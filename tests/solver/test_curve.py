@@ -35,7 +35,7 @@ def test_points_follow_betas_and_expand_to_solutions():
     assert found.beta.tolist() == betas
     for i, point in enumerate(found):
         assert (point.objective, point.n_clusters) == (found.objective[i], found.n_clusters[i])
-        expected = reference.figures(joint, point.encoder, betas[i])[:2]
+        expected = reference.stats(joint, point.encoder, betas[i])[:2]
         np.testing.assert_allclose([point.complexity, point.relevance], expected, atol=1e-10)
     assert found[-1].beta == 7
 

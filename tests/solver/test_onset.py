@@ -157,3 +157,27 @@ def test_a_weak_dependence_is_still_found():
 def test_a_warning_names_what_to_change():
     with pytest.warns(ib.ConvergenceWarning, match="max_iter"):
         assert not ib.onset(make_table("smooth", 20, 20, 0), max_iter=2).converged
+
+
+ONSETS = [
+    ([[0.5, 0], [0.25, 0.25]], 2.4094208, "continuous"),
+    ([[0.1, 0.4], [0.35, 0.15]], 3.950948, "continuous"),
+    ([[0.45, 0.05], [0.05, 0.45]], 1.5625, "spectral"),
+    ([[0.5, 0], [0, 0.5]], 1, "jump"),
+    ([[0.25, 0.25], [0.25, 0.25]], np.inf, "never"),
+]
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_known_onsets_on_every_device(place, dtype):
+    tables, betas, kinds = zip(*ONSETS, strict=True)
+    result = ib.onset(place.put(np.array(tables, dtype)))
+    np.testing.assert_allclose(place.get(result.beta), betas, rtol=1e-6)
+    assert list(result.kind) == list(kinds)
+    assert place.get(result.r).dtype == dtype
+
+
+@pytest.mark.parametrize("scale", [1e-310, 1e307])
+def test_the_scale_of_the_counts_is_nothing(place, scale):
+    joint = np.array([[2.0, 8], [7, 3]])
+    assert ib.onset(place.put(joint * scale)).beta == pytest.approx(3.950948)

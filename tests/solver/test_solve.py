@@ -11,6 +11,7 @@ from scipy import linalg, sparse
 import infobottle as ib
 from reference import bottleneck as reference
 from reference.matrix_form import Textbook
+from support.solver_checks import SEARCH_TOLERANCE
 from support.tables import FAMILIES, make_table
 
 TABLES = [
@@ -23,7 +24,7 @@ SMALL = np.array([[0.1, 0.4], [0.35, 0.15]])
 
 def assert_consistent(joint, found, alpha=1.0):
     joint = reference.normalised(joint)
-    expected = reference.figures(joint, found.encoder, found.beta, alpha)
+    expected = reference.stats(joint, found.encoder, found.beta, alpha)
     reported = found.complexity, found.relevance, found.objective
     np.testing.assert_allclose(reported, expected, atol=1e-11 * (1 + found.beta), rtol=0)
     np.testing.assert_allclose(found.encoder.sum(1), 1)
@@ -138,7 +139,7 @@ def test_the_deterministic_bottleneck_finds_the_best_partition(family):
         beta = found.beta
         assert set(np.unique(found.encoder)) <= {0, 1}
         assert_consistent(joint, found, alpha=0)
-        best = min(reference.figures(joint, encoder, beta, 0)[2] for encoder in encoders)
+        best = min(reference.stats(joint, encoder, beta, 0)[2] for encoder in encoders)
         assert found.objective == pytest.approx(best, abs=1e-9)
 
 
@@ -266,3 +267,36 @@ def test_one_warning_names_what_to_change():
 def test_bad_input(joint, options, message):
     with pytest.raises(ValueError, match=message):
         ib.solve(joint, **{"beta": 5, **options})
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_a_known_solution(place, dtype):
+    result = ib.solve(place.put(np.array([[0.1, 0.4], [0.35, 0.15]], dtype)), 5)
+    assert result.converged
+    bits = np.array([result.complexity, result.relevance]) / np.log(2)
+    np.testing.assert_allclose(bits, [0.496886, 0.113493], atol=1e-4)
+    assert place.get(result.encoder).dtype == dtype
+
+
+def test_a_stack_is_solved_like_its_tables_and_padded(place):
+    stack = np.stack([make_table("smooth", 6, 5, seed) for seed in range(3)])
+    betas = np.array([0.5, 4.0, 30.0])
+    result = ib.solve(place.put(stack), place.put(betas))
+    sizes, marginal = place.get(result.n_clusters), place.get(result.marginal)
+    assert sizes[0] == 1 < sizes[2] == marginal.shape[1]
+    np.testing.assert_array_equal(marginal[0, 1:], 0)
+    np.testing.assert_allclose(place.get(result.decoder)[0] - stack[0].sum(0), 0, atol=1e-12)
+    expected = [ib.solve(*pair).objective for pair in zip(stack, betas, strict=True)]
+    np.testing.assert_allclose(place.get(result.objective), expected, atol=SEARCH_TOLERANCE)
+
+
+@pytest.mark.parametrize("entry", [-1, np.nan, np.inf])
+def test_bad_entries_are_named(place, entry):
+    stack = np.ones((4, 3, 5))
+    stack[3, 2, 1] = entry
+    with pytest.raises(ValueError, match=rf"joint\[3, 2, 1\] is {entry}"):
+        ib.solve(place.put(stack), 2)
+    with pytest.raises(ValueError, match=rf"init\[2, 1\] is {entry}"):
+        ib.solve(place.put(stack[0]), 2, init=place.put(stack[3]))
+    with pytest.raises(ValueError, match="joint is all zero"):
+        ib.onset(place.put(np.zeros((2, 2))))

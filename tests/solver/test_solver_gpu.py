@@ -1,4 +1,4 @@
-"""The solver's contract on the CPU and on every kind of GPU array, and each way a GPU runs it."""
+"""Each way in which a GPU runs the solver, against the CPU and the reference."""
 
 import pickle
 
@@ -7,63 +7,25 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import infobottle as ib
-from infobottle.solver import gpu as _gpu_joint
-from infobottle.solver import gpu_matmul as _gpu_sweeps
+from infobottle.solver import gpu_matmul
+from infobottle.solver.gpu_tables import Tables
 from reference import bottleneck as reference
+from support.solver_checks import SEARCH_TOLERANCE, TOLERANCE, check_textbook, problem
 from support.tables import FAMILIES, make_table
 
-#: The tolerances that docs/gpu.md states.
-TOLERANCE = {"f8": 1e-11, "f4": 1e-4}
-SEARCH_TOLERANCE = 1e-5
 #: A warp, a block, and several blocks.
 TEAMS = [(32, 1), (128, 1), (64, 3)]
 
 
 @pytest.fixture(params=TEAMS, ids=str)
 def team(request, monkeypatch):
-    monkeypatch.setattr(_gpu_joint, "TEAM", request.param)
+    monkeypatch.setattr("infobottle.solver.gpu.TEAM", request.param)
 
 
 @pytest.fixture
-def broad(monkeypatch):
+def matmul(monkeypatch):
     """Every textbook run takes the framework's matrix products."""
-    monkeypatch.setattr(_gpu_sweeps, "beats_teams", lambda *_: True)
-
-
-def problem(shape, n_clusters, dtype="f8"):
-    """Counts with zeros, an empty row and an empty column among them, and an encoder."""
-    rng = np.random.default_rng([*shape, n_clusters])
-    joint = rng.gamma(0.5, size=shape) * (rng.random(shape) < 0.9)
-    joint[..., 0, 0] += 1
-    joint[..., 2:3, :] = joint[..., 3:4] = 0
-    return joint.astype(dtype), rng.dirichlet(np.ones(n_clusters), shape[:-1]).astype(dtype)
-
-
-def check_textbook(place, shape, n_clusters, dtype="f8", alpha=1.0, beta=6.0, sweeps=3):
-    joint, init = problem(shape, n_clusters, dtype)
-    options = {"alpha": alpha, "accelerate": False, "tol": 0, "max_iter": sweeps}
-    result = ib.solve(place.put(joint), beta, init=place.put(init), **options)
-    encoder, decoder, marginal = map(place.get, (result.encoder, result.decoder, result.marginal))
-    assert encoder.dtype == decoder.dtype == marginal.dtype == dtype
-    figures = [result.complexity, result.relevance, result.objective]
-    figures = np.stack([place.get(f) for f in figures] if len(shape) == 3 else figures, -1)
-    close = {"atol": TOLERANCE[dtype], "rtol": 0}
-    for i in np.ndindex(shape[:-2]):
-        table = reference.normalised(joint[i])
-        expected = reference.iterate(table, init[i], beta, sweeps, alpha)
-        assert_allclose(encoder[i][table.any(1)], expected[table.any(1)], **close)
-        assert_allclose(marginal[i], table.sum(1) @ expected, **close)
-        assert_allclose(marginal[i][:, None] * decoder[i], expected.T @ table, **close)
-        assert_allclose(decoder[i].sum(1), 1, **close)
-        assert_allclose(figures[i], reference.figures(table, expected, beta, alpha), **close)
-
-
-@pytest.mark.parametrize("dtype", ["f8", "f4"])
-@pytest.mark.parametrize(
-    ("shape", "n_clusters"), [((1, 1), 1), ((7, 17), 7), ((257, 7), 17), ((5, 17, 9), 4)]
-)
-def test_textbook_iterations_match_the_reference(place, shape, n_clusters, dtype):
-    check_textbook(place, shape, n_clusters, dtype)
+    monkeypatch.setattr(gpu_matmul, "beats_teams", lambda *_: True)
 
 
 @pytest.mark.sanitize
@@ -77,7 +39,7 @@ def test_textbook_iterations_match_the_reference(place, shape, n_clusters, dtype
         ((300, 3), 65),
         ((9, 530), 3),
     ],
-    ids=["resident 64", "resident 32", "resident stack", "square", "tall", "wide"],
+    ids=["registers 64", "registers 32", "registers stack", "square", "tall", "wide"],
 )
 def test_every_team_sweeps_alike(torch_gpu, team, shape, n_clusters):
     check_textbook(torch_gpu, shape, n_clusters, sweeps=2)
@@ -94,12 +56,6 @@ def test_large_textbook_iterations_match_the_reference(torch_gpu, shape, n_clust
     check_textbook(torch_gpu, shape, n_clusters, dtype, sweeps=2)
 
 
-@pytest.mark.parametrize("alpha", [0.0, 0.4])
-@pytest.mark.parametrize("n_clusters", [5, 66])
-def test_alpha_sharpens_the_encoder(place, alpha, n_clusters):
-    check_textbook(place, (12, 6), n_clusters, alpha=alpha, beta=30.0, sweeps=2)
-
-
 @pytest.mark.sanitize
 @pytest.mark.parametrize(
     ("shape", "n_clusters", "dtype", "alpha"),
@@ -110,15 +66,15 @@ def test_alpha_sharpens_the_encoder(place, alpha, n_clusters):
         ((5, 3), 1030, "f8", 1),
     ],
 )
-def test_sweeps_on_the_frameworks_products(gpu, broad, shape, n_clusters, dtype, alpha):
+def test_sweeps_on_the_frameworks_products(gpu, matmul, shape, n_clusters, dtype, alpha):
     check_textbook(gpu, shape, n_clusters, dtype, alpha, sweeps=2)
 
 
 @pytest.mark.parametrize("way", ["teams", "products"])
 def test_each_beta_of_a_textbook_curve_stops_by_itself(gpu, way, request, monkeypatch):
     if way == "products":
-        request.getfixturevalue("broad")
-        monkeypatch.setattr(_gpu_sweeps, "BATCH_ENTRIES", 64)
+        request.getfixturevalue("matmul")
+        monkeypatch.setattr(gpu_matmul, "BATCH_ENTRIES", 64)
     joint, _ = problem((7, 6), 3)
     options = {"betas": [20, 0.5, 8, 50], "n_clusters": 3, "accelerate": False, "tol": 1e-4}
     expected, result = ib.curve(joint, **options), ib.curve(gpu.put(joint), **options)
@@ -129,7 +85,7 @@ def test_each_beta_of_a_textbook_curve_stops_by_itself(gpu, way, request, monkey
         assert_allclose(gpu.get(ours.encoder), theirs.encoder, atol=TOLERANCE["f8"])
 
 
-def test_a_stack_shares_one_init_and_ignores_autocast(torch_gpu, broad):
+def test_a_stack_shares_one_init_and_ignores_autocast(torch_gpu, matmul):
     (stack, init), options = problem((2, 9, 7), 4, "f4"), {"accelerate": False, "tol": 0}
     with torch_gpu.device.xp.autocast(torch_gpu.device.place.type):
         result = ib.solve(
@@ -148,7 +104,7 @@ def test_extreme_settings_give_distributions(torch_gpu, beta, alpha, dtype):
     assert np.isfinite(result.objective)
 
 
-def test_resident_sweeps_ignore_what_follows_the_table(torch_gpu):
+def test_register_sweeps_ignore_what_follows_the_table(torch_gpu):
     """That is 1 / p(y), which overflows here when multiplied by β."""
     joint = (np.random.default_rng(0).random((6, 6)) + 0.1).astype("f4")
     joint[:, 5] *= 1e-33
@@ -160,9 +116,9 @@ def test_resident_sweeps_ignore_what_follows_the_table(torch_gpu):
 @pytest.mark.parametrize(
     ("n_betas", "n_clusters", "expected"), [(100, 33, True), (100, 32, False), (1, 33, False)]
 )
-def test_products_are_for_much_work_that_cannot_reside(torch_gpu, n_betas, n_clusters, expected):
-    tables = _gpu_sweeps.Tables.empty(torch_gpu.device, (1000, 64), "f4")
-    assert _gpu_sweeps.beats_teams(torch_gpu.device, tables, n_betas, n_clusters) == expected
+def test_products_are_for_much_work_beyond_the_registers(torch_gpu, n_betas, n_clusters, expected):
+    tables = Tables.empty(torch_gpu.device, (1000, 64), "f4")
+    assert gpu_matmul.beats_teams(torch_gpu.device, tables, n_betas, n_clusters) == expected
 
 
 def test_a_curve_pickles_alike_after_use(gpu):
@@ -179,7 +135,7 @@ def test_a_pickled_curve_holds_each_state_once(torch_gpu):
     assert len(pickle.dumps(result)) < 2 * (20 * 8 * 61 * 8)
 
 
-def test_tf32_never_rounds_the_products(torch_gpu, broad):
+def test_tf32_never_rounds_the_products(torch_gpu, matmul):
     torch = torch_gpu.device.xp
     torch.set_float32_matmul_precision("high")
     try:
@@ -189,21 +145,12 @@ def test_tf32_never_rounds_the_products(torch_gpu, broad):
         torch.set_float32_matmul_precision("highest")
 
 
-@pytest.mark.parametrize("dtype", ["f8", "f4"])
-def test_a_known_solution(place, dtype):
-    result = ib.solve(place.put(np.array([[0.1, 0.4], [0.35, 0.15]], dtype)), 5)
-    assert result.converged
-    bits = np.array([result.complexity, result.relevance]) / np.log(2)
-    assert_allclose(bits, [0.496886, 0.113493], atol=1e-4)
-    assert place.get(result.encoder).dtype == dtype
-
-
 def check_search(place, joint, beta, **options):
     result = ib.solve(place.put(joint), beta, **options)
     assert result.converged
     assert result.objective <= ib.solve(joint, beta, **options).objective + SEARCH_TOLERANCE
-    figures = reference.figures(joint, place.get(result.encoder), beta, options.get("alpha", 1))
-    assert_allclose([result.complexity, result.relevance, result.objective], figures, atol=1e-9)
+    stats = reference.stats(joint, place.get(result.encoder), beta, options.get("alpha", 1))
+    assert_allclose([result.complexity, result.relevance, result.objective], stats, atol=1e-9)
     assert np.all(np.diff(place.get(result.marginal)) <= 1e-12)
     return result
 
@@ -226,18 +173,6 @@ def test_the_search_with_limits(torch_gpu, options):
     assert result.n_clusters <= options.get("n_clusters", 8)
 
 
-def test_a_stack_is_solved_like_its_tables_and_padded(place):
-    stack = np.stack([make_table("smooth", 6, 5, seed) for seed in range(3)])
-    betas = np.array([0.5, 4.0, 30.0])
-    result = ib.solve(place.put(stack), place.put(betas))
-    sizes, marginal = place.get(result.n_clusters), place.get(result.marginal)
-    assert sizes[0] == 1 < sizes[2] == marginal.shape[1]
-    assert_array_equal(marginal[0, 1:], 0)
-    assert_allclose(place.get(result.decoder)[0] - stack[0].sum(0), 0, atol=1e-12)
-    expected = [ib.solve(*pair).objective for pair in zip(stack, betas, strict=True)]
-    assert_allclose(place.get(result.objective), expected, atol=SEARCH_TOLERANCE)
-
-
 def test_a_curve_matches_the_cpu_and_outlives_its_table(gpu):
     joint, betas = make_table("smooth", 7, 6, 3), [3, 0.5, 9, 2, 5, 3]
     given, counts = gpu.put(joint), []
@@ -247,7 +182,7 @@ def test_a_curve_matches_the_cpu_and_outlives_its_table(gpu):
     expected = ib.curve(joint, betas)
     assert_allclose(gpu.get(result.objective), expected.objective, atol=SEARCH_TOLERANCE)
     point = pickle.loads(pickle.dumps(result))[2]
-    objective = reference.figures(joint, gpu.get(point.encoder), 9)[2]
+    objective = reference.stats(joint, gpu.get(point.encoder), 9)[2]
     assert objective == pytest.approx(point.objective, abs=1e-9)
 
 
@@ -257,24 +192,6 @@ def test_the_automatic_grid_reaches_saturation(torch_gpu):
     relevance = torch_gpu.get(result.relevance)
     assert relevance[0] == pytest.approx(0, abs=1e-9)
     assert relevance[-1] == pytest.approx(reference.information(joint), rel=1e-3)
-
-
-ONSETS = [
-    ([[0.5, 0], [0.25, 0.25]], 2.4094208, "continuous"),
-    ([[0.1, 0.4], [0.35, 0.15]], 3.950948, "continuous"),
-    ([[0.45, 0.05], [0.05, 0.45]], 1.5625, "spectral"),
-    ([[0.5, 0], [0, 0.5]], 1, "jump"),
-    ([[0.25, 0.25], [0.25, 0.25]], np.inf, "never"),
-]
-
-
-@pytest.mark.parametrize("dtype", ["f8", "f4"])
-def test_known_onsets(place, dtype):
-    tables, betas, kinds = zip(*ONSETS, strict=True)
-    result = ib.onset(place.put(np.array(tables, dtype)))
-    assert_allclose(place.get(result.beta), betas, rtol=1e-6)
-    assert list(result.kind) == list(kinds)
-    assert place.get(result.r).dtype == dtype
 
 
 @pytest.mark.sanitize
@@ -297,24 +214,6 @@ def test_many_onsets_match_the_cpu(torch_gpu, count, size):
     # these tables a change in the last bit of the entries moves the CPU's own β by up to 2.3e-6.
     assert gaps.max() < 1e-5
     assert np.quantile(gaps, 0.99) < 1e-9
-
-
-@pytest.mark.parametrize("scale", [1e-310, 1e307])
-def test_the_scale_of_the_counts_is_nothing(place, scale):
-    joint = np.array([[2.0, 8], [7, 3]])
-    assert ib.onset(place.put(joint * scale)).beta == pytest.approx(3.950948)
-
-
-@pytest.mark.parametrize("entry", [-1, np.nan, np.inf])
-def test_bad_entries_are_named(place, entry):
-    stack = np.ones((4, 3, 5))
-    stack[3, 2, 1] = entry
-    with pytest.raises(ValueError, match=rf"joint\[3, 2, 1\] is {entry}"):
-        ib.solve(place.put(stack), 2)
-    with pytest.raises(ValueError, match=rf"init\[2, 1\] is {entry}"):
-        ib.solve(place.put(stack[0]), 2, init=place.put(stack[3]))
-    with pytest.raises(ValueError, match="joint is all zero"):
-        ib.onset(place.put(np.zeros((2, 2))))
 
 
 def test_an_init_on_another_device_is_refused(gpu):

@@ -7,115 +7,26 @@ that is scaled to be harmless.
 import numpy as np
 import pytest
 import scipy.sparse
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import infobottle as ib
 from reference import bottleneck as reference
+from support.arrays import SIZES, disguised, examples, hostile, hostile_table, pick, tame, tolerance
 
 pytestmark = pytest.mark.kernel
 
-DTYPES = ["f8", "f8", "f8", "f4", "f4", "f2", ">f8", "g", "i8", "u8", "i1", "?"]
-SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 65]
 BETAS = [0, 5e-324, 1, 1 + 1e-15, 1.5, 3, 10, 100, 1e4, 1e8, 1e12]
 
 
-def examples(count):
-    """Give the test this many seeds. A smaller seed is no simpler, so nothing shrinks."""
-    options = settings(max_examples=count, phases=[Phase.generate])
-    return lambda test: options(given(st.integers(0, 2**32))(test))
-
-
-def pick(rng, choices):
-    return choices[rng.integers(len(choices))]
-
-
-def entries(rng, shape, dtype, axes):
-    """Counts of this dtype, with some mass in each block of the last ``axes`` axes."""
-    values = rng.gamma(pick(rng, [0.05, 1, 50]), size=shape) + 1e-3
-    values *= rng.random(shape) < pick(rng, [1, 1, 0.6, 0.1])
-    if rng.random() < 0.2:
-        values = values[..., rng.integers(min(shape[-2], 2), size=shape[-2]), :]  # repeated rows
-    values = np.ascontiguousarray(values)
-    blocks = values.reshape(-1, np.prod(shape[-axes:]))
-    blocks[~blocks.any(1), rng.integers(blocks.shape[1])] = 1
-    blocks /= blocks.max(1, keepdims=True)
-    if dtype.kind != "f":
-        top = 1 if dtype.kind == "b" else pick(rng, [3, np.iinfo(dtype).max // 2])
-        return np.ceil(values * top).astype(dtype)
-    limits = np.finfo(dtype if dtype.itemsize <= 8 else np.float64)
-    tiny, huge = float(limits.smallest_subnormal), float(limits.max)
-    if rng.random() < 0.3:  # every magnitude at once
-        values *= np.where(values < 1, tiny ** rng.random(shape), 1)
-    return (values * pick(rng, [1, 1, 4 * tiny, float(limits.tiny), huge / 1e4, huge])).astype(
-        dtype
-    )
-
-
-def disguised(rng, array):
-    """The same values, read-only, in an odd layout."""
-    layout = rng.integers(5)
-    if layout == 1:
-        array = np.asfortranarray(array)
-    elif layout == 2:
-        array = np.flip(np.flip(array).copy())
-    elif layout == 3:
-        array = np.repeat(array, 3, -1)[..., 1::3]
-    elif layout == 4:
-        misaligned = np.frombuffer(b"\0" + array.tobytes(), array.dtype, offset=1)
-        array = misaligned.reshape(array.shape)
-    array.flags.writeable = False
-    return array
-
-
-def hostile(rng, shape, axes=2):
-    return disguised(rng, entries(rng, shape, np.dtype(pick(rng, DTYPES)), axes))
-
-
-def hostile_table(rng, most=65):
-    sizes = [size for size in SIZES if size <= most]
-    return hostile(rng, (pick(rng, sizes), pick(rng, sizes)))
-
-
-def tame(array, axis=None):
-    array = array.astype(np.float64)
-    return array / array.max(axis, keepdims=True)
-
-
-def tolerance(result):
-    return 2e-5 if result.dtype == np.float32 else 1e-9
-
-
 def assert_sound(joint, solution, alpha=1.0):
-    """The arrays are distributions, and the figures are the encoder's."""
+    """The arrays are distributions, and the stats are the encoder's."""
     slack = tolerance(solution.encoder)
     for array in (solution.encoder, solution.decoder, solution.marginal):
         assert (array >= 0).all()
         assert_allclose(array.sum(-1), 1, atol=slack)
-    complexity, relevance, _ = reference.figures(tame(joint), solution.encoder, 0, alpha)
+    complexity, relevance, _ = reference.stats(tame(joint), solution.encoder, 0, alpha)
     assert_allclose([solution.complexity, solution.relevance], [complexity, relevance], atol=slack)
     assert np.isfinite(solution.objective)
-
-
-@examples(250)
-def test_kl_matrix(seed):
-    rng = np.random.default_rng(seed)
-    k, batches = pick(rng, SIZES), pick(rng, [((), ()), ((), ()), ((3,), ()), ((2, 1), (3,))])
-    p, q = (hostile(rng, (*batch, pick(rng, SIZES), k), axes=1) for batch in batches)
-    try:
-        found = ib.kl_matrix(p, q)
-    except ValueError as error:
-        assert "overflows" in str(error)  # noqa: PT017
-        assert max(float(p.max()), float(q.max())) > 1e36
-        return
-    # Extended precision keeps a ratio that would underflow in float64.
-    left, right = (side.astype(np.longdouble) for side in (p, q))
-    left, right = left[..., :, None, :], right[..., None, :, :]
-    with np.errstate(all="ignore"):
-        left, right = (side / side.sum(-1, keepdims=True) for side in (left, right))
-        expected = np.where(left > 0, left * np.log(left / right), 0).sum(-1).astype(float)
-    assert_allclose(found, expected, rtol=tolerance(found), atol=tolerance(found))
 
 
 @pytest.mark.filterwarnings("ignore::infobottle.ConvergenceWarning")
@@ -193,18 +104,3 @@ def test_onset(seed):
     assert not np.isnan(found.kappa)
     if found.kind != "never":
         assert found.beta * found.max_correlation**2 <= 1 + 1e-6
-
-
-@examples(40)
-def test_joint_table(seed):
-    rng = np.random.default_rng(seed)
-    n = pick(rng, [1, 2, 17, 300])
-    x, y = hostile(rng, (n, pick(rng, [1, 1, 2]))), rng.integers(3, size=n)
-    x = -x if x.dtype.kind in "if" else x
-    table = ib.joint_table(x, y, bins=(pick(rng, [None, 1, 2, 7, 1000]), None))
-    assert_array_equal(table.sum(0), np.unique(y, return_counts=True)[1])
-    # A table against each row's own rank shows its bin: ties share one, and bins keep the order.
-    ranks = np.unique(x[:, 0], return_inverse=True)[1]
-    by_rank = ib.joint_table(x[:, 0], ranks, bins=(7, None))
-    assert ((by_rank > 0).sum(0) == 1).all()
-    assert (np.diff(by_rank.argmax(0)) >= 0).all()

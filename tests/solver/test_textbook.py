@@ -8,6 +8,7 @@ from scipy import sparse
 
 import infobottle as ib
 from reference import bottleneck as reference
+from support.solver_checks import check_textbook
 
 pytestmark = pytest.mark.kernel
 TOLERANCE = {np.float64: 1e-12, np.float32: 2e-4}
@@ -35,7 +36,7 @@ def test_awkward_sizes(dtype, zeros):
         np.testing.assert_allclose(found.encoder, expected, atol=TOLERANCE[dtype], rtol=0)
         np.testing.assert_allclose(
             [found.complexity, found.relevance, found.objective],
-            reference.figures(joint, expected, 6.0),
+            reference.stats(joint, expected, 6.0),
             atol=10 * TOLERANCE[dtype],
         )
 
@@ -47,7 +48,7 @@ def test_alpha_and_extreme_beta(alpha, beta):
     found = sweeps(joint, encoder, 4, beta, alpha=alpha)
     expected = reference.iterate(joint, encoder, beta, 4, alpha)
     np.testing.assert_allclose(found.encoder, expected, atol=1e-9)
-    assert found.objective == pytest.approx(reference.figures(joint, expected, beta, alpha)[2])
+    assert found.objective == pytest.approx(reference.stats(joint, expected, beta, alpha)[2])
 
 
 def test_zeros_in_the_start_stay_zero():
@@ -80,3 +81,17 @@ def test_a_curve_starts_every_beta_from_init():
     for point in found:
         expected = reference.iterate(joint, encoder, point.beta, 4)
         np.testing.assert_allclose(point.encoder, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize(
+    ("shape", "n_clusters"), [((1, 1), 1), ((7, 17), 7), ((257, 7), 17), ((5, 17, 9), 4)]
+)
+def test_textbook_iterations_match_the_reference(place, shape, n_clusters, dtype):
+    check_textbook(place, shape, n_clusters, dtype)
+
+
+@pytest.mark.parametrize("alpha", [0.0, 0.4])
+@pytest.mark.parametrize("n_clusters", [5, 66])
+def test_alpha_sharpens_the_encoder(place, alpha, n_clusters):
+    check_textbook(place, (12, 6), n_clusters, alpha=alpha, beta=30.0, sweeps=2)

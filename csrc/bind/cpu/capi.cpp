@@ -11,7 +11,7 @@ namespace {
 // Signal handlers run on the main thread alone, so no other thread ever waits for the GIL.
 unsigned long main_thread;
 
-// A handler's exception stays pending, as after PyErr_CheckSignals.
+// Returns whether to carry on. A handler's exception stays pending, as after PyErr_CheckSignals.
 bool no_signal(void*, Index) {
   const PyGILState_STATE state = PyGILState_Ensure();
   const bool carry_on = !PyErr_Occurred() && PyErr_CheckSignals() == 0;

@@ -1,4 +1,5 @@
-// The solver and the onset. Shapes and options are checked in Python, entries here.
+// Binds the solver and the onset. Python checks shapes and options, and the kernels check entries.
+// A `table` is a CpuJoint; `start`, `runs` and `options` are as in infobottle/solver/backend.py.
 #include "solver/cpu/solver.hpp"
 
 #include <algorithm>
@@ -9,19 +10,28 @@
 namespace ib::bind {
 namespace {
 
-// `sparse` is None, or (n_x, n_y, row_start, column) with `values` the non-zeros.
+using namespace py::literals;
+
+bool holds_float32(py::handle table) { return is_float32(table.attr("values").cast<py::array>()); }
+
+// The data of a C-contiguous array that its owner keeps alive, or null for None.
 template <class T>
-Tables<T> view_tables(const py::array& values, py::handle sparse) {
-  const T* data = static_cast<const T*>(values.data());
-  if (sparse.is_none()) {
-    const auto last = values.ndim() - 1;
-    return {data, last == 2 ? values.shape(0) : 1, values.shape(last - 1), values.shape(last)};
-  }
-  const auto parts = py::reinterpret_borrow<py::tuple>(sparse);
-  const auto indices = [&](int i) {
-    return static_cast<const Index*>(parts[i].cast<py::array>().data());
+const T* data_of(const py::object& array) {
+  return array.is_none() ? nullptr : static_cast<const T*>(array.cast<py::array>().data());
+}
+
+template <class T>
+Tables<T> view_tables(py::handle table) {
+  const py::tuple shape = table.attr("shape");
+  const auto axis = [&](std::size_t from_end) {
+    return shape[shape.size() - from_end].cast<Index>();
   };
-  return {data, 1, parts[0].cast<Index>(), parts[1].cast<Index>(), indices(2), indices(3)};
+  return {data_of<T>(table.attr("values")),
+          shape.size() == 3 ? axis(3) : 1,
+          axis(2),
+          axis(1),
+          data_of<Index>(table.attr("row_start")),
+          data_of<Index>(table.attr("column"))};
 }
 
 // Gives the buffer's memory to NumPy.
@@ -32,10 +42,10 @@ py::array adopt(runtime::Buffer<T>& buffer, std::initializer_list<py::ssize_t> s
 }
 
 template <class T>
-py::array figure_table(const std::vector<Point<T>>& points) {
-  Array<double> table({py::ssize_t(points.size()), py::ssize_t(kFigures)});
+py::array stats_rows(const std::vector<Point<T>>& points) {
+  Array<double> table({py::ssize_t(points.size()), py::ssize_t(kStatsColumns)});
   for (std::size_t i = 0; i < points.size(); ++i) {
-    points[i].figures.write(table.mutable_data(i), points[i].n_clusters);
+    points[i].stats.write(table.mutable_data(i), points[i].n_clusters);
   }
   return table;
 }
@@ -58,6 +68,7 @@ py::tuple stack_solutions(std::vector<Point<T>>& points, Index n_x, Index n_y) {
     copy_padded(point.marginal.data(), marginals.mutable_data(i));
     T* const py = std::copy_n(point.decoder.data(), n * n_y, decoder);
     if (n == wide) continue;
+    // An empty cluster decodes to p(y).
     std::fill_n(py, n_y, T(0));
     for (Index z = 0; z < n; ++z) {
       for (Index y = 0; y < n_y; ++y) py[y] += point.marginal[z] * decoder[z * n_y + y];
@@ -67,99 +78,95 @@ py::tuple stack_solutions(std::vector<Point<T>>& points, Index n_x, Index n_y) {
   return py::make_tuple(encoders, decoders, marginals);
 }
 
-template <class T>
-SolverJob<T> make_job(const py::array& values, py::handle sparse, const py::tuple& options) {
-  SolverJob<T> job;
-  job.tables = view_tables<T>(values, sparse);
-  job.method = solver_method(options);
-  job.options = solver_options(options);
-  return job;
+void set_start(Path& path, py::handle start) {
+  const py::object encoder = start.attr("encoder"), state = start.attr("state");
+  path.encoder = data_of<double>(encoder);
+  path.state = data_of<double>(state);
+  if (path.state) path.n_start = py::len(state);
+  if (!path.encoder) return;
+  const auto array = encoder.cast<py::array>();
+  path.n_start = array.shape(array.ndim() - 1);
+  if (array.ndim() == 3) path.encoder += path.table * array.shape(1) * array.shape(2);
 }
 
-// A start is None, or a float64 array: an encoder (one for each table, if 3-D), or else a state.
-void set_start(Path& path, py::handle start, bool is_state) {
-  if (start.is_none()) return;
-  const auto array = py::reinterpret_borrow<py::array>(start);
-  const double* data = static_cast<const double*>(array.data());
-  path.n_start = array.shape(is_state ? 0 : array.ndim() - 1);
-  if (array.ndim() == 3) data += path.table * array.shape(1) * array.shape(2);
-  (is_state ? path.state : path.encoder) = data;
-}
-
+// Returns a Point for each β.
 template <class T>
-std::vector<Point<T>> run(SolverJob<T>& job, const std::vector<Path>& paths, const double* betas,
-                          Index n_points, const py::tuple& options, py::handle progress) {
-  std::vector<Point<T>> points(n_points);
-  job.paths = paths.data(), job.n_paths = Index(paths.size());
-  job.betas = betas, job.points = points.data();
-  run_released(
-      options[6].cast<int>(),
-      [&](runtime::Context& context) { IB_DISPATCH(solve_paths<T>)(context, job); }, progress);
+std::vector<Point<T>> run(const Tables<T>& tables, const Array<double>& betas,
+                          const std::vector<Path>& paths, py::handle options, bool states_only,
+                          py::handle progress) {
+  std::vector<Point<T>> points(betas.size());
+  const SolverJob<T> job{tables,
+                         betas.data(),
+                         paths.data(),
+                         Index(paths.size()),
+                         solver_options(options),
+                         solver_method(options),
+                         states_only,
+                         points.data()};
+  const auto body = [&](runtime::Context& context) { IB_DISPATCH(solve_paths<T>)(context, job); };
+  run_released(options.attr("threads").cast<int>(), body, progress);
   return points;
 }
 
-// One β on each table: (figures, encoder, decoder, marginal). `beta` is a float, or one a table.
+// Returns (stats, encoder, decoder, marginal), at one β for each table.
 template <class T>
-py::tuple solve(const py::array& values, py::handle sparse, py::handle beta, py::handle start,
-                bool is_state, const py::tuple& options) {
-  SolverJob<T> job = make_job<T>(values, sparse, options);
-  const Index count = job.tables.count, n_x = job.tables.n_x, n_y = job.tables.n_y;
-  std::vector<double> betas(count, PyFloat_Check(beta.ptr()) ? beta.cast<double>() : 0.0);
-  if (!PyFloat_Check(beta.ptr()))
-    std::copy_n(beta.cast<Array<double>>().data(), count, betas.data());
-  std::vector<Path> paths(count);
-  for (Index i = 0; i < count; ++i) set_start(paths[i] = {i, i}, start, is_state);
-  auto points = run(job, paths, betas.data(), count, options, py::none());
-  const py::array figures = figure_table(points);
-  if (values.ndim() == 3) return py::make_tuple(figures) + stack_solutions(points, n_x, n_y);
+py::tuple solve(py::handle table, const Array<double>& betas, py::handle start,
+                py::handle options) {
+  const Tables<T> tables = view_tables<T>(table);
+  const Index n_x = tables.n_x, n_y = tables.n_y;
+  std::vector<Path> paths(tables.count);
+  for (Index i = 0; i < tables.count; ++i) {
+    paths[i].table = paths[i].first = i;
+    set_start(paths[i], start);
+  }
+  auto points = run(tables, betas, paths, options, /*states_only=*/false, py::none());
+  const py::array stats = stats_rows(points);
+  const bool stacked = py::len(table.attr("shape")) == 3;
+  if (stacked) return py::make_tuple(stats) + stack_solutions(points, n_x, n_y);
   Point<T>& point = points[0];
   const Index n = point.n_clusters;
-  return py::make_tuple(figures, adopt(point.encoder, {n_x, n}), adopt(point.decoder, {n, n_y}),
+  return py::make_tuple(stats, adopt(point.encoder, {n_x, n}), adopt(point.decoder, {n, n_y}),
                         adopt(point.marginal, {n}));
 }
 
-// Runs of β on one table, each given as (count, start): (figures, states).
+// Returns (stats, states), along consecutive runs of β on one table.
 template <class T>
-py::tuple follow(const py::array& values, py::handle sparse, const Array<double>& betas,
-                 const py::list& runs, bool is_state, const py::tuple& options,
-                 py::handle progress) {
-  SolverJob<T> job = make_job<T>(values, sparse, options);
-  job.states_only = true;
+py::tuple follow(py::handle table, const Array<double>& betas, const py::list& runs,
+                 py::handle options, py::handle progress) {
+  const Tables<T> tables = view_tables<T>(table);
   std::vector<Path> paths;
   Index first = 0;
   for (const py::handle item : runs) {
-    const auto pair = item.cast<py::tuple>();
-    paths.push_back({0, first, pair[0].cast<Index>()});
-    set_start(paths.back(), pair[1], is_state);
+    paths.push_back({/*table=*/0, first, item.attr("length").cast<Index>()});
+    set_start(paths.back(), item.attr("start"));
     first += paths.back().count;
   }
-  auto points = run(job, paths, betas.data(), first, options, progress);
+  auto points = run(tables, betas, paths, options, /*states_only=*/true, progress);
   py::list states;
-  for (Point<T>& point : points) {
-    states.append(adopt(point.state, {point.n_clusters, job.tables.n_y + 1}));
-  }
-  return py::make_tuple(figure_table(points), states);
+  for (Point<T>& point : points)
+    states.append(adopt(point.state, {point.n_clusters, tables.n_y + 1}));
+  return py::make_tuple(stats_rows(points), states);
 }
 
-// (figures, r), each with a row for each table.
+// Returns (stats, r), each with a row for each table.
 template <class T>
-py::tuple onset(const py::array& values, py::handle sparse, const OnsetOptions& options,
-                int threads) {
-  const Tables<T> tables = view_tables<T>(values, sparse);
-  std::vector<OnsetFigures> found(tables.count);
+py::tuple onset(py::handle table, double tol, Index max_iter, int threads) {
+  const Tables<T> tables = view_tables<T>(table);
+  const OnsetOptions options{tol, max_iter, kLeastCorrelation<T>};
+  std::vector<OnsetStats> found(tables.count);
   Array<T> r({tables.count, tables.n_x});
   T* const r_data = r.mutable_data();
   run_released(threads, [&](runtime::Context& context) {
     IB_DISPATCH(find_onsets<T>)(context, tables, options, found.data(), r_data);
   });
-  Array<double> figures({tables.count, Index(kOnsetFigures)});
-  for (Index i = 0; i < tables.count; ++i) found[i].write(figures.mutable_data(i));
-  return py::make_tuple(figures, r);
+  Array<double> stats({tables.count, Index(kOnsetStatsColumns)});
+  for (Index i = 0; i < tables.count; ++i) found[i].write(stats.mutable_data(i));
+  return py::make_tuple(stats, r);
 }
 
 template <class T>
-double information(const py::array& values, py::handle sparse) {
-  const Tables<T> tables = view_tables<T>(values, sparse);
+double information(py::handle table) {
+  const Tables<T> tables = view_tables<T>(table);
   double result = 0;
   run_released(1, [&](runtime::Context& context) {
     result = IB_DISPATCH(table_information<T>)(context, tables);
@@ -167,40 +174,52 @@ double information(const py::array& values, py::handle sparse) {
   return result;
 }
 
-// Every array is C-contiguous, and float32 or float64.
+// A function that calls one of the two, by the precision of its first argument.
+template <class Result, class... Rest>
+auto by_precision(Result (*narrow)(py::handle, Rest...), Result (*wide)(py::handle, Rest...)) {
+  return [=](py::handle table, Rest... rest) {
+    return (holds_float32(table) ? narrow : wide)(table, rest...);
+  };
+}
+
+double measure_workspace(Index n_x, Index n_y, Index itemsize, py::handle options, Index n_start) {
+  const auto measure =
+      itemsize == 4 ? IB_DISPATCH(workspace_bytes<float>) : IB_DISPATCH(workspace_bytes<double>);
+  return measure(n_x, n_y, solver_method(options), solver_options(options).max_clusters, n_start);
+}
+
+bool is_encoder(const Array<double>& rows) {
+  const Index n = rows.shape(rows.ndim() - 1);
+  return api::is_encoder(rows.data(), rows.size() / n, n);
+}
+
 const Binding binding([](py::module_& module) {
+  py::enum_<SolverMethod>(module, "SolverMethod")
+      .value("accelerated", SolverMethod::accelerated)
+      .value("textbook", SolverMethod::textbook)
+      .value("expand", SolverMethod::expand);
+  py::enum_<Optimality>(module, "Optimality")
+      .value("unchecked", Optimality::unchecked)
+      .value("confirmed", Optimality::confirmed)
+      .value("improved", Optimality::improved);
+  module.attr("onset_kinds") = column_names(kOnsetKindNames);
+  module.attr("solver_columns") = column_names(kStatsNames);
+  module.attr("onset_columns") = column_names(kOnsetStatsNames);
   module.attr("max_beta") = kMaxBeta;
   module.attr("max_sweeps") = kMaxSweeps;
   module.attr("onset_tolerance") = OnsetOptions().tolerance;
   module.attr("onset_steps") = OnsetOptions().max_iter;
-  module.def("default_tolerance", [](Index n_x, Index n_y) { return default_tolerance(n_x, n_y); });
-
-  module.def("is_encoder", [](const py::array& rows) {
-    const Index n = rows.shape(rows.ndim() - 1);
-    return api::is_encoder(static_cast<const double*>(rows.data()), rows.size() / n, n);
-  });
-
-  module.def("solve", [](const py::array& values, py::handle sparse, py::handle beta,
-                         py::handle start, bool is_state, const py::tuple& options) {
-    return (is_float32(values) ? solve<float> : solve<double>)(values, sparse, beta, start, is_state,
-                                                           options);
-  });
-  module.def("follow", [](const py::array& values, py::handle sparse, const Array<double>& betas,
-                          const py::list& runs, bool is_state, const py::tuple& options,
-                          py::handle progress) {
-    return (is_float32(values) ? follow<float> : follow<double>)(values, sparse, betas, runs, is_state,
-                                                             options, progress);
-  });
-  module.attr("onset_figures") = kOnsetFigures;
-  module.def("onset", [](const py::array& values, py::handle sparse, double tolerance,
-                         Index max_iter, int threads) {
-    const OnsetOptions options{
-        tolerance, max_iter, is_float32(values) ? kLeastCorrelation<float> : kLeastCorrelation<double>};
-    return (is_float32(values) ? onset<float> : onset<double>)(values, sparse, options, threads);
-  });
-  module.def("table_information", [](const py::array& values, py::handle sparse) {
-    return (is_float32(values) ? information<float> : information<double>)(values, sparse);
-  });
+  module.def("default_tolerance", default_tolerance, "n_x"_a, "n_y"_a);
+  module.def("is_encoder", is_encoder, "rows"_a);
+  module.def("solver_workspace_bytes", measure_workspace, "n_x"_a, "n_y"_a, "itemsize"_a,
+             "options"_a, "n_start"_a);
+  module.def("solve", by_precision(solve<float>, solve<double>), "table"_a, "betas"_a, "start"_a,
+             "options"_a);
+  module.def("follow", by_precision(follow<float>, follow<double>), "table"_a, "betas"_a, "runs"_a,
+             "options"_a, "progress"_a);
+  module.def("onset", by_precision(onset<float>, onset<double>), "table"_a, "tol"_a, "max_iter"_a,
+             "threads"_a);
+  module.def("table_information", by_precision(information<float>, information<double>), "table"_a);
 });
 
 }  // namespace

@@ -8,16 +8,7 @@ namespace ib::tuning {
 
 // A block of the packed operand, kDepth by kColumns, stays in L2 while tiles of the other pass.
 constexpr Index kDepth = 256, kColumns = 128;
-// Rows of the table that go through product, softmax and product together.
-constexpr Index kBlockRows = 128;
 // Work for one task, some 5 to 10 µs: multiply-adds, and logarithms.
 constexpr Index kTaskProducts = 1 << 17, kTaskLogs = 1 << 12;
-// Partial sums of J that one sweep may keep.
-constexpr Index kMaxSlabs = 32;
-// A sweep over the encoder's support pays below this share of entries, from this size on.
-constexpr double kSupportDensity = 0.22;
-constexpr Index kSupportClusters = 24, kSupportColumns = 24;
-// Every so many sweeps, a full one finds the support anew.
-constexpr Index kSupportLife = 32;
 
 }  // namespace ib::tuning

@@ -1,10 +1,10 @@
 // The CPU's IB solver and onset, as the bindings and the C API call them.
 #pragma once
 
-#include "solver/path_solver.hpp"
-#include "common/cpu/dispatch.hpp"
 #include "common/cpu/buffer.hpp"
+#include "common/cpu/dispatch.hpp"
 #include "common/cpu/thread_pool.hpp"
+#include "solver/path_solver.hpp"
 
 namespace ib {
 
@@ -39,7 +39,7 @@ struct Path {
 // The result at one β: the state, or the solution in full.
 template <class T>
 struct Point {
-  Figures figures;
+  Stats stats;
   Index n_clusters = 0;
   runtime::Buffer<double> state;
   runtime::Buffer<T> encoder, decoder, marginal;
@@ -52,16 +52,20 @@ struct SolverJob {
   const Path* paths = nullptr;
   Index n_paths = 0;
   SolverOptions options;
-  Method method = Method::search;
+  SolverMethod method = SolverMethod::accelerated;
   bool states_only = false;
   Point<T>* points = nullptr;  // one for each β
 };
 
 IB_PER_ISA(template <class T> void solve_paths(runtime::Context& context, const SolverJob<T>& job));
 
-// `figures` has one entry for each table, and `r` one row.
+// The memory that one path works in, besides its table and results. `n_start` is as in a Path.
+IB_PER_ISA(template <class T> double workspace_bytes(Index n_x, Index n_y, SolverMethod method,
+                                                     Index max_clusters, Index n_start));
+
+// `stats` has one entry for each table, and `r` one row.
 IB_PER_ISA(template <class T> void find_onsets(runtime::Context& context, const Tables<T>& tables,
-                                               const OnsetOptions& options, OnsetFigures* figures,
+                                               const OnsetOptions& options, OnsetStats* stats,
                                                T* r));
 
 // I(X;Y) of the first table.

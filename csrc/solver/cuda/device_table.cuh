@@ -1,9 +1,9 @@
-// One of a stack of Tables, as a Team reads it.
+// One table of a stack in GPU memory, with the views of it that a Team's products read.
 #pragma once
 
-#include "solver/team.hpp"
 #include "common/cuda/tensor_core_tile.cuh"
 #include "solver/cuda/solver.hpp"
+#include "solver/team.hpp"
 
 namespace ib::cuda {
 

@@ -1,3 +1,5 @@
+// Chooses how many teams a launch has and how large they are, lays out their memory, and waits for
+// them while watching for Ctrl-C.
 #include <chrono>
 #include <memory>
 #include <thread>
@@ -9,9 +11,8 @@ namespace {
 
 // Calibrated on an H100. Work is counted in elementwise steps, each as costly as 32 multiply-adds.
 constexpr Index kProductsPerStep = 32;
-constexpr Index kLeastStepsPerThread = 16;  // fewer, and threads only wait at barriers
-constexpr Index kMostStepsPerThread =
-    256;  // more, and the teams' arrays crowd each other out of L2
+constexpr Index kLeastStepsPerThread = 16;   // fewer, and threads only wait at barriers
+constexpr Index kMostStepsPerThread = 256;   // more, and the teams' arrays no longer fit in L2
 constexpr Index kLeastStepsPerBlock = 2048;  // of a team that meets in global memory
 constexpr int kMemoryShare = 8;              // workspaces take at most 1/8 of the GPU's memory
 constexpr int kStaticSharedBytes = 2048;     // of each block, with what the driver reserves
@@ -37,7 +38,7 @@ TeamSize choose_size(const Workload& work, Index most_teams, int multiprocessors
 
 }  // namespace
 
-Camp pitch_camp(const Call& call, const Workload& work, LaunchShape& shape) {
+LaunchPlan plan_launch(const Call& call, const Workload& work, LaunchShape& shape) {
   const Limits& gpu = limits(call.stream);
   const Index affordable = gpu.memory_bytes / kMemoryShare / (work.workspace_bytes + 1);
   const Index most_teams = lesser(work.most_teams, greater<Index>(affordable, 1));
@@ -49,30 +50,35 @@ Camp pitch_camp(const Call& call, const Workload& work, LaunchShape& shape) {
   // The blocks of a large team must all run at once, which is certain only for one on each.
   const Index together = blocks > 1 ? 1 : work.resident_threads / threads;
   const Index teams = lesser(most_teams, together * gpu.multiprocessors / blocks);
-  const int neighbours = int(ceil_div(teams * blocks, gpu.multiprocessors));
+  const int blocks_together = int(ceil_div(teams * blocks, gpu.multiprocessors));
   // The rest serves as the cache for the table and the threads' stacks.
-  const int allowance = gpu.shared_bytes * 2 / 3 / neighbours - kStaticSharedBytes;
+  const int allowance = gpu.shared_bytes * 2 / 3 / blocks_together - kStaticSharedBytes;
 
-  Camp camp{};
-  camp.blocks = blocks;
-  camp.stage_bytes = int(round_up(stage_bytes(), 64));
-  camp.works_in_shared = blocks == 1 && camp.stage_bytes + work.workspace_bytes <= allowance;
-  const Index in_shared = camp.works_in_shared ? work.workspace_bytes : 0;
-  camp.bytes = round_up(camp.workspace_offset(threads) + work.workspace_bytes - in_shared, 256);
-  shape = {unsigned(teams * blocks), threads, camp.stage_bytes + in_shared, blocks > 1};
+  constexpr Index kAlignment = 256;  // of each part of the memory; the first holds the Signals
+  LaunchPlan plan{};
+  plan.blocks = blocks;
+  plan.stage_bytes = int(round_up(stage_bytes(), 64));
+  plan.works_in_shared = blocks == 1 && plan.stage_bytes + work.workspace_bytes <= allowance;
+  const Index in_shared = plan.works_in_shared ? work.workspace_bytes : 0;
+  plan.bytes =
+      round_up(plan.workspace_offset(threads) + work.workspace_bytes - in_shared, kAlignment);
+  shape = {unsigned(teams * blocks), threads, plan.stage_bytes + in_shared, blocks > 1};
 
-  const Index cleared = 256 + (blocks > 1 ? round_up(teams * Camp::kCounterStride * 8, 256) : 0);
-  char* const memory = call.allocate(cleared + teams * camp.bytes);
+  const Index cleared =
+      kAlignment +
+      (blocks > 1 ? round_up(teams * LaunchPlan::kCounterStride * sizeof(Index), kAlignment) : 0);
+  char* const memory = call.allocate(cleared + teams * plan.bytes);
   fill_zero(call.stream, memory, cleared);
-  // Until the caller's earlier work is done this memory is not ours, and await_crews writes to it.
+  // Until the caller's earlier work is done this memory is not ours, and wait_for_teams writes to
+  // it.
   check(cudaStreamSynchronize(static_cast<cudaStream_t>(call.stream.handle)));
-  camp.signals = reinterpret_cast<Signals*>(memory);
-  camp.counters = reinterpret_cast<Index*>(memory + 256);
-  camp.memory = memory + cleared;
-  return camp;
+  plan.signals = reinterpret_cast<Signals*>(memory);
+  plan.counters = reinterpret_cast<Index*>(memory + kAlignment);
+  plan.memory = memory + cleared;
+  return plan;
 }
 
-Signals await_crews(const Call& call, Signals* signals) {
+Signals wait_for_teams(const Call& call, Signals* signals) {
   using Clock = std::chrono::steady_clock;
   using namespace std::chrono_literals;
   const auto stream = static_cast<cudaStream_t>(call.stream.handle);

@@ -6,6 +6,9 @@
 
 namespace ib::cuda {
 
+// Most steps work on no more clusters or candidates than this, however many there is room for.
+constexpr Index kUsualClusters = 128;
+
 struct Workload {
   Index tasks;
   Index wide_x, wide_y;
@@ -32,18 +35,18 @@ Workload workload(const Tables<T>& tables, Index tasks, Index clusters, Index wo
 }
 
 // Plans the launch, and takes and clears the memory that it needs.
-Camp pitch_camp(const Call& call, const Workload& work, LaunchShape& shape);
+LaunchPlan plan_launch(const Call& call, const Workload& work, LaunchShape& shape);
 
 // Waits for the stream, passing on progress and Ctrl-C.
-Signals await_crews(const Call& call, Signals* signals);
+Signals wait_for_teams(const Call& call, Signals* signals);
 
 template <class Job>
-Signals run_teams(const Call& call, void (*kernel)(Camp, Job), const Workload& work,
+Signals run_teams(const Call& call, void (*kernel)(LaunchPlan, Job), const Workload& work,
                   const Job& job) {
   LaunchShape shape{};
-  const Camp camp = pitch_camp(call, work, shape);
-  launch(call.stream, kernel, shape, camp, job);
-  return await_crews(call, camp.signals);
+  const LaunchPlan plan = plan_launch(call, work, shape);
+  launch(call.stream, kernel, shape, plan, job);
+  return wait_for_teams(call, plan.signals);
 }
 
 }  // namespace ib::cuda

@@ -18,8 +18,8 @@ __device__ Pack<double, kPack> read(const In* counts, Index n, PackIndex<kPack> 
 }
 
 template <class In, class T>
-__global__ void __launch_bounds__(kMostThreads, 1) load(Camp camp, LoadingJob<In, T> job) {
-  Team::assemble(camp);
+__global__ void __launch_bounds__(kMostThreads, 1) load(LaunchPlan plan, LoadingJob<In, T> job) {
+  Team::initialise(plan);
   Team team;
   team.take_tasks(job.tables.count, [&](Index index) {
     const DeviceTable<T>& table = DeviceTable<T>::open(job.tables, index);
@@ -43,19 +43,19 @@ __global__ void __launch_bounds__(kMostThreads, 1) load(Camp camp, LoadingJob<In
     });
     const double total = team.sum_scalar(n_x, [&](Index x) { return mass[x]; });
     team.rows(table.wide_x, n_y, [&](Index x, const Lanes& lanes) {
-      const bool lives = x < n_x && mass[x] / total > kNegligible<T>;
-      const double sum = lives ? mass[x] : 0;
+      const bool has_mass = x < n_x && mass[x] / total > kNegligible<T>;
+      const double sum = has_mass ? mass[x] : 0;
       lanes.each(table.wide_y, [&](auto y) {
-        const auto shares = read(counts[x], lives ? n_y : 0, y) * unit / (lives ? sum : 1);
+        const auto shares = read(counts[x], has_mass ? n_y : 0, y) * unit / (has_mass ? sum : 1);
         y.in(table.conditional[x]) = make_pack<kPack>([&](int i) { return T(shares.at[i]); });
       });
       if (lanes.rank() == 0) table.px[x] = T(sum / total), ones[x] = 1;
     });
     Team::backward(table, 1, Grid<T>{{ones.data, 0}}, Grid<T>{{table.py.data, 0}});
     team.each_scalar(table.wide_y, [&](Index y) {
-      const bool lives = table.py[y] > kNegligible<T>;
-      table.inverse_py[y] = lives ? 1 / table.py[y] : 0;
-      if (!lives) table.py[y] = 0;
+      const bool has_mass = table.py[y] > kNegligible<T>;
+      table.inverse_py[y] = has_mass ? 1 / table.py[y] : 0;
+      if (!has_mass) table.py[y] = 0;
     });
   });
 }

@@ -6,28 +6,28 @@ namespace ib::cuda {
 namespace {
 
 constexpr int kThreads = 256, kWarps = kThreads / kWarp;
-constexpr int kTallyThreads = 1024;
+constexpr int kStatsThreads = 1024;
 constexpr Index kMostStagedBytes = 64 << 10;
 
 template <class T>
-IB_SHARED Index count_problems(const BroadSweep<T>& sweep) {
+IB_SHARED Index count_problems(const MatmulSweep<T>& sweep) {
   return sweep.tables.count * sweep.n_betas;
 }
 
 template <class T>
-__device__ T* log_weights(const BroadSweep<T>& sweep, T* state) {
+__device__ T* log_weights(const MatmulSweep<T>& sweep, T* state) {
   return state + count_problems(sweep) * sweep.n * round_up(sweep.tables.n_y, kPad);
 }
 
 template <class T>
-__device__ double& ended(const BroadSweep<T>& sweep, Index problem) {
-  return sweep.figures[problem * (kFigures + 1) + kFigures];
+__device__ double& ended(const MatmulSweep<T>& sweep, Index problem) {
+  return sweep.stats[problem * (kStatsColumns + 1) + kStatsColumns];
 }
 
 // A warp takes one x of one problem. Staged in shared memory, it is read and written only once.
 template <class T, bool kStaged>
 __global__ void __launch_bounds__(kThreads)
-    encode(const __grid_constant__ BroadSweep<T> sweep, const Sharpness<T> sharpness) {
+    encode(const __grid_constant__ MatmulSweep<T> sweep, const Temperature<T> temperature) {
   const int n = int(sweep.n), lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp;
   const Index wide_x = round_up(sweep.tables.n_x, kPad), row = Index(blockIdx.x) * kWarps + warp;
   const Index line = row / sweep.n_betas, table = line / wide_x, x = line - table * wide_x;
@@ -39,8 +39,8 @@ __global__ void __launch_bounds__(kThreads)
   // Takes this lane's clusters four at a time from `load`, through f, to `out`.
   const auto pass = [&](const auto& load, const auto& f, T* out) {
     for (int z = lane; z < n; z += 4 * kWarp) {
-      auto values =
-          make_pack<4>([&](int i) { return z + i * kWarp < n ? load(z + i * kWarp) : kAbsent<T>; });
+      auto values = make_pack<4>(
+          [&](int i) { return z + i * kWarp < n ? load(z + i * kWarp) : kPaddingLogit<T>; });
       f(z, kWarp, values);
 #pragma unroll
       for (int i = 0; i < 4; ++i)
@@ -48,19 +48,21 @@ __global__ void __launch_bounds__(kThreads)
     }
   };
   const auto stored = [&](int z) { return logits[z]; };
-  Softmax<T, 1> softmax(sharpness);
+  Softmax<T, 1> softmax(temperature);
   pass([&](int z) { return log_weight[z] + beta * q[z]; },
        [&](int, int, auto& values) { softmax.see(values); }, logits);
   softmax.template weigh<1>([&](const auto& f) { pass(stored, f, logits); });
-  pass(stored, [&](int, int, auto& values) { softmax.normalise(values); }, q);
+  pass(
+      stored, [&](int, int, auto& values) { softmax.normalise(values); }, q);
   const T entropy = softmax.template entropy<1>(0);
   if (lane == 0)
-    sweep.noise[problem * wide_x + x] = DeviceTable<T>(sweep.tables, table).px[x] * entropy;
+    sweep.conditional_entropy[problem * wide_x + x] =
+        DeviceTable<T>(sweep.tables, table).px[x] * entropy;
 }
 
 // A warp takes one cluster.
 template <class T>
-__global__ void __launch_bounds__(kThreads) decode(const __grid_constant__ BroadSweep<T> sweep) {
+__global__ void __launch_bounds__(kThreads) decode(const __grid_constant__ MatmulSweep<T> sweep) {
   const Index cluster = Index(blockIdx.x) * kWarps + threadIdx.x / kWarp,
               problem = cluster / sweep.n;
   if (problem >= count_problems(sweep) || ended(sweep, problem)) return;
@@ -76,27 +78,27 @@ __global__ void __launch_bounds__(kThreads) decode(const __grid_constant__ Broad
 
 // A block takes one problem.
 template <class T>
-__global__ void __launch_bounds__(kTallyThreads)
-    tally(const __grid_constant__ BroadSweep<T> sweep) {
+__global__ void __launch_bounds__(kStatsThreads)
+    update_stats(const __grid_constant__ MatmulSweep<T> sweep) {
   const Index problem = blockIdx.x, n = sweep.n, first = problem * n;
   if (ended(sweep, problem)) return;
   const DeviceTable<T> table(sweep.tables, 0);
-  double* const row = sweep.figures + problem * (kFigures + 1);
-  Figures figures = Figures::read(row);
-  const double before = figures.n_iter ? figures.objective : kInfinity;
+  double* const row = sweep.stats + problem * (kStatsColumns + 1);
+  Stats stats = Stats::read(row);
+  const double before = stats.n_iter ? stats.objective : kInfinity;
   const Lanes lanes(blockDim.x);
   const double* const sums = sweep.cluster_sums + 2 * first;
   T* const log_weight = log_weights(sweep, sweep.next) + first;
-  const double noise = lanes.sum_scalar(
-      table.wide_x, [&](Index x) { return sweep.noise[problem * table.wide_x + x]; });
+  const double conditional_entropy = lanes.sum_scalar(
+      table.wide_x, [&](Index x) { return sweep.conditional_entropy[problem * table.wide_x + x]; });
   const double entropy = -lanes.sum_scalar(
       n, [&](Index z) { return sums[2 * z] > kNegligible<T> ? sums[2 * z] * log_weight[z] : 0.0; });
-  figures.relevance = lanes.sum_scalar(n, [&](Index z) { return sums[2 * z + 1]; });
-  figures.count_sweep(n, entropy, noise, sweep.betas[problem], sweep.options.alpha);
-  const bool ends = figures.ends_textbook(before, sweep.options);
-  if (threadIdx.x == 0) figures.write(row, n), ended(sweep, problem) = ends;
+  stats.relevance = lanes.sum_scalar(n, [&](Index z) { return sums[2 * z + 1]; });
+  stats.count_sweep(n, entropy, conditional_entropy, sweep.betas[problem], sweep.options.alpha);
+  const bool ends = stats.ends_textbook(before, sweep.options);
+  if (threadIdx.x == 0) stats.write(row, n), ended(sweep, problem) = ends;
   // While other problems go on, later sweeps of this one must repeat its last.
-  if (!ends || figures.n_iter >= sweep.options.max_iter) return;
+  if (!ends || stats.n_iter >= sweep.options.max_iter) return;
   const Index offset = first * table.wide_y;
   lanes.each_scalar(n * table.wide_y,
                     [&](Index i) { sweep.next[offset + i] = sweep.state[offset + i]; });
@@ -112,31 +114,31 @@ __global__ void draw(double* out, Index size, std::uint64_t seed) {
 }  // namespace
 
 template <class T>
-void broad_encode(Stream stream, const BroadSweep<T>& sweep) {
+void matmul_encode(Stream stream, const MatmulSweep<T>& sweep) {
   static_assert(kPad % kWarps == 0);
   const auto blocks = unsigned(count_problems(sweep) * round_up(sweep.tables.n_x, kPad) / kWarps);
   const Index bytes = kWarps * sweep.n * sizeof(T);
-  const Sharpness<T> sharpness(sweep.options.alpha);
+  const Temperature<T> temperature(sweep.options.alpha);
   if (bytes > kMostStagedBytes)
-    return launch(stream, encode<T, false>, {blocks, kThreads}, sweep, sharpness);
-  launch(stream, encode<T, true>, {blocks, kThreads, bytes}, sweep, sharpness);
+    return launch(stream, encode<T, false>, {blocks, kThreads}, sweep, temperature);
+  launch(stream, encode<T, true>, {blocks, kThreads, bytes}, sweep, temperature);
 }
 
 template <class T>
-void broad_decode(Stream stream, const BroadSweep<T>& sweep, bool counts) {
+void matmul_decode(Stream stream, const MatmulSweep<T>& sweep, bool counts) {
   const Index problems = count_problems(sweep);
   launch(stream, decode<T>, {unsigned(ceil_div(problems * sweep.n, kWarps)), kThreads}, sweep);
-  const int threads = sweep.tables.n_x > 2048 ? kTallyThreads : kThreads;
-  if (counts) launch(stream, tally<T>, {unsigned(problems), threads}, sweep);
+  const int threads = sweep.tables.n_x > 2048 ? kStatsThreads : kThreads;
+  if (counts) launch(stream, update_stats<T>, {unsigned(problems), threads}, sweep);
 }
 
 void draw_encoder(Stream stream, double* out, Index size, std::uint64_t seed) {
   launch(stream, draw, {unsigned(ceil_div(size, kThreads)), kThreads}, out, size, seed);
 }
 
-template void broad_encode(Stream, const BroadSweep<float>&);
-template void broad_encode(Stream, const BroadSweep<double>&);
-template void broad_decode(Stream, const BroadSweep<float>&, bool);
-template void broad_decode(Stream, const BroadSweep<double>&, bool);
+template void matmul_encode(Stream, const MatmulSweep<float>&);
+template void matmul_encode(Stream, const MatmulSweep<double>&);
+template void matmul_decode(Stream, const MatmulSweep<float>&, bool);
+template void matmul_decode(Stream, const MatmulSweep<double>&, bool);
 
 }  // namespace ib::cuda

@@ -5,36 +5,36 @@ namespace ib::cuda {
 namespace {
 
 constexpr Index kMostForOneWarp = 24;  // rows and columns
-constexpr int kWarpsTogether = 16;
+constexpr int kWarpsTogether = 16;     // on a multiprocessor
 
 struct OnsetJob {
   Tables<double> tables;
   OnsetOptions options;
-  double *figures, *r;
+  double *stats, *r;
 };
 
-template <class Finders, int kThreads, int kTogether>
+template <class OnsetTeam, int kThreads, int kTogether>
 __global__ void __launch_bounds__(kThreads, kTogether)
-    run_onsets(Camp camp, const __grid_constant__ OnsetJob job) {
-  Crew::assemble(camp);
-  Finders team;
-  Crew().take_tasks(job.tables.count, [&](Index index) {
-    Arena arena = Crew::workspace();
-    OnsetWorkspace<Finders> finder(team, DeviceTable<double>::open(job.tables, index), arena);
+    run_onsets(LaunchPlan plan, const __grid_constant__ OnsetJob job) {
+  ThreadGroup::initialise(plan);
+  OnsetTeam team;
+  ThreadGroup().take_tasks(job.tables.count, [&](Index index) {
+    Arena arena = ThreadGroup::workspace();
+    OnsetWorkspace<OnsetTeam> finder(team, DeviceTable<double>::open(job.tables, index), arena);
     finder.onset.find(job.options);
     finder.onset.write_r(job.r + index * job.tables.n_x);
-    if (team.rank() == 0) finder.onset.figures.write(job.figures + index * kOnsetFigures);
+    if (team.rank() == 0) finder.onset.stats.write(job.stats + index * kOnsetStatsColumns);
   });
 }
 
 }  // namespace
 
 void find_onsets(const Call& call, const Tables<double>& tables, const OnsetOptions& options,
-                 double* figures, double* r) {
-  const Index probes = lesser<Index>(tables.n_x, 128),
+                 double* stats, double* r) {
+  const Index candidates = lesser<Index>(tables.n_x, kUsualClusters),
               bytes = measure<OnsetWorkspace<Team>>(tables);
-  Workload work = workload(tables, tables.count, probes, bytes);
-  const OnsetJob job{tables, options, figures, r};
+  Workload work = workload(tables, tables.count, candidates, bytes);
+  const OnsetJob job{tables, options, stats, r};
   if (call.threads || greater(tables.n_x, tables.n_y) > kMostForOneWarp) {
     run_teams(call, run_onsets<Team, kMostThreads, 1>, work, job);
   } else {

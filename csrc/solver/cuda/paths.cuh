@@ -1,4 +1,4 @@
-// The two ends of a path, for the search and the textbook iteration alike.
+// Reading a path's start and writing its results, for the default solver and the textbook alike.
 #pragma once
 
 #include "solver/cuda/team.cuh"
@@ -18,13 +18,13 @@ __device__ bool start(Clusters& clusters, const SolverJob<T>& job, const Path& p
   return n;
 }
 
-// One thread writes the figures at one β, whose state begins at `row`.
+// One thread writes the stats at one β, whose state begins at `row`.
 template <class T>
-__device__ void report(const SolverJob<T>& job, Index point, const Figures& figures, Index n,
+__device__ void report(const SolverJob<T>& job, Index point, const Stats& stats, Index n,
                        Index row) {
-  double* const out = job.figures + point * (kFigures + 1);
-  figures.write(out, n);
-  out[kFigures] = double(row);
+  double* const out = job.stats + point * (kStatsColumns + 1);
+  stats.write(out, n);
+  out[kStatsColumns] = double(row);
   atomicAdd(&Team::signals().done, 1ULL);
 }
 

@@ -1,17 +1,19 @@
+// Textbook sweeps held in registers, for few clusters and columns. J(z,y) is the clusters' joint.
+//
 // A warp takes eight x at a time through product, softmax and product in its registers, where its
 // part of J stays until the table ends. Shared memory holds the log-decoders and the warps' parts
 // of J, both in the order in which lanes hold a tile: entry (z, y) is with lane (z % 8, y % 8 / 2).
 #include "solver/cuda/register_sweeps.hpp"
 
-#include "solver/cuda/paths.cuh"
 #include "solver/cuda/launch_plan.cuh"
+#include "solver/cuda/paths.cuh"
 
 namespace ib::cuda {
 namespace {
 
 // For up to 16 kDown clusters and 8 kAcross columns.
 template <class T, int kDown, int kAcross>
-class ResidentSweeps {
+class RegisterSweeps {
  public:
   static constexpr int kTile = 16 * kPad, kEntries = kDown * kAcross * kTile;
 
@@ -23,39 +25,38 @@ class ResidentSweeps {
   }
 
   // As Clusters::iterate, from the state `first` to that of the last sweep, in `last`.
-  static __device__ __forceinline__ Figures iterate(const DeviceTable<T>& table, int n, double beta,
-                                                    const SolverOptions& options,
-                                                    const Sharpness<T>& sharpness,
-                                                    Matrix<const double> first,
-                                                    Matrix<double> last) {
-    ResidentSweeps self(table, n);
+  static __device__ __forceinline__ Stats iterate(const DeviceTable<T>& table, int n, double beta,
+                                                  const SolverOptions& options,
+                                                  const Temperature<T>& temperature,
+                                                  Matrix<const double> first, Matrix<double> last) {
+    RegisterSweeps self(table, n);
     Team team;
     T* const total = Team::workspace().span<T>(kEntries).data;
     __syncthreads();
     self.each_entry([&](int z, int y, T& entry) {
-      entry = y == kWeight ? (z < n ? T(first[z][table.n_y]) : kAbsent<T>)
+      entry = y == kWeight ? (z < n ? T(first[z][table.n_y]) : kPaddingLogit<T>)
                            : (z < n && y < table.n_y ? T(first[z][y]) : 0);
     });
     __syncthreads();
     const bool pooled = Team::blocks() > 1;
-    Figures figures;
-    for (double before = kInfinity;; before = figures.objective) {
-      if (table.wide_x > 4096 || figures.n_iter % 8 == 0) team.check();
-      // Without a tolerance only the last sweep's figures matter.
-      const bool measures = options.tolerance > 0 || figures.n_iter + 1 >= options.max_iter;
+    Stats stats;
+    for (double before = kInfinity;; before = stats.objective) {
+      if (table.wide_x > 4096 || stats.n_iter % 8 == 0) team.check();
+      // Without a tolerance only the last sweep's stats matter.
+      const bool measures = options.tolerance > 0 || stats.n_iter + 1 >= options.max_iter;
       // The usual case is compiled by itself: with no branch inside, its steps overlap.
-      Sums sums{measures || sharpness.hard ? self.encode(T(beta), sharpness, measures)
-                                           : self.encode(T(beta), sharpness.soft(), false)};
+      Sums sums{measures || temperature.hard ? self.encode(T(beta), temperature, measures)
+                                             : self.encode(T(beta), temperature.soft(), false)};
       __syncthreads();
       if (pooled) self.pool(total, sums, measures);
       self.decode(pooled ? total : self.parts_, pooled ? 1 : warps(), sums);
       if (measures) {
         sums = self.add_up(sums);
-        figures.relevance = sums.relevance;
-        figures.count_sweep(n, sums.entropy, sums.noise, beta, options.alpha);
-        if (figures.ends_textbook(before, options)) break;
+        stats.relevance = sums.relevance;
+        stats.count_sweep(n, sums.entropy, sums.conditional_entropy, beta, options.alpha);
+        if (stats.ends_textbook(before, options)) break;
       } else {
-        ++figures.n_iter;
+        ++stats.n_iter;
         __syncthreads();
       }
       T* const spare = self.state_;
@@ -65,7 +66,7 @@ class ResidentSweeps {
       if (z < n && y < table.n_y && Team::block() == 0)
         last[z][y == kWeight ? table.n_y : y] = entry;
     });
-    return figures;
+    return stats;
   }
 
  private:
@@ -73,7 +74,7 @@ class ResidentSweeps {
   using Row = Pack<T, 2 * kAcross>;   // a lane's part of one cluster
 
   struct Sums {
-    double noise = 0, entropy = 0, relevance = 0;
+    double conditional_entropy = 0, entropy = 0, relevance = 0;
   };
 
   // The four lanes that hold a cluster, as log_decoder's lanes. Their arrays are Rows.
@@ -84,7 +85,7 @@ class ResidentSweeps {
     }
   };
 
-  __device__ __forceinline__ ResidentSweeps(const DeviceTable<T>& table, int n)
+  __device__ __forceinline__ RegisterSweeps(const DeviceTable<T>& table, int n)
       : table_(table), n_(n), wide_y_(int(table.wide_y)) {
     state_ = reinterpret_cast<T*>(shared_memory<double>() + 4 * warps());
     next_ = state_ + kEntries + 16 * kDown;
@@ -120,13 +121,13 @@ class ResidentSweeps {
 
   // Leaves this warp's part of J in shared memory, and returns this thread's part of H(Z|X).
   // In J, columns past the table's end come from whatever follows the row, and decode drops them.
-  __device__ __forceinline__ double encode(T beta, const Sharpness<T>& sharpness,
+  __device__ __forceinline__ double encode(T beta, const Temperature<T>& temperature,
                                            bool measures) const {
     const Matrix<T> table{table_.conditional.data, wide_y_};
     const Index end = table_.wide_x, step = Team::size() / kWarp * kPad;
     T* const px = table_.px.data + tile_column();
     Tile<T, kDown, kAcross> joint;
-    double noise = 0;
+    double conditional_entropy = 0;
     // The next rows are on their way while these are worked on.
     Pair<T> rows[kAcross], weights;
     const auto fetch = [&](Index x) {
@@ -152,12 +153,12 @@ class ResidentSweeps {
       const Pair<T> p = weights;
       if (x + step < end) fetch(x + step);
 
-      Softmax<T, 2> softmax(sharpness);
+      Softmax<T, 2> softmax(temperature);
       auto terms = make_pack<4 * kDown>([&](int k) { return q.sums[k / 4][0][k % 4]; });
       softmax.see(terms);
       softmax.template weigh<4>([&](const auto& f) { f(tile_row(), 8, terms); });
       if (measures)
-        noise +=
+        conditional_entropy +=
             (p.first * softmax.template entropy<4>(0) + p.second * softmax.template entropy<4>(1)) /
             8;
 
@@ -175,7 +176,7 @@ class ResidentSweeps {
     joint.each_pair([&](int z, int y, T first, T second) {
       pair_at(parts_ + warp() * kEntries + place(z / 16, y / kPad, z / 8 % 2)) = {first, second};
     });
-    return noise;
+    return conditional_entropy;
   }
 
   // Adds up J, into `total`, and H(Z|X) over the blocks of the team.
@@ -188,7 +189,8 @@ class ResidentSweeps {
         sum += PackIndex<2>{at}.in(parts_ + other * kEntries);
       PackIndex<2>{at}.in(own) = sum;
     }
-    if (measures) sums.noise = Team::reduce<Sum>(sums.noise) / blockDim.x;
+    if (measures)
+      sums.conditional_entropy = Team::reduce<Sum>(sums.conditional_entropy) / blockDim.x;
     Team::add_partials<T>(Team::blocks(), 1, kEntries, {total, 0});
   }
 
@@ -223,7 +225,7 @@ class ResidentSweeps {
         next_[place(run / 2, j, 0) + run % 2] = kPad * j < wide_y_ ? out.at[2 * j] : 0;
         next_[place(run / 2, j, 1) + run % 2] = kPad * j < wide_y_ ? out.at[2 * j + 1] : 0;
       });
-      if (tile_column() == 0) next_[kEntries + z] = z < n_ ? T(log_weight) : kAbsent<T>;
+      if (tile_column() == 0) next_[kEntries + z] = z < n_ ? T(log_weight) : kPaddingLogit<T>;
       sums.entropy -= weight > kNegligible<T> ? weight * log_weight : 0;
       sums.relevance += relevance;
     }
@@ -232,13 +234,14 @@ class ResidentSweeps {
   // Over the block; also a barrier.
   __device__ __forceinline__ Sums add_up(Sums sums) const {
     Sums* const each_warp = shared_memory<Sums>();
-    sums = {warp_reduce(sums.noise, Sum()), warp_reduce<kWarp, 4>(sums.entropy, Sum()),
+    sums = {warp_reduce(sums.conditional_entropy, Sum()),
+            warp_reduce<kWarp, 4>(sums.entropy, Sum()),
             warp_reduce<kWarp, 4>(sums.relevance, Sum())};
     if (lane() == 0) each_warp[warp()] = sums;
     __syncthreads();
     sums = {};
     for (int other = 0; other < warps(); ++other) {
-      sums.noise += each_warp[other].noise;
+      sums.conditional_entropy += each_warp[other].conditional_entropy;
       sums.entropy += each_warp[other].entropy;
       sums.relevance += each_warp[other].relevance;
     }
@@ -251,42 +254,43 @@ class ResidentSweeps {
 };
 
 template <class T>
-struct ResidentJob : SolverJob<T> {
+struct RegisterJob : SolverJob<T> {
   int n;
   const double* first;
-  Sharpness<T> sharpness;
+  Temperature<T> temperature;
 };
 
 template <class T, int kDown, int kAcross, int kTogether>
 __global__ void __launch_bounds__(kMostThreads, kTogether)
-    run_resident(Camp camp, const __grid_constant__ ResidentJob<T> job) {
-  Team::assemble(camp);
+    run_in_registers(LaunchPlan plan, const __grid_constant__ RegisterJob<T> job) {
+  Team::initialise(plan);
   Team().take_tasks(job.n_paths, [&](Index point) {
     const Index index = job.paths[point].table, width = job.tables.n_y + 1;
     const DeviceTable<T> table(job.tables, index);
-    const Figures figures = ResidentSweeps<T, kDown, kAcross>::iterate(
-        table, job.n, job.betas[point], job.options, job.sharpness,
+    const Stats stats = RegisterSweeps<T, kDown, kAcross>::iterate(
+        table, job.n, job.betas[point], job.options, job.temperature,
         {job.first + index * job.n * width, width}, {job.states + point * job.n * width, width});
-    if (Team::rank() == 0) report(job, point, figures, job.n, point * job.n);
+    if (Team::rank() == 0) report(job, point, stats, job.n, point * job.n);
   });
 }
 
 template <int kDown, int kAcross, class T>
-void run_shape(const Call& call, const ResidentJob<T>& job) {
-  using Sweeps = ResidentSweeps<T, kDown, kAcross>;
+void run_shape(const Call& call, const RegisterJob<T>& job) {
+  using Sweeps = RegisterSweeps<T, kDown, kAcross>;
   constexpr int kTogether =
       kDown * kAcross <= 2 ? 2 : 1;  // the least shape needs half the registers
   Workload work = workload(job.tables, job.n_paths, job.n, Sweeps::kEntries * sizeof(T));
   work.resident_threads = kTogether * kMostThreads;
   work.stage_bytes = Sweeps::shared_bytes;
-  run_teams(call, run_resident<T, kDown, kAcross, kTogether>, work, job);
+  run_teams(call, run_in_registers<T, kDown, kAcross, kTogether>, work, job);
 }
 
 }  // namespace
 
 template <class T>
-void iterate_resident(const Call& call, const SolverJob<T>& given, Index n, const double* first) {
-  const ResidentJob<T> job{given, int(n), first, Sharpness<T>(given.options.alpha)};
+void iterate_in_registers(const Call& call, const SolverJob<T>& given, Index n,
+                          const double* first) {
+  const RegisterJob<T> job{given, int(n), first, Temperature<T>(given.options.alpha)};
   const Index n_y = job.tables.n_y;
   if (n > 32) return n_y > 24 ? run_shape<4, 4>(call, job) : run_shape<4, 3>(call, job);
   if (n > 16) return n_y > 32 ? run_shape<2, 8>(call, job) : run_shape<2, 4>(call, job);
@@ -294,7 +298,7 @@ void iterate_resident(const Call& call, const SolverJob<T>& given, Index n, cons
   return n_y > 16 ? run_shape<1, 4>(call, job) : run_shape<1, 2>(call, job);
 }
 
-template void iterate_resident(const Call&, const SolverJob<float>&, Index, const double*);
-template void iterate_resident(const Call&, const SolverJob<double>&, Index, const double*);
+template void iterate_in_registers(const Call&, const SolverJob<float>&, Index, const double*);
+template void iterate_in_registers(const Call&, const SolverJob<double>&, Index, const double*);
 
 }  // namespace ib::cuda

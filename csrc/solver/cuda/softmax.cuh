@@ -1,10 +1,10 @@
-// The softmax over clusters for N values of x, whose logits are spread over lanes and kept
-// anywhere. Lanes kStride apart work on the same x, and the whole warp must call together.
+// The softmax that turns logits into the encoder q(z|x), for N values of x at once. The caller
+// stores the logits. Lanes kStride apart work on the same x, and the whole warp must call together.
 #pragma once
 
-#include "solver/iteration.hpp"
 #include "common/cuda/pack.cuh"
 #include "common/cuda/reduce.cuh"
+#include "solver/iteration.hpp"
 
 namespace ib::cuda {
 
@@ -22,9 +22,9 @@ static __device__ const double kRootsOfTwo[32] = {
 // e^(rate · x) for x <= 0, or zero where that is below 1e-301. The tensor cores share their float64
 // units with this, so a table and integer steps replace half of the usual arithmetic.
 template <class T>
-class Decay {
+class ScaledExp {
  public:
-  IB_SHARED explicit Decay(T rate)
+  IB_SHARED explicit ScaledExp(T rate)
       : rate_(rate * T(32 * kLog2E)),
         limit_(unsigned(bit_cast<std::uint64_t>(-32000.0 / rate_) >> 32)) {}
 
@@ -61,16 +61,18 @@ class Decay {
 
 // What α means for a softmax. At zero it is an argmax.
 template <class T>
-struct Sharpness {
+struct Temperature {
   bool hard;
-  T coldness;
-  Decay<T> decay;
+  T inverse_alpha;
+  ScaledExp<T> scaled_exp;
 
-  IB_SHARED explicit Sharpness(double alpha)
-      : hard(alpha == 0), coldness(T(lesser(1 / alpha, 1e30))), decay(coldness) {}
+  IB_SHARED explicit Temperature(double alpha)
+      : hard(alpha == 0),
+        inverse_alpha(T(lesser(1 / alpha, kMaxInverseAlpha))),
+        scaled_exp(inverse_alpha) {}
 
-  __device__ __forceinline__ Sharpness soft() const {
-    Sharpness twin = *this;
+  __device__ __forceinline__ Temperature soft() const {
+    Temperature twin = *this;
     twin.hard = false;
     return twin;
   }
@@ -78,7 +80,7 @@ struct Sharpness {
 
 // The logit of padding, below any other.
 template <class T>
-constexpr T kAbsent = 2 * kLogZeroWeight<T>;
+constexpr T kPaddingLogit = 2 * kLogZeroWeight<T>;
 
 // Logits are finite, and come in Packs whose entries take the N values of x in turn.
 template <class T, int N>
@@ -86,8 +88,8 @@ struct Softmax {
   T top[N], total[N] = {}, moment[N] = {};
   T scale[N];  // turns the terms that `weigh` leaves into q(z|x)
 
-  __device__ __forceinline__ explicit Softmax(const Sharpness<T>& sharpness)
-      : sharpness_(sharpness) {
+  __device__ __forceinline__ explicit Softmax(const Temperature<T>& temperature)
+      : temperature_(temperature) {
     each_x([&](int c) { top[c] = -T(kInfinity); });
   }
 
@@ -101,7 +103,7 @@ struct Softmax {
   template <int kStride, class Each>
   __device__ __forceinline__ void weigh(const Each& each) {
     each_x([&](int c) { top[c] = warp_reduce<kWarp, kStride>(top[c], Max()); });
-    if (sharpness_.hard) {
+    if (temperature_.hard) {
       int first[N];
       each_x([&](int c) { first[c] = 1 << 30, scale[c] = total[c] = 1; });
       each([&](int z, int step, auto& logits) {
@@ -118,7 +120,7 @@ struct Softmax {
     each([&](int, int, auto& logits) {
       constexpr int kSize = sizeof logits / sizeof(T);
       const auto shifted = make_pack<kSize>([&](int i) { return logits.at[i] - top[i % N]; });
-      logits = sharpness_.decay(shifted);
+      logits = temperature_.scaled_exp(shifted);
       each_of<kSize>([&](int i, int c) {
         total[c] += logits.at[i];
         moment[c] += logits.at[i] * shifted.at[i];
@@ -139,11 +141,11 @@ struct Softmax {
     return top[c] + elementary::log(total[c]);
   }
 
-  // Of q(z|x).
+  // The entropy of q(z|x) for the c-th x.
   template <int kStride>
   __device__ __forceinline__ T entropy(int c) const {
     const T mean = scale[c] * warp_reduce<kWarp, kStride>(moment[c], Sum());
-    return elementary::log(total[c]) - sharpness_.coldness * mean;
+    return elementary::log(total[c]) - temperature_.inverse_alpha * mean;
   }
 
  private:
@@ -158,7 +160,7 @@ struct Softmax {
     each_of<N>([&](int c, int) { f(c); });
   }
 
-  const Sharpness<T> sharpness_;
+  const Temperature<T> temperature_;
 };
 
 }  // namespace ib::cuda

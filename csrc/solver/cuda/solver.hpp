@@ -3,10 +3,10 @@
 
 #include <functional>
 
+#include "common/cpu/thread_pool.hpp"
+#include "common/cuda/stream.hpp"
 #include "solver/iteration.hpp"
 #include "solver/onset.hpp"
-#include "common/cuda/stream.hpp"
-#include "common/cpu/thread_pool.hpp"
 
 namespace ib::cuda {
 
@@ -34,6 +34,8 @@ bool load_tables(const Call& call, const In* counts, const Tables<T>& tables);
 struct Path {
   Index table, first, count, start, n_start;
 };
+// Python writes paths as rows of integers, and names the columns from this list.
+constexpr const char* kPathNames[] = {"table", "first", "count", "start", "n_start"};
 
 template <class T>
 struct SolverJob {
@@ -45,7 +47,7 @@ struct SolverJob {
   bool starts_are_states;
   Index widest_start;
   SolverOptions options;
-  double* figures;  // for each β: kFigures numbers, then its first row in `states`
+  double* stats;  // for each β: kStatsColumns numbers, then its first row in `states`
   // The results are states, packed in any order, or else solutions `width` clusters wide.
   double* states;
   T *encoders, *decoders, *marginals;
@@ -56,39 +58,39 @@ struct SolverJob {
 constexpr Index kLargeTable = 1 << 16;
 
 // The default solver, which gives states only.
-void search(const Call& call, const SolverJob<double>& job);
+void solve_accelerated(const Call& call, const SolverJob<double>& job);
 
 // Textbook sweeps. Each path has one β, and the paths of one table share their start.
 template <class T>
 void iterate(const Call& call, const SolverJob<T>& job);
 
-// `figures` and `r` have a row for each table.
+// `stats` and `r` have a row for each table.
 void find_onsets(const Call& call, const Tables<double>& tables, const OnsetOptions& options,
-                 double* figures, double* r);
+                 double* stats, double* r);
 
 // Textbook sweeps too large for one team: the caller multiplies, and these steps come between.
 // Each table has `n_betas` problems of n clusters, side by side in every array.
 template <class T>
-struct BroadSweep {
+struct MatmulSweep {
   Tables<T> tables;
   Index n_betas, n;
   const double* betas;
   SolverOptions options;
-  T* encoder;            // tables by X by (problems, n)
-  T* joint;              // (problems, n) by Y
-  T *state, *next;       // the log-decoders like `joint`, then all log-weights
-  double* noise;         // problems by X: the terms of H(Z|X)
-  double* cluster_sums;  // each cluster's weight and relevance
-  double* figures;       // for each problem: kFigures numbers, then whether it has ended
+  T* encoder;                   // tables by X by (problems, n)
+  T* joint;                     // (problems, n) by Y
+  T *state, *next;              // the log-decoders like `joint`, then all log-weights
+  double* conditional_entropy;  // problems by X: the terms of H(Z|X)
+  double* cluster_sums;         // each cluster's weight and relevance
+  double* stats;  // for each problem: kStatsColumns numbers, then whether it has ended
 };
 
 // From the sums Σ_y p(y|x) ℓ(z,y) in `encoder` to q(z|x).
 template <class T>
-void broad_encode(Stream stream, const BroadSweep<T>& sweep);
+void matmul_encode(Stream stream, const MatmulSweep<T>& sweep);
 
-// From `joint` to `next` and, if `counts`, the figures. A problem that has ended keeps its state.
+// From `joint` to `next` and, if `counts`, the stats. A problem that has ended keeps its state.
 template <class T>
-void broad_decode(Stream stream, const BroadSweep<T>& sweep, bool counts);
+void matmul_decode(Stream stream, const MatmulSweep<T>& sweep, bool counts);
 
 // The unnormalised encoder that Clusters::start_at_random draws.
 void draw_encoder(Stream stream, double* out, Index size, std::uint64_t seed);

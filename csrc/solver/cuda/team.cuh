@@ -1,11 +1,11 @@
-// The GPU's Teams (solver/team.hpp): a Crew of any size, or one warp, with the heavy steps on the
-// tensor cores.
+// The GPU's Teams (solver/team.hpp): a ThreadGroup of any size, or one warp, with the heavy steps
+// on the tensor cores.
 #pragma once
 
-#include "solver/team.hpp"
-#include "solver/cuda/thread_group.cuh"
-#include "solver/cuda/softmax.cuh"
 #include "solver/cuda/device_table.cuh"
+#include "solver/cuda/softmax.cuh"
+#include "solver/cuda/thread_group.cuh"
+#include "solver/team.hpp"
 
 namespace ib::cuda {
 
@@ -109,20 +109,20 @@ struct WarpTeam : Steps<WarpTeam>, Loops<WarpTeam, 2> {
   }
 
   __device__ void check() {
-    if (++checks_ % 256 == 0 && __any_sync(kAllLanes, Crew::stopped())) end_thread();
+    if (++checks_ % 256 == 0 && __any_sync(kAllLanes, ThreadGroup::stopped())) end_thread();
   }
 
  private:
   unsigned checks_ = 0;
 };
 
-struct Team : Steps<Team>, Crew {
+struct Team : Steps<Team>, ThreadGroup {
   template <class T>
   static __device__ double sweep(const Table<T>& table, const Sweep<T>& sweep) {
     forward(table, sweep.n, sweep.state, sweep.encoder);
-    const double noise = encode(table, sweep);
+    const double conditional_entropy = encode(table, sweep);
     backward(table, sweep.n, sweep.encoder, sweep.joint);
-    return noise;
+    return conditional_entropy;
   }
 
   // out = left · right, for `rows` rows, in the largest tiles that keep the warps busy.
@@ -175,9 +175,9 @@ struct Team : Steps<Team>, Crew {
   static IB_DEVICE_CALL double encode(const Table<T>& table, const Sweep<T> sweep) {
     const int n = int(sweep.n);
     const T beta = T(sweep.beta);
-    const Sharpness<T> sharpness(sweep.alpha);
+    const Temperature<T> temperature(sweep.alpha);
     const Matrix<T> log_weight = sweep.state.from(0, table.wide_y);
-    double noise = 0;
+    double conditional_entropy = 0;
     const Index first = Index(threadIdx.x / kWarp * blocks() + block()) * kPad + tile_column();
     for (Index x = first; x < table.wide_x; x += size() / kWarp * kPad) {
       // Takes this lane's clusters four at a time from `load`, through f, to the encoder.
@@ -187,7 +187,7 @@ struct Team : Steps<Team>, Crew {
 #pragma unroll
           for (int i = 0; i < 4; ++i) {
             const Pair<T> pair =
-                top + 8 * i < n ? load(top + 8 * i) : Pair<T>{kAbsent<T>, kAbsent<T>};
+                top + 8 * i < n ? load(top + 8 * i) : Pair<T>{kPaddingLogit<T>, kPaddingLogit<T>};
             values.at[2 * i] = pair.first, values.at[2 * i + 1] = pair.second;
           }
           f(top, 8, values);
@@ -202,7 +202,7 @@ struct Team : Steps<Team>, Crew {
         const Pair<T> sums = stored(z);
         return Pair<T>{*log_weight[z] + beta * sums.first, *log_weight[z] + beta * sums.second};
       };
-      Softmax<T, 2> softmax(sharpness);
+      Softmax<T, 2> softmax(temperature);
       pass(logits, [&](int, int, auto& values) { softmax.see(values); });
       softmax.template weigh<4>([&](const auto& f) { pass(stored, f); });
       pass(stored, [&](int, int, auto& values) { softmax.normalise(values); });
@@ -211,9 +211,9 @@ struct Team : Steps<Team>, Crew {
           px.first * softmax.template entropy<4>(0) + px.second * softmax.template entropy<4>(1);
       if (tile_row() > 0) continue;
       pair_at(&sweep.log_partition[x]) = {softmax.log_partition(0), softmax.log_partition(1)};
-      noise += own;
+      conditional_entropy += own;
     }
-    return reduce<Sum>(noise);
+    return reduce<Sum>(conditional_entropy);
   }
 };
 

@@ -1,6 +1,6 @@
 // The textbook iteration, to convergence inside one kernel.
-#include "solver/cuda/paths.cuh"
 #include "solver/cuda/launch_plan.cuh"
+#include "solver/cuda/paths.cuh"
 #include "solver/cuda/register_sweeps.hpp"
 
 namespace ib::cuda {
@@ -26,8 +26,8 @@ __device__ void write_solution(Textbook<T>& clusters, const SolverJob<T>& job, I
   });
 }
 
-// With no sweeps allowed it gives the start's state. A job may ask for no figures, and a `resume`
-// replaces its starts with one state for each path.
+// With max_iter = 0 the result is the start's state. `stats` may be null. If `resume` is set, it
+// replaces the starts with one state for each path.
 template <class T>
 struct TextbookJob : SolverJob<T> {
   const double* resume = nullptr;
@@ -35,8 +35,8 @@ struct TextbookJob : SolverJob<T> {
 
 template <class T>
 __global__ void __launch_bounds__(kMostThreads, 1)
-    run_textbook(Camp camp, const __grid_constant__ TextbookJob<T> job) {
-  Team::assemble(camp);
+    run_textbook(LaunchPlan plan, const __grid_constant__ TextbookJob<T> job) {
+  Team::initialise(plan);
   Team team;
   team.take_tasks(job.n_paths, [&](Index point) {
     const Path path = job.paths[point];
@@ -53,8 +53,8 @@ __global__ void __launch_bounds__(kMostThreads, 1)
     } else {
       clusters.keep_order();
     }
-    if (job.figures && Team::rank() == 0)
-      report(job, point, clusters.figures, clusters.n, point * most);
+    if (job.stats && Team::rank() == 0)
+      report(job, point, clusters.stats, clusters.n, point * most);
     if (job.states) write_state(clusters, job, point * most);
     if (job.encoders) write_solution(clusters, job, point);
   });
@@ -71,22 +71,23 @@ void run(const Call& call, const TextbookJob<T>& job) {
 template <class T>
 void iterate(const Call& call, const SolverJob<T>& job) {
   const Index n = capacity(job);
-  if (job.starts_are_states || job.options.max_iter < 2 || !can_reside(n, job.tables.n_y))
+  if (job.starts_are_states || job.options.max_iter < 2 || !fits_in_registers(n, job.tables.n_y))
     return run<T>(call, {job});
 
-  // Resident sweeps go from state to state. The general kernel supplies the two ends.
+  // Register sweeps only take a state to a state. The general kernel makes the first from the
+  // start, and turns the last into the solution.
   const auto room_for = [&](Index count) {
     return reinterpret_cast<double*>(
         call.allocate(count * n * (job.tables.n_y + 1) * sizeof(double)));
   };
   TextbookJob<T> opening{job}, closing{job};
   opening.n_paths = job.tables.count, opening.options.max_iter = 0;
-  opening.states = room_for(opening.n_paths), opening.figures = nullptr, opening.encoders = nullptr;
+  opening.states = room_for(opening.n_paths), opening.stats = nullptr, opening.encoders = nullptr;
   run(call, opening);
   SolverJob<T> middle = job;
   if (!job.states) middle.states = room_for(job.n_paths);
-  iterate_resident(call, middle, n, opening.states);
-  closing.resume = middle.states, closing.options.max_iter = 1, closing.figures = nullptr;
+  iterate_in_registers(call, middle, n, opening.states);
+  closing.resume = middle.states, closing.options.max_iter = 1, closing.stats = nullptr;
   if (job.encoders) run(call, closing);
 }
 

@@ -1,32 +1,32 @@
-// The threads of one Team: a warp, a block, or several blocks that meet at a counter.
+// The threads of one Team: a warp, a block, or several blocks with a common barrier.
 //
-// A launch holds several crews, which take tasks from a queue. What a crew knows of itself is in
-// shared memory, so the control's many references to it cost nothing.
+// A launch holds several groups, which take tasks from a queue. What a group knows of itself is in
+// shared memory, so the solver's many references to it cost nothing.
 #pragma once
 
-#include "solver/team.hpp"
 #include "common/cuda/lanes.cuh"
+#include "solver/team.hpp"
 
 namespace ib::cuda {
 
-// In a block. So few leave each thread all 255 registers.
+// The most threads in a block. With so few, each may use all 255 registers.
 constexpr int kMostThreads = 256;
 // Room for one partial result from each warp, where several share a sum.
 constexpr Index kPartialBytesPerWarp = 32 * 32 * sizeof(double);
 
-// What the crews and the host tell one another.
+// What the groups and the host tell one another.
 struct Signals {
   unsigned long long stop, done, next_task, state_rows, bad_entries;
 };
 
-// The same for every crew of a launch.
-struct Camp {
-  int blocks;            // in a crew
+// The same for every group of a launch.
+struct LaunchPlan {
+  int blocks;            // in a group
   int stage_bytes;       // of shared memory, for the kernel's own use
-  bool works_in_shared;  // the workspace follows the stage, not the partials
-  Index bytes;           // of `memory` that each crew has
-  char* memory;          // a crew's: one double for each block, the partials, the workspace
-  Index* counters;       // each crew's barrier, kCounterStride apart
+  bool works_in_shared;  // the workspace is in shared memory, after those bytes
+  Index bytes;           // of `memory` that each group has
+  char* memory;          // a group's: one double for each block, the partials, the workspace
+  Index* counters;       // each group's barrier, kCounterStride apart
   Signals* signals;
 
   static constexpr int kCounterStride = 16;
@@ -37,14 +37,14 @@ struct Camp {
   }
 };
 
-class Crew : public Loops<Crew, kPack> {
+class ThreadGroup : public Loops<ThreadGroup, kPack> {
  public:
   // Every thread of the launch calls this first.
-  static __device__ void assemble(const Camp& camp) {
+  static __device__ void initialise(const LaunchPlan& plan) {
     if (threadIdx.x == 0) {
-      const unsigned crew = blockIdx.x / camp.blocks;
-      Index* const barrier = camp.counters + crew * Camp::kCounterStride;
-      own() = {camp, int(blockIdx.x % camp.blocks), camp.memory + crew * camp.bytes, barrier, 0};
+      const unsigned group = blockIdx.x / plan.blocks;
+      Index* const barrier = plan.counters + group * LaunchPlan::kCounterStride;
+      own() = {plan, int(blockIdx.x % plan.blocks), plan.memory + group * plan.bytes, barrier, 0};
     }
     __syncthreads();
   }
@@ -52,12 +52,12 @@ class Crew : public Loops<Crew, kPack> {
   // Calls work(task) for tasks below n until the queue is empty or the call is stopped.
   template <class Work>
   __device__ __forceinline__ void take_tasks(Index n, const Work& work) const {
-    const Index crews = gridDim.x / blocks();
+    const Index groups = gridDim.x / blocks();
     for (Index task = blockIdx.x / blocks(); task < n;) {
       work(task);
-      if (crews >= n) return;
+      if (groups >= n) return;
       task = share(
-          [&] { return stopped() ? n : crews + Index(atomicAdd(&signals().next_task, 1ULL)); });
+          [&] { return stopped() ? n : groups + Index(atomicAdd(&signals().next_task, 1ULL)); });
     }
   }
 
@@ -67,29 +67,29 @@ class Crew : public Loops<Crew, kPack> {
     return Index(max_scalar(1, [&](Index) { return f(); }));
   }
 
-  static __device__ int blocks() { return own().camp.blocks; }
+  static __device__ int blocks() { return own().plan.blocks; }
   static __device__ int block() { return own().block; }
   static __device__ int rank() { return block() * blockDim.x + threadIdx.x; }
   static __device__ int size() { return blocks() * blockDim.x; }
-  static __device__ Signals& signals() { return *own().camp.signals; }
+  static __device__ Signals& signals() { return *own().plan.signals; }
   static __device__ bool stopped() { return static_cast<volatile Signals&>(signals()).stop; }
 
   template <class T>
   static __device__ T* partials() {
-    return reinterpret_cast<T*>(own().memory + own().camp.partials_offset());
+    return reinterpret_cast<T*>(own().memory + own().plan.partials_offset());
   }
 
   static __device__ Arena workspace() {
-    const Camp& camp = own().camp;
-    const char* const start = camp.works_in_shared
-                                  ? shared_memory<char>() + camp.stage_bytes
-                                  : own().memory + camp.workspace_offset(blockDim.x);
+    const LaunchPlan& plan = own().plan;
+    const char* const start = plan.works_in_shared
+                                  ? shared_memory<char>() + plan.stage_bytes
+                                  : own().memory + plan.workspace_offset(blockDim.x);
     return {reinterpret_cast<std::uintptr_t>(start)};
   }
 
   static __device__ __forceinline__ void sync() {
     __syncthreads();
-    if (blocks() > 1) meet();
+    if (blocks() > 1) sync_blocks();
   }
   static __device__ __forceinline__ void fence() { sync(); }
 
@@ -101,7 +101,7 @@ class Crew : public Loops<Crew, kPack> {
     if (count == 1) return value;
     double* const each_block = reinterpret_cast<double*>(own().memory);
     if (threadIdx.x == 0) each_block[block()] = value;
-    meet();
+    sync_blocks();
     value = std::is_same_v<Combine, Sum> ? 0 : each_block[0];
     for (int i = threadIdx.x % kWarp; i < count; i += kWarp)
       value = Combine()(value, each_block[i]);
@@ -126,7 +126,7 @@ class Crew : public Loops<Crew, kPack> {
   static IB_DEVICE_CALL void add_partials(int parts, Index n, unsigned width, Matrix<T> out) {
     const T* const all = partials<T>();
     const Index count = n * width;
-    Crew().rows(count, 1, [&](Index i, const Lanes& lanes) {
+    ThreadGroup().rows(count, 1, [&](Index i, const Lanes& lanes) {
       double sum = 0;
 #pragma unroll 4
       for (int part = lanes.rank(); part < parts; part += lanes.size())
@@ -136,14 +136,14 @@ class Crew : public Loops<Crew, kPack> {
     });
   }
 
-  // Ends every thread of the crew if the host has asked for that.
+  // Ends every thread of the group if the host has asked for that.
   __device__ void check() {
     if (++checks_ % 8 == 0 && share([] { return stopped(); })) end_thread();
   }
 
  private:
   struct State {
-    Camp camp;
+    LaunchPlan plan;
     int block;
     char* memory;
     Index* barrier;
@@ -155,9 +155,9 @@ class Crew : public Loops<Crew, kPack> {
     return state;
   }
 
-  static IB_DEVICE_CALL void meet() {
+  static IB_DEVICE_CALL void sync_blocks() {
     State& state = own();
-    if (threadIdx.x == 0) arrive_and_wait(state.barrier, state.arrivals += state.camp.blocks);
+    if (threadIdx.x == 0) arrive_and_wait(state.barrier, state.arrivals += state.plan.blocks);
     __syncthreads();
   }
 

@@ -7,6 +7,9 @@
 
 namespace ib::IB_ISA {
 
+// A table's rows are cut into at most this many slabs, each with partial sums of its own.
+constexpr Index kMaxSlabs = 32;
+
 template <class T>
 class PackedTable : public Margins<T> {
  public:
@@ -19,16 +22,22 @@ class PackedTable : public Margins<T> {
 
   Index entries() const { return sparse ? sparse_joint.start[n_y] : n_x * n_y; }
 
+  void set_shape(Index rows, Index columns) {
+    n_x = rows;
+    n_y = columns;
+    wide_x = round_up(n_x, kLanes<T>);
+    wide_y = round_up(n_y, kLanes<T>);
+  }
+
+  // Takes table `index` of the stack. Throws BadEntries unless it holds probabilities or counts.
   template <class In>
   void load(runtime::Context& context, const Tables<In>& tables, Index index) {
-    n_x = tables.n_x, n_y = tables.n_y;
-    wide_x = round_up(n_x, kLanes<T>), wide_y = round_up(n_y, kLanes<T>);
+    set_shape(tables.n_x, tables.n_y);
     sparse = tables.row_start != nullptr;
     has_row_major_ = false;
     const In* values = tables.values + (sparse ? 0 : index * n_x * n_y);
-    const Index parts = sparse ? 1
-                               : task_count(n_x * n_y / (8 * tuning::kTaskLogs),
-                                            lesser(n_x / 32, tuning::kMaxSlabs));
+    const Index parts =
+        sparse ? 1 : task_count(n_x * n_y / (8 * tuning::kTaskLogs), lesser(n_x / 32, kMaxSlabs));
     double* const row_scale = sums_.reserve(n_x + parts * n_y);
     double* const column_scale = row_scale + n_x;
 
@@ -45,15 +54,15 @@ class PackedTable : public Margins<T> {
     this->py = this->px.from(wide_x);
     this->inverse_py = this->py.from(wide_y);
     for (Index x = 0; x < wide_x; ++x) {
-      const bool lives = x < n_x && row_scale[x] * scale > kNegligible<T>;
-      this->px[x] = lives ? T(row_scale[x] * scale) : T(0);
-      if (x < n_x) row_scale[x] = lives ? 1 / row_scale[x] : 0;
+      const bool has_mass = x < n_x && row_scale[x] * scale > kNegligible<T>;
+      this->px[x] = has_mass ? T(row_scale[x] * scale) : T(0);
+      if (x < n_x) row_scale[x] = has_mass ? 1 / row_scale[x] : 0;
     }
     for (Index y = 0; y < wide_y; ++y) {
-      const bool lives = y < n_y && column_scale[y] * scale > kNegligible<T>;
-      this->py[y] = lives ? T(column_scale[y] * scale) : T(0);
-      this->inverse_py[y] = lives ? 1 / this->py[y] : T(0);
-      if (y < n_y) column_scale[y] = lives ? unit : 0;
+      const bool has_mass = y < n_y && column_scale[y] * scale > kNegligible<T>;
+      this->py[y] = has_mass ? T(column_scale[y] * scale) : T(0);
+      this->inverse_py[y] = has_mass ? 1 / this->py[y] : T(0);
+      if (y < n_y) column_scale[y] = has_mass ? unit : 0;
     }
     if (sparse) return compress(tables, row_scale, column_scale, scale);
 
@@ -100,7 +109,8 @@ class PackedTable : public Margins<T> {
   }
 
  private:
-  // Leaves the row sums and then the column sums in sums_. NaN if an entry is negative or NaN.
+  // Returns the total, or NaN if an entry is negative or NaN. Leaves the row and column sums in
+  // sums_.
   template <class In>
   double add_up(runtime::Context& context, const Tables<In>& tables, const In* values, double unit,
                 Index parts) {
@@ -134,16 +144,25 @@ class PackedTable : public Margins<T> {
     const Index size = in.row_start[n_x];
     Compressed<T>& rows = sparse_conditional;
     Compressed<T>& columns = sparse_joint;
-    rows.depth = n_y, rows.columns = wide_x, columns.depth = n_x, columns.columns = wide_y;
-    rows.start.reserve(wide_x + 1), rows.position.reserve(size), rows.value.reserve(size);
-    columns.start.reserve(wide_y + 2), columns.position.reserve(size), columns.value.reserve(size);
+    rows.depth = n_y;
+    rows.columns = wide_x;
+    columns.depth = n_x;
+    columns.columns = wide_y;
+    rows.start.reserve(wide_x + 1);
+    rows.position.reserve(size);
+    rows.value.reserve(size);
+    columns.start.reserve(wide_y + 2);
+    columns.position.reserve(size);
+    columns.value.reserve(size);
     for (Index x = 0; x <= wide_x; ++x) rows.start[x] = in.row_start[lesser(x, n_x)];
     count_sort(in.row_start, in.column, n_x, columns.start.data(), wide_y,
                [&](Index x, Index at, Index to) {
                  const double count =
                      row_scale[x] > 0 ? in.values[at] * column_scale[in.column[at]] : 0;
-                 rows.position[at] = in.column[at], rows.value[at] = T(count * row_scale[x]);
-                 columns.position[to] = x, columns.value[to] = T(count * scale);
+                 rows.position[at] = in.column[at];
+                 rows.value[at] = T(count * row_scale[x]);
+                 columns.position[to] = x;
+                 columns.value[to] = T(count * scale);
                });
   }
 

@@ -1,9 +1,9 @@
 // The softmax of a sweep. Vectors run along x, so it needs no sums across lanes, for any Z.
 #pragma once
 
-#include "solver/team.hpp"
-#include "common/simd/packed_product.hpp"
 #include "common/simd/math.hpp"
+#include "common/simd/packed_product.hpp"
+#include "solver/iteration.hpp"
 
 namespace ib::IB_ISA {
 
@@ -38,41 +38,42 @@ IB_INLINE double softmax_columns(const Sweep<T>& sweep, const T* log_weight, con
     return 0;
   }
 
-  const T coldness = T(lesser(1 / sweep.alpha, 1e30));
+  const T inverse_alpha = T(lesser(1 / sweep.alpha, kMaxInverseAlpha));
   V total[Vectors] = {}, moment[Vectors] = {};
   for (Index z = 0; z < n; ++z) {
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) {
-      const V logit = greater((load(at(z, v)) - top[v]) * coldness, splat(T(-1000)));
+      const V logit = greater((load(at(z, v)) - top[v]) * inverse_alpha, splat(T(kMinLogit)));
       const V term = exp(logit);
       store(at(z, v), term);
       total[v] += term;
       moment[v] += term * logit;
     }
   }
-  V noise{}, scale[Vectors];
+  V conditional_entropy{}, scale[Vectors];
   for (int v = 0; v < Vectors; ++v) {
     const V log_total = log(total[v]);
     scale[v] = T(1) / total[v];
     store(&sweep.log_partition[x + v * kLanes<T>], top[v] + log_total);
-    noise += load(px + x + v * kLanes<T>) * (log_total - moment[v] * scale[v]);
+    conditional_entropy += load(px + x + v * kLanes<T>) * (log_total - moment[v] * scale[v]);
   }
   for (Index z = 0; z < n; ++z) {
     for (int v = 0; v < Vectors; ++v) store(at(z, v), load(at(z, v)) * scale[v]);
   }
-  return sum_lanes(noise);
+  return sum_lanes(conditional_entropy);
 }
 
 template <class T>
 __attribute__((noinline)) double softmax(const Sweep<T>& sweep, const T* log_weight, const T* px,
                                          Range columns) {
-  double noise = 0;
+  double conditional_entropy = 0;
   Index x = columns.begin;
   for (; x + 4 * kLanes<T> <= columns.end; x += 4 * kLanes<T>) {
-    noise += softmax_columns<T, 4>(sweep, log_weight, px, x);
+    conditional_entropy += softmax_columns<T, 4>(sweep, log_weight, px, x);
   }
-  for (; x < columns.end; x += kLanes<T>) noise += softmax_columns<T, 1>(sweep, log_weight, px, x);
-  return noise;
+  for (; x < columns.end; x += kLanes<T>)
+    conditional_entropy += softmax_columns<T, 1>(sweep, log_weight, px, x);
+  return conditional_entropy;
 }
 
 }  // namespace ib::IB_ISA

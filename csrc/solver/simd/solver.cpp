@@ -1,3 +1,5 @@
+// The CPU's entry points (solver/cpu/solver.hpp): they share the tables out among threads, and run
+// the solver or the onset on each with a SimdTeam.
 #include "solver/simd/team.hpp"
 
 namespace ib::IB_ISA {
@@ -6,7 +8,7 @@ namespace {
 template <class Clusters, class T>
 void record(runtime::Context& context, Clusters& clusters, bool state_only, Point<T>& point) {
   const Index n = point.n_clusters = clusters.n, n_x = clusters.table.n_x, n_y = clusters.table.n_y;
-  point.figures = clusters.figures;
+  point.stats = clusters.stats;
   if (state_only) {
     clusters.write_state(Matrix<double>{point.state.reserve(n * (n_y + 1)), n_y + 1});
   } else {
@@ -30,9 +32,9 @@ bool start(Clusters& clusters, const Path& path) {
 }
 
 template <class T>
-void search(runtime::Context& context, const SolverJob<T>& job, const Path& path,
-            Workshop<double>& shop) {
-  auto solver = shop.make<Search<SimdTeam<double>>>(job.options, path.n_start);
+void solve_accelerated(runtime::Context& context, const SolverJob<T>& job, const Path& path,
+                       Workspace<double>& workspace) {
+  auto solver = workspace.make<PathSolver<SimdTeam<double>>>(job.options, path.n_start);
   if (start(solver.clusters, path)) solver.keep_start();
   for (Index i = path.first; i < path.first + path.count; ++i) {
     solver.solve(job.betas[i], i + 1 < path.first + path.count);
@@ -42,9 +44,9 @@ void search(runtime::Context& context, const SolverJob<T>& job, const Path& path
 
 template <class T, class Work>
 void iterate(runtime::Context& context, const SolverJob<T>& job, const Path& path,
-             Workshop<Work>& shop) {
+             Workspace<Work>& workspace) {
   const Index n = path.n_start ? path.n_start : job.options.max_clusters;
-  auto clusters = shop.template make<Clusters<SimdTeam<Work>, Work, false>>(n);
+  auto clusters = workspace.template make<Clusters<SimdTeam<Work>, Work, false>>(n);
   for (Index i = path.first; i < path.first + path.count; ++i) {
     if (!start(clusters, path)) clusters.start_at_random(n, job.options.seed);
     clusters.iterate(job.betas[i], job.options);
@@ -52,19 +54,20 @@ void iterate(runtime::Context& context, const SolverJob<T>& job, const Path& pat
   }
 }
 
+// Calls `run` on each path, with its table loaded in the precision Work.
 template <class Work, class T, class Run>
 void each_path(runtime::Context& context, const SolverJob<T>& job, Index n_clusters, Run run) {
   const Tables<T>& in = job.tables;
   const Index entries = in.row_start ? in.row_start[in.n_x] : in.n_x * in.n_y;
   share_out<Work>(context, job.n_paths, entries * n_clusters,
-                  [&](Range paths, Workshop<Work>& shop) {
+                  [&](Range paths, Workspace<Work>& workspace) {
                     for (Index p = paths.begin; p < paths.end; ++p) {
                       const Path& path = job.paths[p];
                       if (p == paths.begin || path.table != job.paths[p - 1].table) {
-                        shop.table.load(context, in, path.table);
+                        workspace.table.load(context, in, path.table);
                       }
                       const runtime::FlushSubnormals flush;
-                      run(context, job, path, shop);
+                      run(context, job, path, workspace);
                     }
                   });
 }
@@ -75,11 +78,11 @@ template <class T>
 void solve_paths(runtime::Context& context, const SolverJob<T>& job) {
   const Index n = job.options.max_clusters;
   switch (job.method) {
-    case Method::search:  // most of a search is spent on few clusters
-      return each_path<double>(context, job, lesser(n, Index(16)), search<T>);
-    case Method::textbook:
+    case SolverMethod::accelerated:  // most of its time is spent on few clusters
+      return each_path<double>(context, job, lesser(n, Index(16)), solve_accelerated<T>);
+    case SolverMethod::textbook:
       return each_path<T>(context, job, n, iterate<T, T>);
-    case Method::expand:
+    case SolverMethod::expand:
       return each_path<double>(context, job, n, iterate<T, double>);
   }
 }
@@ -88,31 +91,53 @@ template void solve_paths(runtime::Context&, const SolverJob<float>&);
 template void solve_paths(runtime::Context&, const SolverJob<double>&);
 
 template <class T>
+double workspace_bytes(Index n_x, Index n_y, SolverMethod method, Index max_clusters,
+                       Index n_start) {
+  // Past any real memory the arena's count could overflow, and a lower bound serves as well.
+  const double least = double(greater(max_clusters, n_start)) * double(n_x + n_y);
+  if (least > 0x1p50) return least;
+  runtime::Context context(1);
+  if (method == SolverMethod::textbook) {
+    Workspace<T> workspace(context);
+    workspace.table.set_shape(n_x, n_y);
+    return workspace.template measure<Clusters<SimdTeam<T>, T, false>>(max_clusters);
+  }
+  Workspace<double> workspace(context);
+  workspace.table.set_shape(n_x, n_y);
+  SolverOptions options;
+  options.max_clusters = max_clusters;
+  return workspace.measure<PathSolver<SimdTeam<double>>>(options, n_start);
+}
+
+template double workspace_bytes<float>(Index, Index, SolverMethod, Index, Index);
+template double workspace_bytes<double>(Index, Index, SolverMethod, Index, Index);
+
+template <class T>
 void find_onsets(runtime::Context& context, const Tables<T>& tables, const OnsetOptions& options,
-                 OnsetFigures* figures, T* r) {
+                 OnsetStats* stats, T* r) {
   const Index work = tables.n_x * tables.n_y * lesser(tables.n_x, Index(16));
-  share_out<double>(context, tables.count, work, [&](Range range, Workshop<double>& shop) {
+  share_out<double>(context, tables.count, work, [&](Range range, Workspace<double>& workspace) {
     for (Index i = range.begin; i < range.end; ++i) {
-      shop.table.load(context, tables, i);
+      workspace.table.load(context, tables, i);
       const runtime::FlushSubnormals flush;
-      auto finder = shop.make<OnsetWorkspace<SimdTeam<double>>>();
+      auto finder = workspace.make<OnsetWorkspace<SimdTeam<double>>>();
       finder.onset.find(options);
       finder.onset.write_r(r + i * tables.n_x);
-      figures[i] = finder.onset.figures;
+      stats[i] = finder.onset.stats;
     }
   });
 }
 
-template void find_onsets(runtime::Context&, const Tables<float>&, const OnsetOptions&,
-                          OnsetFigures*, float*);
+template void find_onsets(runtime::Context&, const Tables<float>&, const OnsetOptions&, OnsetStats*,
+                          float*);
 template void find_onsets(runtime::Context&, const Tables<double>&, const OnsetOptions&,
-                          OnsetFigures*, double*);
+                          OnsetStats*, double*);
 
 template <class T>
 double table_information(runtime::Context& context, const Tables<T>& tables) {
-  Workshop<double> shop(context);
-  shop.table.load(context, tables, 0);
-  return shop.make<Probes<SimdTeam<double>>>(Index(0)).information();
+  Workspace<double> workspace(context);
+  workspace.table.load(context, tables, 0);
+  return workspace.make<Candidates<SimdTeam<double>>>(Index(0)).information();
 }
 
 template double table_information(runtime::Context&, const Tables<float>&);

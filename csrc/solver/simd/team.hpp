@@ -1,10 +1,14 @@
-// The CPU's Team (solver/team.hpp): one thread steers, rows go to the pool, lanes are SIMD lanes.
+// The CPU's Team (solver/team.hpp). One thread runs the solver's control flow, `rows` and the
+// matrix products are shared out over the thread pool, and `lanes` are the lanes of a SIMD vector.
 #pragma once
 
 #include "solver/simd/softmax.hpp"
 #include "solver/simd/sparse_encoder_sweep.hpp"
 
 namespace ib::IB_ISA {
+
+// Rows of the table that go through product, softmax and product together, while in cache.
+constexpr Index kBlockRows = 128;
 
 template <class T>
 struct SimdLanes {
@@ -127,8 +131,8 @@ class SimdTeam : public SimdLanes<T> {
     T* const log_weight = log_weights_.reserve(n);
     for (Index z = 0; z < n; ++z) log_weight[z] = sweep.state[z][table.wide_y];
     const bool eligible = sweep.continues && sweep.alpha == 1 && !table.sparse &&
-                          n >= tuning::kSupportClusters && table.n_y >= tuning::kSupportColumns;
-    since_support_ = eligible ? (since_support_ + 1) % tuning::kSupportLife : 0;
+                          n >= kSupportClusters && table.n_y >= kSupportColumns;
+    since_support_ = eligible ? (since_support_ + 1) % kSupportLife : 0;
     if (since_support_ == 1) has_support_ = support_.find(table, sweep, log_weight);
     if (since_support_ > 0 && has_support_)
       return support_.sweep(context_, table, sweep, log_weight);
@@ -142,32 +146,32 @@ class SimdTeam : public SimdLanes<T> {
     Index parts = table.sparse ? 1 : count_slabs(table, n);
     if (parts > 1) {
       // A tall table: each block of rows goes through all three steps while it is in cache.
-      noise_.reserve(parts);
+      entropy_parts_.reserve(parts);
       sum_over_slabs(table, n, parts, sweep.joint, [&](Index slab, Range rows, Matrix<T> partial) {
-        double noise = 0;
-        for (Index x = rows.begin; x < rows.end; x += tuning::kBlockRows) {
-          const Index end = lesser(x + tuning::kBlockRows, rows.end);
-          noise += encode({x, end});
+        double conditional_entropy = 0;
+        for (Index x = rows.begin; x < rows.end; x += kBlockRows) {
+          const Index end = lesser(x + kBlockRows, rows.end);
+          conditional_entropy += encode({x, end});
           multiply<T>(sweep.encoder, n, table.joint, {x, lesser(end, table.n_x)}, {0, table.wide_y},
                       partial, x > rows.begin);
           if (n * table.n_y > tuning::kTaskProducts) context_.check();
         }
-        noise_[slab] = noise;
+        entropy_parts_[slab] = conditional_entropy;
       });
     } else {
       if (table.sparse) forward(table, n, sweep.state, sweep.encoder);
-      const Index blocks = round_up(ceil_div(table.wide_x, tuning::kBlockRows), 2);
+      const Index blocks = round_up(ceil_div(table.wide_x, kBlockRows), 2);
       parts =
           task_count(lesser(blocks, encoding_tasks(table, n)), table.wide_x / Panels<T>::kWidth);
-      noise_.reserve(parts);
+      entropy_parts_.reserve(parts);
       runtime::parallel_for(context_, parts, [&](Index part, int) {
-        noise_[part] = encode(piece(table.wide_x, parts, part, Panels<T>::kWidth));
+        entropy_parts_[part] = encode(piece(table.wide_x, parts, part, Panels<T>::kWidth));
       });
       backward(table, n, sweep.encoder, sweep.joint);
     }
-    double noise = 0;
-    for (Index part = 0; part < parts; ++part) noise += noise_[part];
-    return noise;
+    double conditional_entropy = 0;
+    for (Index part = 0; part < parts; ++part) conditional_entropy += entropy_parts_[part];
+    return conditional_entropy;
   }
 
   void overlaps(Grid<T> a, Index n, Grid<T> b, Index m, Index depth, Grid<T> out) {
@@ -198,17 +202,18 @@ class SimdTeam : public SimdLanes<T> {
   }
 
  private:
-  // An exp costs about 16 multiply-adds.
+  static constexpr Index kProductsPerExp = 16;  // what an exp costs, in multiply-adds
+
   static Index encoding_tasks(const Table<T>& table, Index n) {
-    const Index each = (table.sparse ? 0 : table.n_y) + 16;
+    const Index each = (table.sparse ? 0 : table.n_y) + kProductsPerExp;
     return greater(n, Index(kTileRows)) * table.n_x * each / tuning::kTaskProducts;
   }
 
   // A tall table is cut into slabs of rows, each with its own partial J.
   static Index count_slabs(const Table<T>& table, Index n) {
-    if (table.n_x < 4 * greater(table.n_y, tuning::kBlockRows)) return 1;
-    const Index by_shape = table.n_x / (2 * greater(table.n_y, tuning::kBlockRows));
-    return task_count(lesser(by_shape, encoding_tasks(table, n)) / 2 * 2, tuning::kMaxSlabs);
+    if (table.n_x < 4 * greater(table.n_y, kBlockRows)) return 1;
+    const Index by_shape = table.n_x / (2 * greater(table.n_y, kBlockRows));
+    return task_count(lesser(by_shape, encoding_tasks(table, n)) / 2 * 2, kMaxSlabs);
   }
 
   template <class Body>
@@ -229,43 +234,48 @@ class SimdTeam : public SimdLanes<T> {
 
   runtime::Context& context_;
   runtime::Buffer<T> scratch_, log_weights_;
-  runtime::Buffer<double> noise_;
+  runtime::Buffer<double> entropy_parts_;
   Panels<T> transposed_;
-  Support<T> support_;
+  SparseEncoderSweep<T> support_;
   Index since_support_ = 0;  // sweeps since the last full one that a support may come from
   bool has_support_ = false;
   unsigned checks_ = 0;
 };
 
-// A team with its table and workspace, reused from one table of a stack to the next.
+// A team with its table and memory, reused from one table of a stack to the next.
 template <class T>
-struct Workshop {
+struct Workspace {
   SimdTeam<T> team;
   PackedTable<T> table;
   runtime::Buffer<char> memory;
 
-  explicit Workshop(runtime::Context& context) : team(context) {}
+  explicit Workspace(runtime::Context& context) : team(context) {}
 
-  // Makes a Worker(team, table, arena, arguments...), after measuring the memory that it takes.
+  // The bytes that a Worker(team, table, arena, arguments...) takes from its arena.
+  template <class Worker, class... Arguments>
+  Index measure(const Arguments&... arguments) {
+    Arena empty;
+    Worker(team, table, empty, arguments...);
+    return empty.bytes;
+  }
+
   template <class Worker, class... Arguments>
   Worker make(const Arguments&... arguments) {
-    Arena measure;
-    Worker(team, table, measure, arguments...);
-    Arena arena{reinterpret_cast<std::uintptr_t>(memory.reserve(measure.bytes))};
+    Arena arena{reinterpret_cast<std::uintptr_t>(memory.reserve(measure<Worker>(arguments...)))};
     return Worker(team, table, arena, arguments...);
   }
 };
 
-// Runs body(items, workshop) over [0, n): many items side by side, or a few large ones in turn with
-// the pool inside each. Both give the same numbers.
+// Runs body(items, workspace) over [0, n): many items side by side, or a few large ones in turn
+// with the pool inside each. Both give the same numbers.
 template <class T, class Body>
 void share_out(runtime::Context& context, Index n, Index work_each, const Body& body) {
   const Index threads = context.threads();
   const bool in_turn = work_each >= 16 * tuning::kTaskProducts * threads && n < 4 * threads;
   const Index parts = in_turn || threads == 1 ? 1 : lesser(n, 32 * threads);
   runtime::parallel_for(context, parts, [&](Index part, int) {
-    Workshop<T> workshop(context);
-    body(piece(n, parts, part), workshop);
+    Workspace<T> workspace(context);
+    body(piece(n, parts, part), workspace);
   });
 }
 

@@ -1,102 +1,103 @@
-"""Tracing a curve: which β to solve, in what order, and from which start."""
+"""Which β a curve is solved at, in what order, and from which start.
 
-import sys
+The β fall, so that each solution can start the next. Without given β, the grid grows up to
+saturation and is then bisected. Last, points that a neighbour shows to be poor are solved again.
+"""
+
 from collections.abc import Callable
 
 import numpy as np
 
-from infobottle.common.arrays import Array
-from infobottle.solver.cpu import (
-    COMPLEXITY,
-    IMPROVED,
-    N_ITER,
-    OBJECTIVE,
-    RELEVANCE,
-    SKIPPED,
-    TEST,
-    Floats,
-    Joint,
-    Method,
-    Options,
-)
+from infobottle._native import Optimality, SolverMethod
+from infobottle.common.arrays import Array, Floats
+from infobottle.solver.backend import SOLVER_STATS, Joint, Run, SolverOptions, Start, Stats
 
-#: The automatic grid ends where less than this share of the relevance is left to gain.
+#: The automatic grid begins with these multiples of the onset, and grows upward by this factor.
+FIRST_BETAS, GROWTH = np.array([8, 4, 2, 1.5, 1.2, 1.05, 1]), 3
+#: It ends where less than this share of the relevance is left to gain.
 SATURATION = 1e-3
 #: It is refined until, in the unit square, no step is longer than this or can hide more of a bend.
 LONGEST_STEP, LARGEST_BEND = 0.06, 5e-4
 #: A longer step between β this close is a jump, which no grid can fill.
 CLOSEST_BETAS = 1.004
+#: A neighbour must do better by so many tolerances, up to a limit, plus this relative rounding.
+MARGIN_TOLERANCES, LARGEST_MARGIN, ROUNDING = 100, 1e-6, 1e-13
+#: An unchecked point is trusted only if the next keeps this share of its relevance.
+SIMILAR_RELEVANCE = 0.98
+#: Rounds of solving again, for each step of the grid. An improvement spreads one step a round.
+ROUNDS_PER_STEP = 3
 
 
-class Trace:
+class BetaGrid:
     """The points solved so far, in order of falling β."""
 
     def __init__(
-        self, table: Joint, options: Options, progress: Callable[[int, int], None] | None
+        self, table: Joint, options: SolverOptions, progress: Callable[[int, int], None] | None
     ) -> None:
         self.table, self.options, self.progress = table, options, progress
         self.betas: Floats = np.empty(0)
-        self.figures: Floats = np.empty((0, TEST + 1))
+        self.stats: Stats = np.empty(0, SOLVER_STATS)
         self.states: list[Array] = []
         self.done = 0
 
-    def solve(
-        self, betas: Floats, runs: list[tuple[int, Array]], is_state: bool
-    ) -> tuple[Floats, list[Array]]:
+    def solve(self, betas: Floats, runs: list[Run]) -> tuple[Stats, list]:
+        """The stats and states at ``betas``, without keeping them."""
+
         def report(done: int) -> None:
             if self.progress:
                 self.progress(self.done + done, self.done + len(betas))
 
-        figures, states = self.table.follow(
-            betas, runs, is_state, self.options, report if self.progress else None
+        stats, states = self.table.follow(
+            betas, runs, self.options, progress=report if self.progress else None
         )
         report(len(betas))
         self.done += len(betas)
-        return figures, list(states)
+        return stats, states
 
-    def add(self, betas: Floats, runs: list[tuple[int, Array]], is_state: bool = False) -> None:
-        figures, states = self.solve(betas, runs, is_state)
+    def add(self, betas: Floats, runs: list[Run]) -> None:
+        stats, states = self.solve(betas, runs)
         self.betas = np.concatenate([self.betas, betas])
-        self.figures = np.concatenate([self.figures, figures])
+        self.stats = np.concatenate([self.stats, stats])
         self.states += states
         self.keep(np.argsort(-self.betas))
 
     def keep(self, points: Array) -> None:
-        self.betas, self.figures = self.betas[points], self.figures[points]
+        self.betas, self.stats = self.betas[points], self.stats[points]
         self.states = [self.states[i] for i in points]
 
-    def cover(self, betas: Floats, init: Array | None) -> None:
+    def solve_given(self, betas: Floats, start: Start) -> None:
         """Solve at distinct, falling β."""
-        if self.options.method == Method.TEXTBOOK:
-            return self.add(betas, [(1, init)] * len(betas))
-        runs = np.array_split(betas, self.table.segments(len(betas)))
-        self.add(betas, [(len(run), None if i else init) for i, run in enumerate(runs)])
-        self.reconcile()
+        if self.options.method == SolverMethod.textbook:
+            return self.add(betas, [Run(1, start)] * len(betas))
+        runs = np.array_split(betas, self.table.count_runs(len(betas)))
+        self.add(betas, [Run(len(run), Start() if i else start) for i, run in enumerate(runs)])
+        self.repair()
 
-    def explore(self, onset: float, largest: float) -> None:
+    def solve_automatic(self, onset: float, largest: float) -> None:
         """Solve from the onset to saturation, on a grid that is finer where the curve bends."""
         if not onset < largest:
-            return self.cover(np.ones(1), None)
+            return self.solve_given(np.ones(1), Start())
         bound = self.table.information()
-        steps = onset * np.array([8, 4, 2, 1.5, 1.2, 1.05, 1])
-        self.cover(np.unique(np.minimum(steps, largest))[::-1].copy(), None)
+        steps = onset * FIRST_BETAS
+        self.solve_given(np.unique(np.minimum(steps, largest))[::-1].copy(), Start())
         while self.betas[0] < largest:
-            top, second = self.figures[:2, RELEVANCE]
+            top, second = self.stats["relevance"][:2]
             # A limit on the clusters can hold the relevance below I(X;Y) for good.
             limited = self.options.max_clusters < self.table.shape[0] and top > 0
             if bound - top <= SATURATION * bound or (limited and top - second <= SATURATION * top):
                 break
-            self.add(np.array([min(3 * self.betas[0], largest)]), [(1, None)])
-        relevance = self.figures[:, RELEVANCE]
+            self.add(np.array([min(GROWTH * self.betas[0], largest)]), [Run(1)])
+        relevance = self.stats["relevance"]
         first = np.flatnonzero(relevance >= (1 - SATURATION) * relevance.max())[-1]
         self.keep(np.arange(min(first, len(relevance) - 2), len(relevance)))
         while len(coarse := self.coarse_steps()):
             middles = np.sqrt(self.betas[coarse] * self.betas[coarse + 1])
-            self.add(middles, [(1, self.states[i]) for i in coarse], is_state=True)
-        self.reconcile()
+            self.add(middles, [Run(1, Start(state=self.states[i])) for i in coarse])
+        self.repair()
 
     def coarse_steps(self) -> Array:
-        plane = self.figures[:, [COMPLEXITY, RELEVANCE]]
+        """The points whose step to the next should be bisected."""
+        plane = np.column_stack([self.stats["complexity"], self.stats["relevance"]])
         scale = np.maximum(plane.max(axis=0), 1e-300)
         across, up = np.abs(np.diff(plane, axis=0) / scale).T
         # The curve's slope is 1/β, and it lies between each chord and the tangents at its ends.
@@ -105,42 +106,41 @@ class Trace:
         coarse = (length > LONGEST_STEP) | (length * turn / 8 > LARGEST_BEND)
         return np.flatnonzero(coarse & (self.betas[:-1] > CLOSEST_BETAS * self.betas[1:]))
 
-    def reconcile(self) -> None:
-        """Solve again wherever a neighbour casts doubt on a point, until none does."""
-        for _ in range(3 * len(self.betas) - 3):
-            points, donors = self.doubts()
+    def repair(self) -> None:
+        """Solve again each point that a neighbour shows may be poor, until there is none."""
+        for _ in range(ROUNDS_PER_STEP * (len(self.betas) - 1)):
+            points, sources = self.suspect_points()
             if not len(points):
                 return
-            runs = [(1, self.states[donor]) for donor in donors]
-            figures, states = self.solve(self.betas[points], runs, is_state=True)
-            figures[:, N_ITER] += self.figures[points, N_ITER]
-            gains = self.figures[points, OBJECTIVE] - figures[:, OBJECTIVE]
-            figures[gains > self.margins()[points], TEST] = IMPROVED
-            untested = self.figures[points, TEST] == SKIPPED
-            if not len(taken := np.flatnonzero((gains > 0) | untested)):
+            runs = [Run(1, Start(state=self.states[source])) for source in sources]
+            stats, states = self.solve(self.betas[points], runs)
+            stats["n_iter"] += self.stats["n_iter"][points]
+            gains = self.stats["objective"][points] - stats["objective"]
+            stats["optimality"][gains > self.margins()[points]] = Optimality.improved.value
+            unchecked = self.stats["optimality"][points] == Optimality.unchecked.value
+            if not len(taken := np.flatnonzero((gains > 0) | unchecked)):
                 return
             for i in taken:
-                self.figures[points[i]], self.states[points[i]] = figures[i], states[i]
+                self.stats[points[i]], self.states[points[i]] = stats[i], states[i]
 
     def margins(self) -> Floats:
         """The least difference in the objective that counts, at each point."""
-        rounding = 1e-13 * (1 + self.betas * self.figures[:, RELEVANCE])
-        return min(100 * self.options.tol, 1e-6 + self.options.tol) + rounding
+        tol = self.options.tol
+        rounding = ROUNDING * (1 + self.betas * self.stats["relevance"])
+        return min(MARGIN_TOLERANCES * tol, LARGEST_MARGIN + tol) + rounding
 
-    def doubts(self) -> tuple[Array, Array]:
+    def suspect_points(self) -> tuple[Array, Array]:
         """The points to solve again, and for each the point to start from."""
-        objective, relevance, test = self.figures[:, [OBJECTIVE, RELEVANCE, TEST]].T
+        objective, relevance = self.stats["objective"], self.stats["relevance"]
+        improved = self.stats["optimality"] == Optimality.improved.value
+        unchecked = self.stats["optimality"] == Optimality.unchecked.value
         # The objective is concave in β, so no neighbour's encoder may do better.
         step = np.diff(self.betas)
-        offers = np.full((2, len(objective)), np.inf)
-        offers[0, 1:] = objective[:-1] - step * relevance[:-1]
-        offers[1, :-1] = objective[1:] + step * relevance[1:]
-        beaten = offers.min(axis=0) < objective - self.margins()
-        # A point that skipped its test relies on the next being like it and needing no repair.
-        unlike = (test[1:] == IMPROVED) | (relevance[1:] < 0.98 * relevance[:-1])
-        points = np.flatnonzero(beaten | np.append((test[:-1] == SKIPPED) & unlike, False))
-        return points, points + beaten[points] * (2 * offers[:, points].argmin(axis=0) - 1)
-
-
-def print_progress(done: int, total: int) -> None:
-    print(f"\rIB curve: {done} of {total} points", end="", file=sys.stderr, flush=True)
+        from_above = np.append(np.inf, objective[:-1] - step * relevance[:-1])
+        from_below = np.append(objective[1:] + step * relevance[1:], np.inf)
+        beaten = np.minimum(from_above, from_below) < objective - self.margins()
+        # An unchecked point relies on the next being like it and needing no repair.
+        unlike = improved[1:] | (relevance[1:] < SIMILAR_RELEVANCE * relevance[:-1])
+        points = np.flatnonzero(beaten | np.append(unchecked[:-1] & unlike, False))
+        better_neighbour = points + np.where(from_above <= from_below, -1, 1)[points]
+        return points, np.where(beaten[points], better_neighbour, points)

@@ -8,28 +8,24 @@ from typing import Any
 
 import numpy as np
 
+from infobottle import _native
+from infobottle._native import SolverMethod
 from infobottle.common.arrays import Array, host_copy
 from infobottle.common.checks import real_numbers
+from infobottle.common.public import public
 from infobottle.common.text import short_repr
-from infobottle.solver.beta_grid import Trace, print_progress
-from infobottle.solver.cpu import Floats, Joint, Method, Options, check_shape, open_joint
+from infobottle.solver.backend import Joint, SolverOptions, Start, check_shape
+from infobottle.solver.beta_grid import BetaGrid
 from infobottle.solver.onset import onset_beta
+from infobottle.solver.options import check_memory, check_options, open_joint, warn_unless_converged
 from infobottle.solver.plotting import plot_plane
-from infobottle.solver.solve import (
-    MAX_BETA,
-    MAX_ITER,
-    Solution,
-    check_memory,
-    figure_columns,
-    settings,
-    single_solution,
-    warn_unless_converged,
-)
+from infobottle.solver.solve import Solution, scalar_columns, single_solution
 
 #: Points that the automatic grid is assumed to need, when memory is checked.
 _USUAL_POINTS = 32
 
 
+@public("infobottle")
 @dataclass(frozen=True, repr=False, eq=False)
 class Curve:
     """The scalars of a `Solution` as arrays, in the order of ``betas``.
@@ -45,8 +41,20 @@ class Curve:
     n_iter: Array
     converged: Array
     _table: Joint = field(kw_only=True)
-    _options: Options = field(kw_only=True)
-    _points: list[tuple[float, Array, Floats]] = field(kw_only=True)
+    _options: SolverOptions = field(kw_only=True)
+    #: The β, state and stats of each point.
+    _points: list[tuple[float, Any, np.void]] = field(kw_only=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain data alone, so that a pickle names no private class."""
+        options = self._options._asdict() | {"method": self._options.method.name}
+        return vars(self) | {"_table": self._table.as_array(), "_options": options}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        options = state["_options"] | {"method": getattr(SolverMethod, state["_options"]["method"])}
+        vars(self).update(
+            state, _table=open_joint(state["_table"]), _options=SolverOptions(**options)
+        )
 
     @property
     def betas(self) -> Array:
@@ -57,11 +65,12 @@ class Curve:
         return len(self._points)
 
     def __getitem__(self, index: int) -> Solution:
-        beta, state, figures = self._points[operator.index(index)]
-        method = Method.EXPAND if self._options.method == Method.SEARCH else Method.TEXTBOOK
-        options = self._options._replace(method=method, max_iter=1, max_clusters=len(state))
-        _, *arrays = self._table.solve(beta, state, True, options)
-        return single_solution(beta, arrays, figures)
+        beta, state, stats = self._points[operator.index(index)]
+        options = self._options._replace(max_iter=1, max_clusters=int(stats["n_clusters"]))
+        if options.method == SolverMethod.accelerated:
+            options = options._replace(method=SolverMethod.expand)
+        _, arrays = self._table.solve(np.array([beta]), Start(state=state), options)
+        return single_solution(beta, arrays, stats)
 
     def __repr__(self) -> str:
         return short_repr(self, "beta", "complexity", "relevance")
@@ -85,7 +94,7 @@ def curve(
     init: Array | None = None,
     accelerate: bool = True,
     tol: float | None = None,
-    max_iter: int = MAX_ITER,
+    max_iter: int = _native.max_sweeps,
     seed: int = 0,
     progress: bool | Callable[[int, int], None] = False,
     threads: int | None = None,
@@ -116,30 +125,42 @@ def curve(
     """
     table = open_joint(joint, init)
     check_shape(table.shape, stacks=False)
-    start, options = settings(
-        table, n_clusters, alpha, init, accelerate, tol, max_iter, seed, threads
+    start, options = check_options(
+        table,
+        n_clusters=n_clusters,
+        alpha=alpha,
+        init=init,
+        accelerate=accelerate,
+        tol=tol,
+        max_iter=max_iter,
+        seed=seed,
+        threads=threads,
     )
-    report = progress if callable(progress) else print_progress if progress else None
-    trace = Trace(table, options, report)
+    report = progress if callable(progress) else print_progress
+    grid = BetaGrid(table, options, report if progress else None)
     if betas is None:
         if init is not None or not accelerate:
             raise ValueError("init and accelerate=False need betas; pass the values to solve at.")
-        check_memory(table, options, states=_USUAL_POINTS)
-        trace.explore(onset_beta(table, options.threads), MAX_BETA)
-        order = np.arange(len(trace.betas))[::-1]
+        check_memory(table, start, options, states=_USUAL_POINTS)
+        grid.solve_automatic(onset_beta(table, options.threads), _native.max_beta)
+        order = np.arange(len(grid.betas))[::-1]
     else:
-        wanted = real_numbers("betas", host_copy("betas", betas), MAX_BETA)
+        wanted = real_numbers("betas", host_copy("betas", betas), _native.max_beta)
         distinct, order = np.unique(-wanted, return_inverse=True)
-        check_memory(table, options, states=len(distinct))
-        trace.cover(-distinct, start)
-    if report is print_progress:
+        check_memory(table, start, options, states=len(distinct))
+        grid.solve_given(-distinct, start)
+    if progress and report is print_progress:
         print(file=sys.stderr)
-    warn_unless_converged(trace.figures, options, "values of beta")
-    trace.keep(order)
+    warn_unless_converged(grid.stats, options, "values of beta")
+    grid.keep(order)
     return Curve(
-        table.deliver(trace.betas),
-        *figure_columns(table, trace.figures),
-        _table=table.detached(),
+        table.deliver(grid.betas),
+        **scalar_columns(table, grid.stats),
+        _table=open_joint(table.as_array()),  # a copy, which changes to `joint` cannot reach
         _options=options,
-        _points=list(zip(trace.betas.tolist(), trace.states, trace.figures, strict=True)),
+        _points=list(zip(grid.betas.tolist(), grid.states, grid.stats, strict=True)),
     )
+
+
+def print_progress(done: int, total: int) -> None:
+    print(f"\rIB curve: {done} of {total} points", end="", file=sys.stderr, flush=True)

@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 
 from infobottle.common.arrays import Array, host_copy, like, to_floats
 from infobottle.common.checks import real_number, real_numbers, whole_number
+from infobottle.common.public import public
 from infobottle.common.text import short_repr
 from infobottle.solver.plotting import plot_plane
 
 
+@public("infobottle")
 @dataclass(frozen=True, repr=False, eq=False)
 class GaussianCurve:
     """The curve in nats, in the order of ``betas``.

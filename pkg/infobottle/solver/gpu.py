@@ -1,44 +1,53 @@
-"""Joint tables on a GPU: the twin of ``Joint``, with the same methods."""
+"""Joint tables in torch or CuPy: the GPU's implementation of ``backend.Joint``.
 
-import copy
+A *path* is a run of β on one table. A team of GPU threads solves a whole path inside one kernel,
+unless the work is mostly large matrix products, which go to ``gpu_matmul``.
+"""
+
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from infobottle import _native
-from infobottle.common.arrays import Array
+from infobottle._native import SolverMethod
+from infobottle.common.arrays import Array, Floats
 from infobottle.common.checks import explain_entries
 from infobottle.common.devices import Device, device_of
-from infobottle.solver import gpu_matmul as _gpu_sweeps
-from infobottle.solver.cpu import N_CLUSTERS, Floats, Joint, Method, Options, check_shape
-from infobottle.solver.gpu_matmul import FIGURES, State, Tables
+from infobottle.solver import backend, gpu_matmul
+from infobottle.solver.backend import Progress, Run, SolverOptions, Start, Stats
+from infobottle.solver.gpu_tables import STATS_WIDTH, State, Tables, download_stats, state_rows
 
 #: Threads in a block and blocks in a team. Zeros choose by the work; tests force each kind.
 TEAM = (0, 0)
 
 
-class GpuJoint(Joint):
-    """A dense table or a stack of them, in torch or CuPy. Only figures visit the host."""
+class Launch(NamedTuple):
+    """How a kernel of teams gets its memory and reports progress, and the size of a team."""
+
+    allocate: Callable[[int], Any]
+    progress: Progress
+    threads: int
+    blocks: int
+
+
+class GpuJoint:
+    """A dense table or a stack of them, in torch or CuPy. Only stats visit the host."""
 
     def __init__(self, joint: Array) -> None:
         with device_of(joint) as device:
             self.values = device.floats("joint", joint)
-        self.shape = check_shape(self.values.shape)
+        self.shape = backend.check_shape(self.values.shape)
         self.dtype = device.dtype(self.values)
         self._loaded: dict[Any, Tables] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Copies load their own tables: pickle would part arrays that kernels need adjacent."""
-        return vars(self) | {"_loaded": {}}
 
     def memory(self) -> float:
         with device_of(self.values) as device:
             return device.call("memory_bytes")
 
-    def segments(self, n_betas: int) -> int:
+    def count_runs(self, n_betas: int) -> int:
         with device_of(self.values) as device:
             # On a large table the cold starts cost more than finer sharing gains.
             large = math.prod(self.shape) >= device.kernels.large_table
@@ -58,175 +67,170 @@ class GpuJoint(Joint):
         with device_of(self.values) as device:
             return device.upload(array)
 
-    def detached(self) -> "GpuJoint":
-        twin = copy.copy(self)
+    def as_array(self) -> Array:
         with device_of(self.values) as device:
-            twin.values = device.copy(self.values)
-        return twin
+            return device.copy(self.values)
 
-    def solve(
-        self, beta: float | Floats, start: Array, is_state: bool, options: Options
-    ) -> tuple[Floats, Array, Array, Array]:
+    def solve(self, betas: Floats, start: Start, options: SolverOptions) -> tuple[Stats, list]:
         with device_of(self.values) as device:
             tables = self._tables(device, options.method)
-            betas = np.full(tables.count, beta)
-            if not is_state and _gpu_sweeps.suits(device, tables, 1, options):
-                sweeps = _gpu_sweeps.BroadSweeps(device, tables, betas, start, options)
-                figures, arrays = sweeps.run(), sweeps.solutions()
+            if start.state is None and gpu_matmul.suits(device, tables, n_betas=1, options=options):
+                sweeps = gpu_matmul.MatmulSweeps(
+                    device, tables, betas, init=start.encoder, options=options
+                )
+                stats, arrays = sweeps.run(), sweeps.solutions()
             else:
-                paths = _paths(np.ones(tables.count, np.int64), tables=np.arange(tables.count))
-                if is_state:
-                    paths[:, _N_START], start = len(start), start.rows()
-                elif start is not None:
-                    paths[:, _N_START] = start.shape[-1]
-                    if start.ndim == 3:
-                        paths[:, _START] = paths[:, _TABLE] * math.prod(start.shape[1:])
-                job = _Job(device, tables, betas, paths, start, is_state, options)
-                figures, arrays = job.solutions()
-            encoder, decoder, marginal = (
-                device.contiguous(a if len(self.shape) == 3 else a[0], self.dtype) for a in arrays
-            )
-            return figures, encoder, decoder, marginal
+                job = _Job.of_runs(
+                    device, tables, betas, runs=[Run(1, start)] * tables.count, options=options
+                )
+                job.paths["table"] = np.arange(tables.count)
+                if start.encoder is not None and start.encoder.ndim == 3:
+                    job.paths["start"] = job.paths["table"] * math.prod(start.encoder.shape[1:])
+                stats, arrays = job.solutions()
+            if len(self.shape) == 2:
+                arrays = [array[0] for array in arrays]
+            return stats, [device.contiguous(array, self.dtype) for array in arrays]
 
     def follow(
-        self,
-        betas: Floats,
-        runs: list[tuple[int, Array]],
-        is_state: bool,
-        options: Options,
-        progress: Callable[[int], None] | None = None,
-    ) -> tuple[Floats, Sequence[Array]]:
+        self, betas: Floats, runs: list[Run], options: SolverOptions, progress: Progress
+    ) -> tuple[Stats, list]:
         with device_of(self.values) as device:
             tables = self._tables(device, options.method)
-            if not is_state and _gpu_sweeps.suits(device, tables, len(betas), options):
-                return _gpu_sweeps.follow(device, tables, betas, runs[0][1], options, progress)
-            paths = _paths(np.array([length for length, _ in runs]))
-            # Runs often share a start, so each is packed once.
-            offsets: dict[int, int] = {}
-            pieces, size = [], 0
-            for path, (_, start) in zip(paths, runs, strict=True):
-                if start is None:
-                    continue
-                if id(start) not in offsets:
-                    offsets[id(start)] = size
-                    pieces.append((start.rows() if is_state else start).reshape(-1))
-                    size += len(pieces[-1])
-                path[_START], path[_N_START] = (
-                    offsets[id(start)],
-                    len(start) if is_state else start.shape[1],
+            start = runs[0].start
+            if start.state is None and gpu_matmul.suits(
+                device, tables, len(betas), options=options
+            ):
+                return gpu_matmul.follow(
+                    device, tables, betas, init=start.encoder, options=options, progress=progress
                 )
-            starts = device.xp.concatenate(pieces) if pieces else None
-            job = _Job(device, tables, betas, paths, starts, is_state, options)
-            figures, rows, states = job.states(progress)
-            sizes = figures[:, N_CLUSTERS].astype(np.int64)
+            job = _Job.of_runs(device, tables, betas, runs=runs, options=options)
+            stats, rows, states = job.states(progress)
+            sizes = stats["n_clusters"].astype(np.int64)
             pool = device.copy(states[: int((rows + sizes).max())])
-            return figures, [
-                State(pool, *span) for span in zip(rows.tolist(), sizes.tolist(), strict=True)
-            ]
+            spans = zip(rows.tolist(), sizes.tolist(), strict=True)
+            return stats, [State(pool=pool, first=first, n_clusters=n) for first, n in spans]
 
-    def onset(self, tol: float, max_iter: int, threads: int) -> tuple[Floats, Array]:
+    def onset(self, tol: float, max_iter: int, threads: int) -> tuple[Stats, Array]:
         with device_of(self.values) as device:
-            tables = self._tables(device, Method.SEARCH)
-            figures = device.empty((tables.count, _native.onset_figures), np.float64)
+            tables = self._tables(device, SolverMethod.accelerated)
+            rows = device.empty((tables.count, len(backend.ONSET_STATS)), np.float64)
             r = device.empty((tables.count, tables.n_x), np.float64)
-            single = self.dtype == np.float32
-            device.call("find_onsets", *tables, tol, max_iter, single, figures, r, _how(device))
-            return device.download(figures), device.contiguous(r, self.dtype)
+            device.call(
+                "find_onsets",
+                **tables._asdict(),
+                tol=tol,
+                max_iter=max_iter,
+                is_float32=self.dtype == np.float32,
+                stats=rows,
+                r=r,
+                launch=_launch(device),
+            )
+            stats = backend.records(device.download(rows), backend.ONSET_STATS)
+            return stats, device.contiguous(r, self.dtype)
 
     def information(self) -> float:
         with device_of(self.values) as device:
-            tables = self._tables(device, Method.SEARCH)
+            tables = self._tables(device, SolverMethod.accelerated)
             ratio = tables.conditional * tables.inverse_py[:, None]
             terms = tables.joint() * device.xp.log(ratio + (ratio == 0))
             return max(float(terms.sum()), 0.0)
 
-    def _tables(self, device: Device, method: int) -> Tables:
-        dtype = self.dtype if method == Method.TEXTBOOK else np.dtype(np.float64)
+    def _tables(self, device: Device, method: SolverMethod) -> Tables:
+        """The normalised tables in the method's precision, made on first use."""
+        dtype = self.dtype if method == SolverMethod.textbook else np.dtype(np.float64)
         if dtype not in self._loaded:
             tables = Tables.empty(device, self.shape, dtype)
-            if not device.call("load_tables", *tables, self.values, _how(device)):
+            launch = _launch(device)
+            if not device.call(
+                "load_tables", **tables._asdict(), counts=self.values, launch=launch
+            ):
                 raise explain_entries("joint", device.download(self.values), axes=2)
             self._loaded[dtype] = tables
         return self._loaded[dtype]
 
 
-# The columns of a path, as in csrc/solver/cuda/solver.hpp.
-_TABLE, _FIRST, _COUNT, _START, _N_START = range(5)
+def _launch(device: Device, progress: Progress = None) -> Launch:
+    return Launch(lambda size: device.export(device.empty(size, np.uint8)), progress, *TEAM)
 
 
-def _paths(lengths: NDArray[np.int64], tables: Any = 0) -> NDArray[np.int64]:
-    """Consecutive runs of β, with no starts yet."""
-    paths = np.zeros((len(lengths), 5), np.int64)
-    paths[:, _TABLE], paths[:, _COUNT] = tables, lengths
-    paths[:, _FIRST] = lengths.cumsum() - lengths
-    return paths
-
-
-def _how(device: Device, progress: Callable[[int], None] | None = None) -> tuple[Any, ...]:
-    return lambda size: device.export(device.empty(size, np.uint8)), progress, *TEAM
-
-
+@dataclass
 class _Job:
-    """Paths that teams follow to the end inside one kernel."""
+    """Paths that teams follow to the end inside one kernel. ``starts`` holds all their starts."""
 
-    def __init__(
-        self,
-        device: Device,
-        tables: Tables,
-        betas: Floats,
-        paths: NDArray[np.int64],
-        starts: Array,
-        are_states: bool,
-        options: Options,
-    ) -> None:
-        self.device, self.tables, self.betas = device, tables, device.upload(betas)
-        self.paths, self.starts, self.are_states, self.options = paths, starts, are_states, options
+    device: Device
+    tables: Tables
+    betas: Array
+    paths: NDArray[np.void]
+    starts: Array
+    are_states: bool
+    options: SolverOptions
 
-    def states(
-        self, progress: Callable[[int], None] | None = None
-    ) -> tuple[Floats, NDArray[np.int64], Array]:
-        """The figures, each state's first row, and the rows of all states."""
+    @classmethod
+    def of_runs(
+        cls, device: Device, tables: Tables, betas: Floats, runs: list[Run], options: SolverOptions
+    ) -> "_Job":
+        """A path on the first table for each run."""
+        paths = np.zeros(len(runs), [(name, np.int64) for name in device.kernels.path_columns])
+        paths["count"] = [run.length for run in runs]
+        paths["first"] = paths["count"].cumsum() - paths["count"]
+        are_states = runs[0].start.state is not None
+        # Runs often share a start, so each is packed once.
+        offsets: dict[int, int] = {}
+        pieces, size = [], 0
+        for i, run in enumerate(runs):
+            source = run.start.state if are_states else run.start.encoder
+            if source is None:
+                continue
+            if id(source) not in offsets:
+                offsets[id(source)] = size
+                pieces.append((state_rows(source) if are_states else source).reshape(-1))
+                size += len(pieces[-1])
+            paths["start"][i] = offsets[id(source)]
+            paths["n_start"][i] = source["n_clusters"] if are_states else source.shape[-1]
+        starts = device.xp.concatenate(pieces) if pieces else None
+        return cls(device, tables, device.upload(betas), paths, starts, are_states, options)
+
+    def states(self, progress: Progress = None) -> tuple[Stats, NDArray[np.int64], Array]:
+        """The stats, each state's first row, and the rows of all states."""
         shape = (len(self.betas) * self.options.max_clusters, self.tables.n_y + 1)
         states = self.device.empty(shape, np.float64)
-        figures = self._run((states, None, None, None), progress)
-        return figures[:, :FIGURES], figures[:, FIGURES].astype(np.int64), states
+        stats, rows = self._run(progress, states=states)
+        return stats, rows, states
 
-    def solutions(self) -> tuple[Floats, list[Array]]:
-        """The figures, and the stacked encoders, decoders and marginals."""
-        if self.options.method == Method.SEARCH:
-            # How many clusters to make room for is known only afterwards.
-            figures, rows, self.starts = self.states()
-            self.paths[:, _START] = rows * (self.tables.n_y + 1)
-            self.paths[:, _N_START] = figures[:, N_CLUSTERS]
-            self.are_states = True
-            self.options = self.options._replace(method=Method.EXPAND, max_iter=1)
-            return figures, self.solutions()[1]
+    def solutions(self) -> tuple[Stats, list[Array]]:
+        """The stats, and the stacked encoders, decoders and marginals."""
         device, tables = self.device, self.tables
-        width = int(self.paths[:, _N_START].max()) or self.options.max_clusters
+        if self.options.method == SolverMethod.accelerated:
+            # How many clusters to make room for is known only afterwards.
+            stats, rows, states = self.states()
+            self.paths["start"] = rows * (tables.n_y + 1)
+            self.paths["n_start"] = stats["n_clusters"]
+            options = self.options._replace(method=SolverMethod.expand, max_iter=1)
+            _, arrays = replace(self, starts=states, are_states=True, options=options).solutions()
+            return stats, arrays
+        width = int(self.paths["n_start"].max()) or self.options.max_clusters
         dtype = device.dtype(tables.conditional)
-        arrays = [
-            device.zeros((tables.count, tables.n_x, width), dtype),
-            device.empty((tables.count, width, tables.n_y), dtype),
-            device.zeros((tables.count, width), dtype),
-        ]
-        return self._run((None, *arrays))[:, :FIGURES], arrays
+        encoders = device.zeros((tables.count, tables.n_x, width), dtype)
+        decoders = device.empty((tables.count, width, tables.n_y), dtype)
+        marginals = device.zeros((tables.count, width), dtype)
+        stats, _ = self._run(encoders=encoders, decoders=decoders, marginals=marginals)
+        return stats, [encoders, decoders, marginals]
 
-    def _run(
-        self, results: Sequence[Array], progress: Callable[[int], None] | None = None
-    ) -> Floats:
+    def _run(self, progress: Progress = None, **results: Array) -> tuple[Stats, Array]:
         device = self.device
-        figures = device.empty((len(self.betas), FIGURES + 1), np.float64)
+        rows = device.empty((len(self.betas), STATS_WIDTH), np.float64)
+        paths = device.upload(self.paths.view(np.int64).reshape(len(self.paths), -1))
         device.call(
             "solve_paths",
-            *self.tables,
-            device.upload(self.paths),
-            self.betas,
-            self.starts,
-            self.are_states,
-            int(self.paths[:, _N_START].max()),
-            self.options,
-            figures,
-            *results,
-            _how(device, progress),
+            **self.tables._asdict(),
+            paths=paths,
+            betas=self.betas,
+            starts=self.starts,
+            are_states=self.are_states,
+            widest_start=int(self.paths["n_start"].max()),
+            options=self.options,
+            stats=rows,
+            launch=_launch(device, progress),
+            **results,
         )
-        return device.download(figures)
+        return download_stats(device, rows)

@@ -5,95 +5,51 @@ the logarithms and the rule for stopping are kernels between the products.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from infobottle.common.arrays import Array
-from infobottle.common.devices import Device, padded
-from infobottle.solver.cpu import TEST, Floats, Method, Options
+from infobottle._native import SolverMethod
+from infobottle.common.arrays import Array, Floats
+from infobottle.common.devices import Device
+from infobottle.solver.backend import Progress, SolverOptions, Stats
+from infobottle.solver.gpu_tables import STATS_WIDTH, State, Tables, download_stats
 
-FIGURES = TEST + 1
 #: Multiply-adds in one product from which this beats teams inside one kernel, on an H100.
 LEAST_PRODUCTS = 1e8
 #: The β of a curve go in batches whose arrays have about this many entries.
 BATCH_ENTRIES = 2**25
-#: The host waits for the GPU after this many multiply-adds, or sweeps if the figures can settle.
+#: The host waits for the GPU after this many multiply-adds, or sweeps if a tolerance can end them.
 _PRODUCTS_PER_WAIT, _SWEEPS_PER_WAIT = 2e11, 16
-_ENCODE, _DECODE_START, _DECODE = range(3)
-
-
-class Tables(NamedTuple):
-    """Normalised tables, padded with zeros, as the kernels take them."""
-
-    conditional: Array
-    margins: Array
-    n_x: int
-    n_y: int
-
-    @classmethod
-    def empty(cls, device: Device, shape: tuple[int, ...], dtype: Any) -> "Tables":
-        count, wide_x, wide_y = math.prod(shape[:-2]), padded(shape[-2]), padded(shape[-1])
-        size = count * wide_x * wide_y
-        both = device.empty(size + count * (wide_x + 2 * wide_y), dtype)
-        conditional, margins = (
-            both[:size].reshape(count, wide_x, -1),
-            both[size:].reshape(count, -1),
-        )
-        return cls(conditional, margins, *shape[-2:])
-
-    @property
-    def count(self) -> int:  # type: ignore[override]
-        return len(self.conditional)
-
-    @property
-    def py(self) -> Array:
-        return self.margins[:, padded(self.n_x) : -padded(self.n_y)]
-
-    @property
-    def inverse_py(self) -> Array:
-        return self.margins[:, -padded(self.n_y) :]
-
-    def joint(self) -> Array:
-        return self.conditional * self.margins[:, : padded(self.n_x), None]
-
-
-@dataclass(frozen=True, eq=False)
-class State:
-    """Rows of an array that many states share. A pickled torch view would copy all of it."""
-
-    pool: Array
-    first: int
-    n_clusters: int
-
-    def __len__(self) -> int:
-        return self.n_clusters
-
-    def rows(self) -> Array:
-        return self.pool[self.first : self.first + self.n_clusters]
 
 
 def beats_teams(device: Device, tables: Tables, n_betas: int, n_clusters: int) -> bool:
-    """A team that can keep the whole sweep in registers is faster at any size."""
+    """Whether the framework's products are faster. They never beat sweeps held in registers."""
     products = tables.count * n_betas * n_clusters * tables.n_x * tables.n_y
-    return products >= LEAST_PRODUCTS and not device.kernels.can_reside(n_clusters, tables.n_y)
+    return products >= LEAST_PRODUCTS and not device.kernels.fits_in_registers(
+        n_clusters, tables.n_y
+    )
 
 
-def suits(device: Device, tables: Tables, n_betas: int, options: Options) -> bool:
+def suits(device: Device, tables: Tables, n_betas: int, options: SolverOptions) -> bool:
+    """Whether to take this route: the sweeps are plain, and it is faster and as accurate."""
     return (
-        options.method == Method.TEXTBOOK
+        options.method == SolverMethod.textbook
         and beats_teams(device, tables, n_betas, options.max_clusters)
         and device.multiplies_exactly(device.dtype(tables.conditional))
     )
 
 
-class BroadSweeps:
+class MatmulSweeps:
     """The textbook iteration at one β for each table of a stack, or at many for a lone table."""
 
     def __init__(
-        self, device: Device, tables: Tables, betas: Floats, init: Array | None, options: Options
+        self,
+        device: Device,
+        tables: Tables,
+        betas: Floats,
+        init: Array | None,
+        options: SolverOptions,
     ) -> None:
         self.device, self.tables, self.options = device, tables, options
         self.betas = device.upload(betas)
@@ -103,9 +59,9 @@ class BroadSweeps:
         self.table_joint = tables.joint()
         self.encoder = device.empty((count, wide_x, problems // count * n), dtype)
         self.joint = device.empty((count, problems // count * n, wide_y), dtype)
-        self.noise = device.empty((problems, wide_x), np.float64)
+        self.conditional_entropy = device.empty((problems, wide_x), np.float64)
         self.cluster_sums = device.empty((problems, n, 2), np.float64)
-        self.figures = device.zeros((problems, FIGURES + 1), np.float64)
+        self.stats = device.zeros((problems, STATS_WIDTH), np.float64)
         self.state, self.next = (device.empty(problems * n * (wide_y + 1), dtype) for _ in range(2))
 
         if init is None:
@@ -115,10 +71,10 @@ class BroadSweeps:
         first = device.empty((count, n, wide_y), dtype)
         device.multiply(start.swapaxes(-1, -2), self.table_joint[:, : tables.n_x], first)
         self.joint.reshape(count, -1, n, wide_y)[...] = first[:, None]
-        self._step(_DECODE_START)
+        self._step(device.kernels.MatmulStep.decode_start)
 
-    def run(self) -> Floats:
-        """Sweep until every problem has ended, and return the figures."""
+    def run(self) -> Stats:
+        """Sweep until every problem has ended, and return the stats."""
         device, options = self.device, self.options
         products = math.prod(self.encoder.shape) * self.joint.shape[-1]
         period = math.ceil(_PRODUCTS_PER_WAIT / products)
@@ -128,19 +84,21 @@ class BroadSweeps:
             self.state, self.next = self.next, self.state
             log_decoders = self._split(self.state)[0].reshape(self.joint.shape)
             device.multiply(self.tables.conditional, log_decoders.swapaxes(1, 2), self.encoder)
-            self._step(_ENCODE)
+            self._step(device.kernels.MatmulStep.encode)
             device.multiply(self.encoder.swapaxes(1, 2), self.table_joint, self.joint)
-            self._step(_DECODE)
-            if done % period == 0 and device.download(self.figures)[:, FIGURES].all():
-                break
-        return device.download(self.figures)[:, :FIGURES]
+            self._step(device.kernels.MatmulStep.decode)
+            if done % period == 0 or done == options.max_iter:
+                stats, ended = download_stats(device, self.stats)
+                if ended.all():
+                    break
+        return stats
 
     def states(self) -> list[State]:
         log_decoders, log_weights = self._split(self.state)
         parts = [log_decoders[..., : self.tables.n_y], log_weights[..., None]]
         stack = self.device.contiguous(self.device.xp.concatenate(parts, axis=2), np.float64)
         pool, n = stack.reshape(-1, stack.shape[2]), stack.shape[1]
-        return [State(pool, first, n) for first in range(0, len(pool), n)]
+        return [State(pool=pool, first=first, n_clusters=n) for first in range(0, len(pool), n)]
 
     def solutions(self) -> list[Array]:
         """The encoder, decoder and marginal of each table. An empty cluster decodes to p(y)."""
@@ -157,20 +115,20 @@ class BroadSweeps:
         size = problems * n
         return state[:-size].reshape(problems, n, -1), state[-size:].reshape(problems, n)
 
-    def _step(self, step: int) -> None:
+    def _step(self, step: Any) -> None:
         self.device.call(
-            "broad_step",
-            step,
-            *self.tables,
-            self.betas,
-            self.options,
-            self.encoder,
-            self.joint,
-            self.noise,
-            self.cluster_sums,
-            self.figures,
-            self.state,
-            self.next,
+            "matmul_step",
+            **self.tables._asdict(),
+            step=step,
+            betas=self.betas,
+            options=self.options,
+            encoder=self.encoder,
+            joint=self.joint,
+            conditional_entropy=self.conditional_entropy,
+            cluster_sums=self.cluster_sums,
+            stats=self.stats,
+            state=self.state,
+            next=self.next,
         )
 
 
@@ -179,16 +137,16 @@ def follow(
     tables: Tables,
     betas: Floats,
     init: Array | None,
-    options: Options,
-    progress: Callable[[int], None] | None,
-) -> tuple[Floats, list[State]]:
-    """The figures and the state at each β, from the same start."""
+    options: SolverOptions,
+    progress: Progress,
+) -> tuple[Stats, list[State]]:
+    """The stats and the state at each β, from the same start."""
     entries = len(betas) * options.max_clusters * max(tables.n_x, tables.n_y)
-    figures, states = [], []
+    stats, states = [], []
     for batch in np.array_split(betas, min(math.ceil(entries / BATCH_ENTRIES), len(betas))):
-        sweeps = BroadSweeps(device, tables, batch, init, options)
-        figures.append(sweeps.run())
+        sweeps = MatmulSweeps(device, tables, betas=batch, init=init, options=options)
+        stats.append(sweeps.run())
         states += sweeps.states()
         if progress:
             progress(len(states))
-    return np.concatenate(figures), states
+    return np.concatenate(stats), states

@@ -10,16 +10,15 @@ from infobottle import _native
 from infobottle.common.arrays import Array, host_copy
 from infobottle.common.checks import real_number, real_numbers, thread_count, whole_number
 from infobottle.common.exceptions import ConvergenceWarning
+from infobottle.common.public import public
 from infobottle.common.text import short_repr
-from infobottle.solver.cpu import Floats, Joint, open_joint
+from infobottle.solver.backend import Joint, Stats
+from infobottle.solver.options import open_joint
 
 TOLERANCE, MAX_ITER = _native.onset_tolerance, _native.onset_steps
 
-# As in csrc/solver/onset.hpp.
-KINDS = np.array(["never", "spectral", "continuous", "jump"])
-_BETA, _KAPPA, _CORRELATION, _SLOPE, _KIND, _TIED, _CONVERGED, _BEND = range(8)
 
-
+@public("infobottle")
 @dataclass(frozen=True, repr=False, eq=False)
 class Onset:
     """Where learning begins. For a stack, every field has a leading batch axis.
@@ -47,7 +46,8 @@ class Onset:
     kappa: Any
     max_correlation: Any
     converged: Any
-    _figures: Floats = field(kw_only=True)
+    #: One record, or one for each table of a stack.
+    _stats: Stats = field(kw_only=True)
 
     def __repr__(self) -> str:
         return short_repr(self, "beta", "kind", "kappa", "max_correlation", "converged")
@@ -70,13 +70,14 @@ class Onset:
         """
         values = host_copy("beta", beta)
         betas = real_numbers("beta", values) if values.ndim else real_number("beta", values)
-        figures = self._figures
-        if figures.ndim == 2 and np.ndim(betas) and np.shape(betas) != figures.shape[:1]:
-            raise ValueError(f"beta has {np.size(betas)} values for {len(figures)} tables.")
-        critical, slope, bend = figures.T[_BETA], figures.T[_SLOPE], figures.T[_BEND]
+        stats = self._stats
+        if stats.ndim and np.ndim(betas) and np.shape(betas) != stats.shape:
+            raise ValueError(f"beta has {np.size(betas)} values for {len(stats)} tables.")
+        critical, slope, bend = stats["beta"], stats["slope"], stats["bend"]
         excess = np.maximum(betas - critical, 0)
-        if np.count_nonzero(flat := slope == 0) and (unknown := (excess > 0) & flat).any():
-            raise ValueError(_why_no_expansion(figures, int(np.argmax(unknown))))
+        flat = slope == 0  # where no expansion is known
+        if (unknown := (excess > 0) & flat).any():
+            raise ValueError(_why_no_expansion(stats, int(np.argmax(unknown))))
         relevance, mean_beta = excess * slope, np.where(flat, 0, critical)
         if whole_number("order", order, 1, 2) == 2:
             # The slope's relative change, in a form that stays positive far from the onset.
@@ -86,15 +87,15 @@ class Onset:
         return (complexity, relevance) if excess.ndim else (float(complexity), float(relevance))
 
 
-def _why_no_expansion(figures: Floats, index: int) -> str:
-    row, which = (figures[index], f" of table {index}") if figures.ndim == 2 else (figures, "")
-    kind = KINDS[int(row[_KIND])]
+def _why_no_expansion(stats: Stats, index: int) -> str:
+    row, which = (stats[index], f" of table {index}") if stats.ndim else (stats, "")
+    kind = _native.onset_kinds[int(row["kind"])]
     if kind == "jump":
         reason = "is a jump"
     elif kind == "spectral":
         reason = "is spectral, with no known form"
     else:
-        reason = "has several tied optima" if row[_TIED] else "has kappa = 0"
+        reason = "has several tied optima" if row["tied"] else "has kappa = 0"
     return f"The onset{which} {reason}, so no expansion exists above it; use solve(joint, beta)."
 
 
@@ -112,6 +113,7 @@ def onset(
     max_iter : int
         The most steps to take; reaching it gives a `ConvergenceWarning`.
     threads : int, optional
+        As for `solve`.
 
     Returns
     -------
@@ -124,25 +126,24 @@ def onset(
     """
     table = open_joint(joint)
     steps = whole_number("max_iter", max_iter)
-    figures, r = table.onset(real_number("tol", tol), steps, thread_count(threads))
-    if not figures[:, _CONVERGED].all():
+    stats, r = table.onset(real_number("tol", tol), steps, thread_count(threads))
+    if not stats["converged"].all():
         warnings.warn(
             f"The onset did not converge in {steps} steps, so beta may be too high; raise max_iter "
             "or tol.",
             ConvergenceWarning,
             stacklevel=2,
         )
-    if len(table.shape) == 2:
-        beta, kappa, correlation, _, kind, _, converged, _ = figures[0].tolist()
-        name = str(KINDS[int(kind)])
-        return Onset(beta, r[0], name, kappa, correlation, bool(converged), _figures=figures[0])
-    beta, kappa, correlation = (
-        table.deliver(figures[:, i].astype(table.dtype)) for i in (_BETA, _KAPPA, _CORRELATION)
-    )
-    kinds, converged = KINDS[figures[:, _KIND].astype(int)], figures[:, _CONVERGED] > 0
-    return Onset(beta, r, kinds, kappa, correlation, table.deliver(converged), _figures=figures)
+    kinds = np.array(_native.onset_kinds)[stats["kind"].astype(int)]
+    converged = stats["converged"] > 0
+    names = ("beta", "kappa", "max_correlation")
+    if len(table.shape) == 3:
+        fields = {name: table.deliver(stats[name].astype(table.dtype)) for name in names}
+        return Onset(r=r, kind=kinds, converged=table.deliver(converged), _stats=stats, **fields)
+    fields = {name: stats[name].item() for name in names}
+    return Onset(r=r[0], kind=kinds.item(), converged=converged.item(), _stats=stats[0], **fields)
 
 
 def onset_beta(table: Joint, threads: int) -> float:
     """β_c of a single table."""
-    return float(table.onset(TOLERANCE, MAX_ITER, threads)[0][0, _BETA])
+    return float(table.onset(TOLERANCE, MAX_ITER, threads)[0]["beta"][0])

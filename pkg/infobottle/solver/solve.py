@@ -1,6 +1,5 @@
 """The Information Bottleneck at one β."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,18 +7,21 @@ import numpy as np
 
 from infobottle import _native
 from infobottle.common.arrays import Array, host_copy
-from infobottle.common.checks import real_number, real_numbers, thread_count, whole_number
-from infobottle.common.exceptions import ConvergenceWarning
+from infobottle.common.checks import real_number, real_numbers
+from infobottle.common.public import public
 from infobottle.common.text import short_repr
-from infobottle.solver.cpu import CONVERGED, TEST, Floats, Joint, Method, Options, open_joint
+from infobottle.solver.backend import Joint, Stats
+from infobottle.solver.options import check_memory, check_options, open_joint, warn_unless_converged
 
-MAX_BETA, MAX_ITER = _native.max_beta, _native.max_sweeps
-_SEARCH, _TEXTBOOK = int(Method.SEARCH), int(Method.TEXTBOOK)
+#: The fields of a result that come from the solver's stats, and their types.
+_SCALARS: dict[str, type] = {"complexity": float, "relevance": float, "objective": float}
+_SCALARS |= {"n_clusters": int, "n_iter": int, "converged": bool}
 
 
+@public("infobottle")
 @dataclass(frozen=True, repr=False, eq=False)
 class Solution:
-    """An encoder and its figures, in nats. For a stack, every field has a leading batch axis.
+    """An encoder and its information, in nats. For a stack, every field has a leading batch axis.
 
     Attributes
     ----------
@@ -63,7 +65,7 @@ def solve(
     init: Array | None = None,
     accelerate: bool = True,
     tol: float | None = None,
-    max_iter: int = MAX_ITER,
+    max_iter: int = _native.max_sweeps,
     seed: int = 0,
     threads: int | None = None,
 ) -> Solution:
@@ -90,6 +92,7 @@ def solve(
     max_iter : int
         The most sweeps to take; reaching it gives a `ConvergenceWarning`.
     seed : int
+        Varies the random starts.
     threads : int, optional
         The default is every processor that the process may use. The result does not depend on it.
 
@@ -104,105 +107,42 @@ def solve(
     """
     table = open_joint(joint, init)
     stacked = len(table.shape) == 3
-    betas: float | Floats
     if stacked and np.ndim(beta) > 0:
-        betas = real_numbers("beta", host_copy("beta", beta), MAX_BETA)
+        betas = real_numbers("beta", host_copy("beta", beta), _native.max_beta)
         if len(betas) != table.shape[0]:
             raise ValueError(
                 f"beta has {len(betas)} values, but joint has {table.shape[0]} tables."
             )
     else:
-        betas = real_number("beta", beta, maximum=MAX_BETA)
-    start, options = settings(
-        table, n_clusters, alpha, init, accelerate, tol, max_iter, seed, threads
+        beta = real_number("beta", beta, maximum=_native.max_beta)
+        betas = np.full(table.shape[0] if stacked else 1, beta)
+    start, options = check_options(
+        table,
+        n_clusters=n_clusters,
+        alpha=alpha,
+        init=init,
+        accelerate=accelerate,
+        tol=tol,
+        max_iter=max_iter,
+        seed=seed,
+        threads=threads,
     )
-    check_memory(table, options, solutions=table.shape[0] if stacked else 1)
-    figures, *arrays = table.solve(betas, start, False, options)
+    check_memory(table, start, options, solutions=len(betas))
+    stats, arrays = table.solve(betas, start, options)
+    warn_unless_converged(stats, options, "tables")
     if stacked:
-        warn_unless_converged(figures, options, "tables")
-        betas = table.deliver(np.full(len(figures), betas))
-        fields = [*arrays, *figure_columns(table, figures)]
-        return Solution(betas, *fields)
-    solution = single_solution(betas, arrays, figures[0])
-    if not solution.converged:
-        warn_unless_converged(figures, options, "tables")
-    return solution
+        return Solution(table.deliver(betas), *arrays, **scalar_columns(table, stats))
+    return single_solution(beta, arrays, stats[0])
 
 
-def single_solution(beta: Any, arrays: list[Array], figures: Floats) -> Solution:
-    complexity, relevance, objective, size, n_iter, converged, _ = figures.tolist()
-    fields = [*arrays, complexity, relevance, objective, int(size), int(n_iter), bool(converged)]
-    return Solution(beta, *fields)
+def single_solution(beta: float, arrays: list[Array], stats: np.void) -> Solution:
+    """From the encoder, decoder and marginal of one table."""
+    return Solution(beta, *arrays, **{name: kind(stats[name]) for name, kind in _SCALARS.items()})
 
 
-def figure_columns(table: Joint, figures: Floats) -> list[Array]:
-    """The kernel's figures as the result's arrays."""
-    dtypes = [table.dtype] * 3 + [np.int64, np.int64, np.bool_]
-    return [
-        table.deliver(c.astype(dtype)) for c, dtype in zip(figures.T[:TEST], dtypes, strict=True)
-    ]
-
-
-def settings(
-    table: Joint,
-    n_clusters: int | None,
-    alpha: float,
-    init: Array | None,
-    accelerate: bool,
-    tol: float | None,
-    max_iter: int,
-    seed: int,
-    threads: int | None,
-) -> tuple[Array | None, Options]:
-    """The checked start and options."""
-    n_x, n_y = table.shape[-2:]
-    limit = n_x if n_clusters is None else whole_number("n_clusters", n_clusters)
-    if accelerate:
-        limit = min(limit, n_x)
-    if init is not None:
-        init = table.encoder(init)
-        shape = tuple(init.shape)
-        if shape[:-1] not in ((n_x,), table.shape[:-1]) or shape[-1] == 0:
-            raise ValueError(
-                f"init has shape {shape}; for joint of shape {table.shape} it must be an encoder "
-                f"({n_x}, Z)."
-            )
-        if n_clusters is not None and shape[-1] > n_clusters:
-            raise ValueError(f"init has {shape[-1]} clusters, but n_clusters is {n_clusters}.")
-        if not accelerate:
-            limit = shape[-1]
-    return init, Options(
-        _SEARCH if accelerate else _TEXTBOOK,
-        real_number("alpha", alpha, maximum=1.0),
-        _native.default_tolerance(n_x, n_y) if tol is None else real_number("tol", tol),
-        whole_number("max_iter", max_iter),
-        limit,
-        whole_number("seed", seed, 0, 2**64 - 1),
-        thread_count(threads),
-    )
-
-
-def check_memory(table: Joint, options: Options, solutions: int = 0, states: int = 0) -> None:
-    """Refuse a problem whose results and workspace could outgrow the memory."""
-    n_x, n_y = table.shape[-2:]
-    kept = solutions * (n_x + n_y) * table.dtype.itemsize + states * (n_y + 1) * 8
-    working = 8 * (n_x + (7 if options.method == _SEARCH else 3) * n_y)
-    if (size := (kept + working) * options.max_clusters) > table.memory():
-        raise ValueError(
-            f"With up to {options.max_clusters:,} clusters this problem could need "
-            f"{size / 2**30:,.0f} GiB, and there are {table.memory() / 2**30:,.0f}. Set n_clusters "
-            f"to at most {max(1, int(table.memory() / (kept + working) / 2)):,}."
-        )
-
-
-def warn_unless_converged(figures: Floats, options: Options, what: str) -> None:
-    """One warning for all rows. A textbook run with ``tol=0`` asked for its count of sweeps."""
-    has_goal = options.tol > 0 or options.method == _SEARCH
-    if has_goal and (missed := int((figures[:, CONVERGED] == 0).sum())):
-        where = f" for {missed} of {len(figures)} {what}" if len(figures) > 1 else ""
-        warnings.warn(
-            f"The iteration did not converge in {options.max_iter} sweeps{where}; raise max_iter "
-            "or tol.",
-            ConvergenceWarning,
-            stacklevel=3,
-        )
+def scalar_columns(table: Joint, stats: Stats) -> dict[str, Array]:
+    """The scalars of many solutions as arrays, in the table's precision and on its device."""
+    return {
+        name: table.deliver(stats[name].astype(table.dtype if kind is float else kind))
+        for name, kind in _SCALARS.items()
+    }

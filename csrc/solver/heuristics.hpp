@@ -1,0 +1,166 @@
+// Every tuned number of the default solver and the onset, with what it trades.
+//
+// Most trade time against the chance of missing the best solution. After changing one, run
+// bench/solver_quality.py for the quality and bench/bench_solver.py for the time. Gains and
+// tolerances are in nats of the objective; c is a candidate's score (solver/candidates.hpp).
+#pragma once
+
+#include "common/types.hpp"
+
+namespace ib {
+
+// ---- Guards against overflow and 0 / 0. These are not tuned.
+
+// The least q(y|z) / p(y) outside the textbook iteration. It costs at most β times itself, and
+// without it a zero would stay for ever.
+constexpr double kDecoderFloor = 1e-16;
+// A weight that counts as none, and a score low enough to rule out whatever has it.
+constexpr double kTinyWeight = 1e-100, kRuledOut = 1e300;
+// Bounds on an extrapolated log-decoder, on ln c, and on a ratio that is then squared.
+constexpr double kMinLogRatio = -60.0, kMaxLogRatio = 680.0, kMaxLogScore = 200.0;
+constexpr double kMaxRatio = 1e120;
+
+// ---- Stopping (accelerated_iteration.hpp). Smaller tolerances cost sweeps.
+
+// The tolerance is at most the first share of the objective, and at least the second of its terms.
+constexpr double kRelativeTolerance = 1e-6, kObjectiveRounding = 1e-15;
+// A first sweep's fall is unknown, and is taken as this multiple of what its decoder step gained.
+constexpr double kFirstFallFactor = 4;
+// Multiples of the tolerance for solutions that are only a stage: one to be compared or merged, one
+// that forced merges will change again, and the last of those. Larger ones can misrank solutions.
+constexpr double kRoughSlack = 1e3, kShrinkingSlack = 1e5, kShrunkSlack = 1e2;
+// A log-decoder entry below kLogTail hardly moves the objective, yet can grow until it does. So no
+// iteration ends while one rises by more than kTailRise in a step.
+constexpr double kLogTail = -6, kTailRise = 0.1;
+// The same rise with momentum, and the share of the cluster's weight that it counts as a gain.
+constexpr double kTailMomentum = 4, kTailGain = 0.01;
+// The least gain worth pursuing is kUsualGain, held between two multiples of the tolerance, and
+// above rounding. Smaller values find fainter clusters, slowly.
+constexpr double kUsualGain = 2e-6, kRoundingGain = 3e-10;
+constexpr double kMinGainFactor = 200, kMaxGainFactor = 1000;
+
+// ---- Momentum and pruning (accelerated_iteration.hpp).
+
+// The share of the plain step that joins the velocity. More is faster, until it overshoots.
+constexpr double kExtraStep = 0.7;
+// Momentum starts once a fall is this share of the last; it would disturb faster convergence.
+constexpr double kSlowConvergence = 0.05;
+// After a fall below this, a sweep may skip negligible entries. More could skip ones that revive.
+constexpr double kSteadyFall = 1e-3;
+// Sweeps before the first pruning, of old clusters and of new ones, and the range between later
+// ones. Early pruning saves work, but can remove a cluster that was about to grow.
+constexpr Index kSweepsBeforePruning = 3, kSweepsForNewClusters = 8;
+constexpr Index kMinPruningInterval = 2, kMaxPruningInterval = 16;
+// No cluster with more than this share of the weight is dropped; a merge removes it more safely.
+constexpr double kMaxDroppedShare = 0.5;
+// One round merges one cluster in so many, if forced or at α < 1. Fewer is slower and less greedy.
+constexpr Index kForcedMergeOneIn = 4, kHardMergeOneIn = 8;
+// Partners tried for each cluster where a poor merge cannot be undone. Each costs a row of logs.
+constexpr Index kMergePartners = 5;
+// Above so many clusters, if this share gains by merging, many may merge into one in a round.
+constexpr Index kManyClusters = 64;
+constexpr double kMostlyMergeable = 0.9;
+
+// ---- Adding clusters (add_clusters.hpp). More candidates and steps miss fewer clusters.
+
+// Updates of a candidate, and of one that only proposes a swap, where more found nothing better.
+constexpr int kMaxCandidateSteps = 60, kSwapCandidateSteps = 5;
+// Candidates from rows: a base, and more for each cluster that several rows share. One in
+// kWorstServedOneIn is the row that is served worst, and the others are drawn by p(x).
+constexpr Index kRowCandidates = 32, kRowCandidatesPerCluster = 4, kWorstServedOneIn = 4;
+// A row whose own term in ln c lies between these has a cluster to itself, and needs no candidate.
+constexpr double kOwnClusterLow = -0.001, kOwnClusterHigh = 1e-6;
+// If badly served rows together offer this share of the least gain, each that offers so many
+// tolerances gets a candidate. Lower values serve rarer rows, with more candidates.
+constexpr double kRareRowsShare = 0.1, kRareRowTolerances = 2;
+// Candidates from rows blurred toward p(y), by at least kMinBlur. They matter most in small tables,
+// so their count is limited by the rows, and by a budget of entries along each axis.
+constexpr Index kMinBlurred = 8, kMaxBlurred = 64, kBlurredPerRow = 6;
+constexpr Index kBlurredBudgetX = 3072, kBlurredBudgetY = 8192;
+constexpr double kMinBlur = 0.1, kBlurRange = 0.9;
+// A pair gets a candidate between them if merging loses less than kCloseLoss times their weight,
+// counted up to kCloseWeights times the lighter's. Pairs are sure of one place in kPairsOneIn.
+constexpr double kCloseLoss = 0.7, kCloseWeights = 4, kMaxPairBlur = 0.1;
+constexpr Index kPairsOneIn = 3;
+// A candidate is expected to repeat its last rise this often. Hopeful values keep it for longer.
+constexpr double kMinRisesLeft = 10, kMaxRisesLeft = 30.0, kRisesLeftFactor = 4;
+// Candidates closer than this, in β · KL, are one. Among kFewCandidates it does not pay to look.
+constexpr double kSameCandidate = 0.02, kFewCandidates = 8;
+// A new cluster's weight is a Newton step up to kMaxNewtonWeight. Past kSteepGradient that is poor,
+// and EM steps take it up to kMaxNewWeight. A better first weight saves sweeps.
+constexpr double kMaxNewtonWeight = 0.5, kSteepGradient = 0.1, kMaxNewWeight = 0.9;
+constexpr int kNewWeightSteps = 3;
+// Ways to split the one cluster at a spectral onset, and the widest, which keeps r(x) positive.
+constexpr Index kSpectralSplits = 8;
+constexpr double kMaxSplit = 0.9;
+
+// ---- Restarts, for problems that are not convex (restarts.hpp). More find better optima.
+
+// The most rows to start from, and the blur that lets a sample of them attract the other rows.
+constexpr Index kMaxStartRows = 2048;
+constexpr double kSampleBlur = 1e-3;
+// A restart must gain this share of the objective to earn further tries.
+constexpr double kClearGain = 1e-3;
+// Restarts fill a budget of array entries. A start from the previous β is likely good, so it gets
+// one in kWarmRestartsOneIn.
+constexpr Index kRestartBudget = 100000, kWarmRestartsOneIn = 8;
+constexpr Index kMinWarmRestarts = 1, kMinRestarts = 3, kMaxRestarts = 40, kRestartsPerRow = 2;
+// Sweeps from a random encoder, plain or with β rising from kAnnealingStart times 1/ρ².
+constexpr int kRandomSweeps = 6, kAnnealingSweeps = 30;
+constexpr double kAnnealingStart = 1.2;
+// Rounds of reassigning rows, and the share of the rows in the first.
+constexpr int kReassignRounds = 12;
+constexpr double kReassignedShare = 0.5;
+
+// ---- Following β (path_solver.hpp).
+
+// Room to work in, which costs memory: spare clusters, the fewest to start from, and candidates.
+constexpr Index kSpareClusters = 8, kMinStartClusters = 64;
+constexpr Index kBaseCandidates = 96, kCandidatesPerCluster = 4;
+// A table with kTall times more rows than columns, and than kSampleRows, tries a sample first.
+constexpr Index kSampleRows = 192, kTall = 4;
+// A prediction extends the last step by at most this factor. A longer one is often undone.
+constexpr double kMaxPrediction = 1.5;
+// The optimality check is put off while β and the relevance stay within the first two shares of
+// their last checked values, or the relevance alone within the third. Small tables are cheap to
+// check, so the shares also grow with the rows.
+constexpr double kNearBeta = 0.05, kNearRelevance = 0.01, kSameRelevance = 1e-3;
+constexpr double kNearBetaPerRow = 2e-4, kSameRelevancePerRow = 5e-6;
+
+// ---- The onset (onset.hpp). A candidate's `peak` is its largest r(x) / p(x).
+
+// Candidates start at as many vertices as fit in this many entries. Fewer can miss the optimum.
+constexpr Index kOnsetEntries = Index(1) << 24, kMinOnsetCandidates = 256;
+// No vertex starts at more than this multiple of 1/ρ², so that its first logits stay accurate.
+constexpr double kMaxVertexQuotient = 1e6;
+// Unless a vertex ends below kWellBelowSpectral / ρ², candidates also start at three distances to
+// each side of p(x). An optimum is found only from about its own distance.
+constexpr double kWellBelowSpectral = 0.9, kFarStart = 0.7, kMiddleStart = 0.04, kNearStart = 0.002;
+constexpr Index kSpectralStarts = 6;
+// After s steps the momentum is s / (s + delay) + s / ramp, up to a limit. More overshoots oftener.
+constexpr double kMomentumDelay = 3, kMomentumRamp = 50, kMaxMomentum = 1.3;
+// Below this KL[r ‖ p] the quick formula cancels, and a second pass of logarithms replaces it.
+constexpr double kSmallDivergence = 0.01;
+// Below these divergences r is p and its quotient is 0 / 0; then the quotient's relative rounding.
+constexpr double kZeroRelevance = 1e-28, kZeroComplexity = 1e-20, kQuotientRounding = 1e-14;
+// Up to kMarginalPeak a candidate is p(x), and up to kCollapsingPeak it is falling into it. Up to
+// kFlatPeak it moves so slowly that it needs kFlatSteps of momentum before it counts as at rest.
+constexpr double kMarginalPeak = 1 + 1e-6, kCollapsingPeak = 1.02, kFlatPeak = 3, kFlatSteps = 12;
+// A candidate leaves if it trails the best by so many of its steps. Fewer can lose a slow winner.
+constexpr double kMaxLagSteps = 1000;
+// Every few steps, among many, a candidate leaves if a better one is within this share of its
+// squared distance from p. A larger share saves steps, and can confuse two optima.
+constexpr Index kManyCandidates = 12, kDuplicatePeriod = 4;
+constexpr double kDuplicateRadius = 0.01;
+// Relative differences within which quotients tie, tie exactly, and two optimal r are the same.
+constexpr double kTiedQuotients = 1e-9, kExactTie = 1e-3 * kTiedQuotients, kSameOptimum = 1e-4;
+// Rounding allowed in κ and the fourth moments, in β_c = 1 and ρ = 1, and in I(X;Y).
+constexpr double kMomentRounding = 1e-10, kUnitRounding = 1e-12, kInformationRounding = 1e-9;
+// The second order is left out where κ is below this multiple of the error in r, which is the
+// square root of the tolerance or of kFinestTolerance.
+constexpr double kMinKappaFactor = 3, kFinestTolerance = 1e-13;
+// The fit of p(x) as a mixture of optima ends when it is exact or stalls. Ending early hides jumps.
+constexpr int kMixtureSteps = 5000;
+constexpr double kExactMixture = 1e-9, kStalledMixture = 0.999;
+
+}  // namespace ib

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from infobottle import _native
 from infobottle._native import SolverMethod
 from infobottle.common.arrays import Array, Floats
 from infobottle.common.checks import explain_entries
@@ -113,7 +114,7 @@ class GpuJoint:
     def onset(self, tol: float, max_iter: int, threads: int) -> tuple[Stats, Array]:
         with device_of(self.values) as device:
             tables = self._tables(device, SolverMethod.accelerated)
-            rows = device.empty((tables.count, len(backend.ONSET_STATS)), np.float64)
+            rows = device.empty((tables.count, len(_native.onset_columns)), np.float64)
             r = device.empty((tables.count, tables.n_x), np.float64)
             device.call(
                 "find_onsets",

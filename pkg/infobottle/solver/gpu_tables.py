@@ -5,12 +5,13 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
+from infobottle import _native
 from infobottle.common.arrays import Array
 from infobottle.common.devices import Device, padded
 from infobottle.solver.backend import SOLVER_STATS, Stats, records
 
 #: The kernels add one column to the stats: a state's first row, or whether a problem has ended.
-STATS_WIDTH = len(SOLVER_STATS) + 1
+STATS_WIDTH = len(_native.solver_columns) + 1
 
 
 class Tables(NamedTuple):

@@ -16,6 +16,7 @@ from infobottle.solver.backend import Joint, Stats
 from infobottle.solver.options import open_joint
 
 TOLERANCE, MAX_ITER = _native.onset_tolerance, _native.onset_steps
+_KINDS = np.array(_native.onset_kinds)
 
 
 @public("infobottle")
@@ -89,7 +90,7 @@ class Onset:
 
 def _why_no_expansion(stats: Stats, index: int) -> str:
     row, which = (stats[index], f" of table {index}") if stats.ndim else (stats, "")
-    kind = _native.onset_kinds[int(row["kind"])]
+    kind = _KINDS[int(row["kind"])]
     if kind == "jump":
         reason = "is a jump"
     elif kind == "spectral":
@@ -134,7 +135,7 @@ def onset(
             ConvergenceWarning,
             stacklevel=2,
         )
-    kinds = np.array(_native.onset_kinds)[stats["kind"].astype(int)]
+    kinds = _KINDS[stats["kind"].astype(int)]
     converged = stats["converged"] > 0
     names = ("beta", "kappa", "max_correlation")
     if len(table.shape) == 3:

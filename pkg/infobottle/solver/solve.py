@@ -137,7 +137,8 @@ def solve(
 
 def single_solution(beta: float, arrays: list[Array], stats: np.void) -> Solution:
     """From the encoder, decoder and marginal of one table."""
-    return Solution(beta, *arrays, **{name: kind(stats[name]) for name, kind in _SCALARS.items()})
+    values = dict(zip(_native.solver_columns, stats.item(), strict=True))
+    return Solution(beta, *arrays, **{name: kind(values[name]) for name, kind in _SCALARS.items()})
 
 
 def scalar_columns(table: Joint, stats: Stats) -> dict[str, Array]:

@@ -5,8 +5,7 @@ Each canonical correlation ρ between X and Y adds one dimension to Z at β = 1/
 """
 
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from importlib import import_module
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,11 @@ from infobottle.common.checks import real_number, real_numbers, whole_number
 from infobottle.common.public import public
 from infobottle.common.text import short_repr
 from infobottle.solver.plotting import plot_plane
+
+#: The default grid has so many β, and ends where this share of the relevance is left to gain.
+_GRID_POINTS, _SATURATION = 200, 1e-3
+#: Correlations may be this far from symmetric, and their eigenvalues this far below zero.
+_ASYMMETRY, _NEGATIVITY = 1e-8, 1e-10
 
 
 @public("infobottle")
@@ -42,7 +46,10 @@ class GaussianCurve:
     n_components: Array
     critical_betas: Array
     information: float
+    #: X's standard deviations, its spanning variables, their Cholesky factor, and the correlations
+    #: of whitened X with whitened Y.
     _whitening: tuple[NDArray[Any], ...] = field(kw_only=True)
+    #: ρ² of each canonical correlation, largest first.
     _squares: NDArray[Any] = field(kw_only=True)
 
     def __len__(self) -> int:
@@ -56,7 +63,7 @@ class GaussianCurve:
         excess = real_number("beta", beta) * self._squares - 1
         live = excess > 0
         gains = np.sqrt(excess[live] / (1 - self._squares[live]))
-        scale, rows = self._whitening[:2]
+        scale, rows, _, _ = self._whitening
         matrix = np.zeros((len(gains), len(scale)))
         if len(gains):
             matrix[:, rows] = (self._directions[:, : len(gains)] * gains).T / scale[rows]
@@ -65,11 +72,13 @@ class GaussianCurve:
     @cached_property
     def _directions(self) -> NDArray[Any]:
         """The canonical directions of X, as columns, in the order in which they appear."""
-        root, cross = self._whitening[2:]
-        vectors = _spectrum(cross, vectors=True)[1][:, : len(self._squares)]
+        from scipy import linalg
+
+        _, _, root, cross = self._whitening
+        vectors = linalg.eigh(_gram(cross), driver="evd")[1][:, ::-1][:, : len(self._squares)]
         if cross.shape[0] > cross.shape[1]:
-            vectors = _linalg().blas.dgemm(1.0, cross, vectors / np.sqrt(self._squares))
-        return _whiten(root, vectors, transpose=True)
+            vectors = cross @ vectors / np.sqrt(self._squares)
+        return linalg.solve_triangular(root, vectors, lower=True, trans="T")
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the information plane, as `Curve.plot` does."""
@@ -87,6 +96,7 @@ def gaussian_curve(cov: Array, n_x: int, betas: Array | None = None) -> Gaussian
         The covariance. X or Y may hold constant or collinear variables, but no part of Y may be an
         exact function of X, since the information would be infinite.
     n_x : int
+        The number of variables in X.
     betas : sequence of float, optional
         By default a grid from the onset to saturation that includes every critical value.
 
@@ -100,16 +110,23 @@ def gaussian_curve(cov: Array, n_x: int, betas: Array | None = None) -> Gaussian
     >>> result.critical_betas, result.complexity.round(4)
     (array([4.]), array([0.    , 0.6931]))
     """
+    from scipy import linalg
+
     given = to_floats("cov", cov)
     rounding = 8 * len(np.atleast_1d(given)) * float(np.finfo(given.dtype).eps)
     scale, correlation = _standardise(given, rounding)
     n_x = whole_number("n_x", n_x, maximum=len(given) - 1)
-    (x_rows, x_root), (y_rows, y_root) = (
-        _root(block, rounding) for block in (correlation[:n_x, :n_x], correlation[n_x:, n_x:])
-    )
+    x_rows, x_root = _root(correlation[:n_x, :n_x], rounding)
+    y_rows, y_root = _root(correlation[n_x:, n_x:], rounding)
     # The correlations between whitened X and whitened Y, whose singular values are the ρ.
-    cross = _whiten(y_root, _whiten(x_root, correlation[x_rows][:, n_x + y_rows]).T).T
-    squares = _spectrum(cross, vectors=False)[0]
+    cross = correlation[x_rows][:, n_x + y_rows]
+    squares = np.empty(0)
+    if cross.size:
+        cross = linalg.solve_triangular(x_root, cross, lower=True, check_finite=False)
+        cross = linalg.solve_triangular(y_root, cross.T, lower=True, check_finite=False).T
+        if not np.isfinite(gram := _gram(cross)).all():
+            raise ValueError("cov has entries too extreme to factorise; pass a covariance matrix.")
+        squares = linalg.eigh(gram, eigvals_only=True, check_finite=False)[::-1]
     exact = len(squares) > 0 and squares[0] > 1 - rounding
     if exact or len(x_rows) + len(y_rows) < len(given):
         _require_semidefinite(correlation, rounding)
@@ -124,54 +141,41 @@ def gaussian_curve(cov: Array, n_x: int, betas: Array | None = None) -> Gaussian
         beta = real_numbers("betas", host_copy("betas", betas))
     elif len(critical):
         # Each dimension lacks ½ ln[β / (β − 1)] of its relevance, about 1 / (2β).
-        top = 1e3 * len(squares) / -np.log1p(-squares).sum()
-        grid = 1 + np.geomspace(critical[0] - 1, max(top, 2 * critical[0]), 200)
+        top = len(squares) / _SATURATION / -np.log1p(-squares).sum()
+        grid = 1 + np.geomspace(critical[0] - 1, max(top, 2 * critical[0]), _GRID_POINTS)
         beta = np.union1d(grid[1:], critical[critical <= grid[-1]])
     else:
         beta = np.ones(1)
 
+    # Each β sums over the dimensions that have appeared.
     count = np.searchsorted(critical, beta)
-    sums = np.zeros((2, len(squares) + 1))
-    sums[:, 1:] = np.log(squares), np.log1p(-squares)
-    log_squares, log_residual = sums.cumsum(axis=1).take(count, axis=1)
-    above = np.where(count, beta, 2)
-    complexity = np.maximum(count * np.log(above - 1) + log_squares - log_residual, 0) / 2
-    relevance = np.maximum(count * np.log1p(-1 / above) - log_residual, 0) / 2
-    complexity_, relevance_, objective, critical_ = (
-        like(values.astype(given.dtype, copy=False), cov)
-        for values in (complexity, relevance, complexity - beta * relevance, critical)
-    )
+    log_squares = np.append(0, np.log(squares).cumsum())[count]
+    log_residuals = np.append(0, np.log1p(-squares).cumsum())
+    above = np.where(count, beta, 2)  # where count is 0, any β above 1 gives 0
+    complexity = np.maximum(count * np.log(above - 1) + log_squares - log_residuals[count], 0) / 2
+    relevance = np.maximum(count * np.log1p(-1 / above) - log_residuals[count], 0) / 2
+
+    def deliver(values: NDArray[Any]) -> Array:
+        return like(values.astype(given.dtype, copy=False), cov)
+
     return GaussianCurve(
-        like(beta, cov),
-        complexity_,
-        relevance_,
-        objective,
-        like(count, cov),
-        critical_,
-        float(0 - sums[1].sum() / 2),
+        beta=like(beta, cov),
+        complexity=deliver(complexity),
+        relevance=deliver(relevance),
+        objective=deliver(complexity - beta * relevance),
+        n_components=like(count, cov),
+        critical_betas=deliver(critical),
+        information=float(abs(log_residuals[-1]) / 2),
         _whitening=(scale[:n_x], x_rows, x_root, cross),
         _squares=squares,
     )
 
 
-@cache
-def _linalg() -> Any:
-    """All the algebra is SciPy's. NumPy's BLAS has its own threads, which would compete."""
-    return import_module("scipy.linalg")
+def _gram(cross: NDArray[Any]) -> NDArray[Any]:
+    """The lower triangle of the product of ``cross`` with itself, along its shorter side."""
+    from scipy.linalg import blas  # NumPy's BLAS has its own threads, which would compete
 
-
-def _spectrum(cross: NDArray[Any], vectors: bool) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Squared singular values, largest first; if wanted, the vectors along the shorter side."""
-    if not cross.size:
-        return np.empty(0), cross
-    gram = _linalg().blas.dsyrk(1.0, cross, trans=cross.shape[0] > cross.shape[1], lower=True)
-    lapack = _linalg().lapack
-    # The default workspace is the least, which rules out LAPACK's blocked reduction.
-    room = 64 * len(gram) + (2 * len(gram) ** 2 if vectors else 0)
-    values, found, failed = lapack.dsyevd(gram, vectors, lower=True, lwork=room, overwrite_a=True)
-    if failed:
-        raise ValueError("cov has entries too extreme to factorise; pass a covariance matrix.")
-    return values[::-1], found[:, ::-1]
+    return blas.dsyrk(1.0, cross, trans=cross.shape[0] > cross.shape[1], lower=True)
 
 
 def _standardise(cov: NDArray[Any], rounding: float) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -185,23 +189,22 @@ def _standardise(cov: NDArray[Any], rounding: float) -> tuple[NDArray[Any], NDAr
     scale[scale == 0] = 1
     correlation = cov / scale
     correlation /= scale[:, None]
-    if (correlation - correlation.T).max() > max(rounding, 1e-8):
+    if (correlation - correlation.T).max() > max(rounding, _ASYMMETRY):
         raise ValueError("cov is not symmetric; pass a covariance matrix.")
     return scale, correlation
 
 
 def _require_semidefinite(correlation: NDArray[Any], rounding: float) -> None:
-    if _linalg().lapack.dpotrf(correlation + max(rounding, 1e-10) * np.eye(len(correlation)))[1]:
+    from scipy.linalg import lapack
+
+    _, failed = lapack.dpotrf(correlation + max(rounding, _NEGATIVITY) * np.eye(len(correlation)))
+    if failed:
         raise ValueError("cov has a negative eigenvalue; pass a covariance matrix.")
 
 
 def _root(correlation: NDArray[Any], rounding: float) -> tuple[NDArray[Any], NDArray[Any]]:
     """Variables that span the rest, and the lower Cholesky factor of their correlations."""
-    factor, pivots, rank, _ = _linalg().lapack.dpstrf(correlation, tol=rounding, lower=True)
+    from scipy.linalg import lapack
+
+    factor, pivots, rank, _ = lapack.dpstrf(correlation, tol=rounding, lower=True)
     return pivots[:rank] - 1, factor[:rank, :rank]
-
-
-def _whiten(root: NDArray[Any], columns: NDArray[Any], transpose: bool = False) -> NDArray[Any]:
-    if not columns.size:
-        return columns
-    return _linalg().blas.dtrsm(1.0, root, columns, lower=True, trans_a=transpose)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from infobottle.pricing.reading.columns import is_missing, to_whole
+from infobottle.pricing.data.cells import is_missing, to_whole
 
 #: Stands for a missing date among month numbers, which count from January 1970 as Periods do.
 NO_MONTH = np.iinfo(np.int64).min

@@ -20,8 +20,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from infobottle.common.threads import thread_map
+from infobottle.pricing.data.cells import MISSING, decimal_mark, to_number
 from infobottle.pricing.data.column_names import find_name, name_key
-from infobottle.pricing.reading.columns import MISSING, decimal_mark, to_number
 from infobottle.pricing.reading.files import open_utf8
 from infobottle.pricing.reading.header import (
     HEAD_LINES,

@@ -1,16 +1,15 @@
 """Which asset and month each row of a table belongs to."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from infobottle.pricing.data.assets import find_assets, tidy_labels
 from infobottle.pricing.data.dates import NO_MONTH, as_periods, month_numbers
-from infobottle.pricing.reading.columns import distinct, is_missing, to_whole
+from infobottle.pricing.reading.columns import distinct
 from infobottle.pricing.reading.raw_table import Part, Table
 
 _PLAIN_WHOLE = re.compile(r"[1-9][0-9]{0,17}")
@@ -30,7 +29,7 @@ class Keys:
         """Where each of the other's assets, in the given month, is among these rows; else −1."""
         codes = other.codes
         if other.assets is not self.assets:
-            codes = _matching(self.assets, other.assets)[codes]
+            codes = find_assets(self.assets, other.assets)[codes]
         ours, theirs = (self.months << 32) + self.codes, (months << 32) + codes
         found = np.minimum(np.searchsorted(ours, theirs), len(ours) - 1)
         return np.where((ours[found] == theirs) & (codes >= 0), found, -1)
@@ -95,36 +94,13 @@ def refuse_non_monthly(label: str, keys: Keys) -> None:
 def _asset_codes(table: Table, j: int, column: Part) -> tuple[NDArray[np.int64], pd.Index]:
     """Each row's position among the sorted labels, or −1."""
     codes, cells = distinct(table, j, column)
-    # A frame's text labels stay as they are, so that results merge back into it.
     from_text = table.lines is not None
     if from_text and all(map(_PLAIN_WHOLE.fullmatch, cells)):
         cells = list(map(int, cells))
     elif set(map(type, cells)) != {int}:
-        cells = _tidy_labels(cells, from_text)
+        cells = tidy_labels(cells, from_text)
     labels = sorted(set(cells) - {None})
     places = {label: i for i, label in enumerate(labels)}
     positions = np.array([*(places.get(cell, -1) for cell in cells), -1])
     fits = labels and isinstance(labels[0], int) and max(-labels[0], labels[-1]) < 2**63
     return positions[codes], pd.Index(np.array(labels) if fits else labels, name=table.names[j])
-
-
-def _tidy_labels(cells: list[Any], from_text: bool) -> list[Any]:
-    texts = [unicodedata.normalize("NFKC", str(cell)).strip() for cell in cells]
-    # NA is a missing value among numbers, and a ticker among tickers.
-    known = [text for text in texts if text.isdigit() or not is_missing(text)]
-    wholes = {text: to_whole(text) for text in known}
-    numeric = from_text or not any(isinstance(cell, str) for cell in cells)
-    padded = any(text[0] == "0" and text[1:2].isdigit() for text in known)
-    if numeric and not padded and None not in wholes.values():
-        return [wholes.get(text) for text in texts]
-    return [text or None for text in texts]
-
-
-def _matching(ours: pd.Index, theirs: pd.Index) -> NDArray[np.intp]:
-    """Where each of their labels is among ours. Beside numbers, "001004" is 1004."""
-    numeric = ours.dtype.kind in "iu", theirs.dtype.kind in "iu"
-    if numeric[0] == numeric[1]:
-        return ours.get_indexer(theirs)
-    positions = {to_whole(label): i for i, label in enumerate(ours.tolist())}
-    positions.pop(None, None)
-    return np.array([positions.get(to_whole(label), -1) for label in theirs.tolist()])

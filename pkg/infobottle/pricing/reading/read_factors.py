@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from infobottle.pricing.data.cells import could_be_number, decimal_mark
 from infobottle.pricing.data.column_names import name_key
 from infobottle.pricing.data.dates import as_periods, is_date, month_numbers
-from infobottle.pricing.reading.columns import could_be_number, decimal_mark, holds_numbers, numbers
+from infobottle.pricing.reading.columns import holds_numbers, numbers
 from infobottle.pricing.reading.files import open_utf8
 from infobottle.pricing.reading.header import BadLine, Header, find_header, rows_of
 from infobottle.pricing.reading.raw_table import Table, is_unnamed

@@ -1,0 +1,57 @@
+"""The labels of stocks, and the one rule for when two labels are one stock.
+
+Labels that are spelled alike are one stock. So are those that spell one whole number, such as
+1004, 1004.0 and "001004", unless either table holds two spellings of it: then they are told apart.
+"""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from infobottle.pricing.data.cells import is_missing, to_whole
+
+
+def as_text(labels: pd.Index | Sequence[Any]) -> list[str]:
+    """Labels as plain data, to store. `find_assets` takes them as it takes the originals."""
+    return list(map(str, labels.tolist() if isinstance(labels, pd.Index) else labels))
+
+
+def find_assets(known: pd.Index | Sequence[Any], wanted: pd.Index) -> NDArray[np.intp]:
+    """The position of each ``wanted`` stock among the ``known`` ones, or −1."""
+    ours, theirs = as_text(known), as_text(wanted)
+    places = {text: i for i, text in enumerate(ours)}
+    if not all(text in places for text in theirs):
+        our_spellings = _sole_spellings(ours)
+        for number, text in _sole_spellings(theirs).items():
+            if number in our_spellings:
+                places[text] = places[our_spellings[number]]
+    return np.array([places.get(text, -1) for text in theirs], np.intp)
+
+
+def _sole_spellings(texts: list[str]) -> dict[int, str]:
+    """Each whole number that exactly one of the texts spells, with that text."""
+    numbers = [int(text) if text.isdecimal() else to_whole(text) for text in texts]
+    counts = Counter(numbers)
+    pairs = zip(numbers, texts, strict=True)
+    return {number: text for number, text in pairs if number is not None and counts[number] == 1}
+
+
+def tidy_labels(cells: list[Any], from_text: bool) -> list[Any]:
+    """A column's distinct cells as labels: all whole numbers or all text, with None for missing.
+
+    Text in a frame stays text, so that results merge back into it. So do labels with leading zeros.
+    """
+    texts = [unicodedata.normalize("NFKC", str(cell)).strip() for cell in cells]
+    # NA is a missing value among numbers, and a ticker among tickers.
+    known = [text for text in texts if text.isdigit() or not is_missing(text)]
+    wholes = {text: to_whole(text) for text in known}
+    numeric = from_text or not any(isinstance(cell, str) for cell in cells)
+    padded = any(text[0] == "0" and text[1:2].isdigit() for text in known)
+    if numeric and not padded and None not in wholes.values():
+        return [wholes.get(text) for text in texts]
+    return [text or None for text in texts]

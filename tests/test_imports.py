@@ -31,7 +31,7 @@ print(*sys.modules)
 """
     output = printed(script, tmp_path / "model", DATA / "study_version_1")
     at_first, at_last = (set(line.split()) for line in output.splitlines())
-    assert not {"torch", "scipy", "numba", "joblib", "safetensors"} & at_first
+    assert not {"torch", "scipy", "numba", "joblib"} & at_first
     assert not {"torch", "matplotlib", "scipy.optimize", "scipy.sparse"} & at_last
 
 

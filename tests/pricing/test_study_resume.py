@@ -15,8 +15,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from infobottle import pricing
+from infobottle import layerwise_information, pricing
 from infobottle.commands import app
+from infobottle.pricing.studies.fingerprint import fingerprint
 from support.raw_frames import raw_frame
 
 PANEL = pricing.simulate("linear", n_assets=30, n_months=60, n_characteristics=4)
@@ -132,6 +133,63 @@ def test_a_version_1_folder_opens():
     np.testing.assert_allclose(100 * result.table(), written, rtol=1e-5)
     assert result.information("test").values.shape == (12, 2)
     assert len(result.figure2().axes) == 3
+
+
+#: The settings of ``VERSION_1``, whose manifest names no estimator, and a panel of the same size.
+VERSION_1_CALL = {
+    "panel": pricing.simulate("linear", n_assets=45, n_months=9, n_characteristics=3),
+    "models": ["FF", "IPCA", "CA1+IB"],
+    "n_factors": 1,
+    "bottleneck": 1e-3,
+    "n_seeds": 1,
+    "max_epochs": 2,
+    "figure_factors": 1,
+    "figure_months": 2,
+}
+
+
+def test_the_hash_of_a_panel_is_the_one_that_stored_studies_have():
+    rows = np.arange(80_000)
+    panel = pricing.Panel(
+        months=pd.period_range("2000-01", periods=8, freq="M"),
+        offsets=10_000 * np.arange(9),
+        assets=pd.RangeIndex(10_000),
+        asset_codes=(rows % 10_000).astype(np.int32),
+        returns=np.where(rows % 7, rows / 2**20, np.nan),
+        characteristics=(np.arange(400_000, dtype=np.float32) / 2**20).reshape(-1, 5),
+        names=tuple("abcdE"),
+        market_values=rows + 1.0,
+    )
+    assert fingerprint(panel)["sha256"].startswith("8ff40249c37107b8fd22e808")
+
+
+def test_a_folder_keeps_the_estimator_that_it_began_with(tmp_path, monkeypatch):
+    monkeypatch.setattr("infobottle.pricing.studies.run.ESTIMATOR", "copula")
+    monkeypatch.setattr(pricing.Study, "_write", lambda *_: None)  # Drawing is slow.
+    data = json.loads((VERSION_1 / "study.json").read_text())["data"]
+    monkeypatch.setattr("infobottle.pricing.studies.run.fingerprint", lambda _: data)
+    old, new = shutil.copytree(VERSION_1, tmp_path / "old"), tmp_path / "new"
+    measure = mock.Mock(wraps=layerwise_information)
+    monkeypatch.setattr("infobottle.pricing.studies.jobs.layerwise_information", measure)
+
+    def methods_used(folder):
+        measure.reset_mock()
+        result = pricing.study(out=folder, **VERSION_1_CALL)
+        key = result.settings["figures"]["information"]["fits"][0]
+        assert pricing.load_study(folder).information().method == result.information().method
+        (folder / "fits" / f"{key}.json").unlink()
+        used = {call.kwargs["method"] for call in measure.call_args_list}
+        return result.information().method, used
+
+    with mock.patch.object(pricing.Model, "fit", side_effect=AssertionError("fitted again")):
+        assert methods_used(old) == ("linear", set())
+    assert methods_used(old) == ("linear", {"linear"})
+    assert (old / "study.json").read_bytes() == (VERSION_1 / "study.json").read_bytes()
+
+    assert methods_used(new) == ("copula", {"copula"})
+    assert json.loads((new / "study.json").read_text())["estimator"] == "copula"
+    monkeypatch.setattr("infobottle.pricing.studies.run.ESTIMATOR", "linear")
+    assert methods_used(new) == ("copula", {"copula"})
 
 
 KILLER = """

@@ -1,4 +1,7 @@
-"""The commands. Each imports torch only when it runs, so that --help answers at once."""
+"""The commands `demo` and `study`, which report through `progress`.
+
+Each imports the pricing package, and with it pandas, only when it runs, so --help answers at once.
+"""
 
 import re
 from typing import Annotated
@@ -51,8 +54,10 @@ def in_command_terms(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     message = re.sub("|".join(_FLAGS), lambda match: _FLAGS[match[0]], str(error))
-    return re.sub(
-        rf'(?<= )({_OPTIONS})=(?:(?=")()|(?=[ .,]))',
-        lambda match: f"--{match[1].replace('_', '-')}{'' if match[2] is None else ' '}",
-        message,
-    )
+    # A keyword comes with a quoted value, as in decimal=",", or by itself, as in "set date= to".
+    message = re.sub(rf'(?<= )({_OPTIONS})=(?=")', lambda match: _option(match) + " ", message)
+    return re.sub(rf"(?<= )({_OPTIONS})=(?=[ .,])", _option, message)
+
+
+def _option(keyword: re.Match[str]) -> str:
+    return "--" + keyword[1].replace("_", "-")

@@ -1,4 +1,4 @@
-"""``infobottle demo``."""
+"""``infobottle demo``: an IB curve and a small study, as a first thing to run."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""``infobottle study``."""
+"""``infobottle study``: the options of `read_panel`, `read_factors` and `study` in one command."""
 
 import re
 import sys
@@ -184,15 +184,13 @@ def _number(option: str, text: str, kind: type = float) -> Any:
 
 def _cut(text: str | None, day_first: bool | None) -> Any:
     """Up to three digits count months; anything else is a date."""
-    import pandas as pd
-
-    from infobottle.pricing.data.panel import month_of
+    from infobottle.pricing.data.dates import month_of
 
     if text is None:
         return None
     if text.isdecimal() and len(text) < 4:
         return int(text)
-    return pd.Period(ordinal=month_of(text, day_first=day_first), freq="M")
+    return month_of(text, day_first=day_first)
 
 
 def _check_device(device: str) -> None:
@@ -203,6 +201,7 @@ def _check_device(device: str) -> None:
 
 
 def _factors(paths: list[Path], **options: Any) -> Any:
+    """`read_factors`, whose messages here name the options for factor files."""
     from infobottle.pricing import read_factors
 
     try:

@@ -1,35 +1,12 @@
 """Conditional factor models of stock returns, with an information bottleneck on the loadings."""
 
-from typing import TYPE_CHECKING, Any
+from infobottle.common.extras import needing
 
-from infobottle.common.extras import needing, require
-
+# None of these modules imports torch or pyarrow until a network or a file needs it.
 with needing("pricing"):
+    from infobottle.common.exceptions import UnavailableError
     from infobottle.pricing.data.panel import Panel
     from infobottle.pricing.data.report import Report
-
-#: Each of the other names is imported from its module when it is first used.
-_MODULES = {
-    "Autoencoder": "networks.estimators",
-    "FamaFrench": "models.fama_french",
-    "IPCA": "models.ipca",
-    "Model": "models.base",
-    "NeuralIPCA": "networks.estimators",
-    "PCA": "models.pca",
-    "Scores": "evaluation.scores",
-    "SimulatedPanel": "data.simulation",
-    "Study": "studies.results",
-    "UnavailableError": "models.penalty",
-    "load": "loading",
-    "load_study": "studies.results",
-    "read_factors": "reading.read_factors",
-    "read_panel": "reading.read_panel",
-    "simulate": "data.simulation",
-    "study": "studies.run",
-}
-
-if TYPE_CHECKING:
-    from infobottle.common.exceptions import UnavailableError
     from infobottle.pricing.data.simulation import SimulatedPanel, simulate
     from infobottle.pricing.evaluation.scores import Scores
     from infobottle.pricing.loading import load
@@ -42,18 +19,6 @@ if TYPE_CHECKING:
     from infobottle.pricing.reading.read_panel import read_panel
     from infobottle.pricing.studies.results import Study, load_study
     from infobottle.pricing.studies.run import study
-else:
-
-    def __getattr__(name: str) -> Any:
-        if name not in _MODULES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        globals()[name] = getattr(require(f"{__name__}.{_MODULES[name]}", "pricing"), name)
-        return globals()[name]
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
-
 
 __all__ = [
     "IPCA",

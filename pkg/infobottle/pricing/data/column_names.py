@@ -3,12 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from functools import lru_cache
 
 from infobottle.common.text import listed
 
 
-@lru_cache(maxsize=2**15)
 def name_key(name: str) -> str:
     """What is left of a name without letter case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())

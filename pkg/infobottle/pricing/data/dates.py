@@ -1,9 +1,13 @@
-"""Calendar months, from dates in the forms that CRSP, SAS, Stata and spreadsheets write."""
+"""Calendar months, from dates in the forms that CRSP, SAS, Stata and spreadsheets write.
+
+A date that could be read in two ways is refused, unless other dates in its column settle it.
+"""
 
 import datetime
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -17,8 +21,8 @@ from infobottle.pricing.data.cells import is_missing, to_whole
 NO_MONTH = np.iinfo(np.int64).min
 
 _YEARS = range(1600, 2600)
-_MONTH_NAMES = re.findall(
-    r"\w+", "january february march april may june july august september october november december"
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
 )
 _TIME = r"(?:[ t:]\d\d?:\d\d.*)?"
 _YEAR, _MONTH, _DAY = r"(?P<year>\d{4})", r"(?P<month>\d\d?)", r"(?P<day>\d\d?)"
@@ -26,16 +30,17 @@ _NAME, _GAP = r"(?P<name>[a-z]{3,9})\.?", r"[-/., ]{0,2}"
 _FORMS = [
     re.compile(form + _TIME)
     for form in (
-        rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)?",
-        rf"{_YEAR}[-/.m:]{_MONTH}(?:[-/.]{_DAY})?",
-        rf"(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.]{_YEAR}",
-        rf"{_MONTH}[-/.]{_YEAR}",
-        rf"(?:{_DAY}{_GAP})?{_NAME}{_GAP}{_YEAR}",
-        rf"{_NAME}{_GAP}{_DAY}[-/., ]{{1,2}}{_YEAR}",
-        rf"{_YEAR}{_GAP}{_NAME}(?:{_GAP}{_DAY})?",
+        rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)?",  # 195703, 19570329
+        rf"{_YEAR}[-/.m:]{_MONTH}(?:[-/.]{_DAY})?",  # 1957-03-29, 1957m3
+        rf"(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.]{_YEAR}",  # 03/29/1957, 29.03.1957
+        rf"{_MONTH}[-/.]{_YEAR}",  # 03/1957
+        rf"(?:{_DAY}{_GAP})?{_NAME}{_GAP}{_YEAR}",  # 29MAR1957, Mar 1957
+        rf"{_NAME}{_GAP}{_DAY}[-/., ]{{1,2}}{_YEAR}",  # March 29, 1957
+        rf"{_YEAR}{_GAP}{_NAME}(?:{_GAP}{_DAY})?",  # 1957-Mar-29
     )
 ]
-_DIGITS = re.compile(r"[12]\d{3}(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])?")
+#: A year, a quarter, or an ISO month of any year, such as 9999-12.
+_PERIOD = re.compile(r"[12]\d{3}(-?[Qq][1-4])?|\d{4}-(0[1-9]|1[0-2])")
 _SHORT_YEAR = re.compile(rf"(?:\d\d?[-/.]\d\d?[-/.]|(?:\d\d?{_GAP})?[a-z]{{3}}{_GAP})\d\d{_TIME}")
 
 
@@ -61,7 +66,7 @@ def date_fields(cell: Any) -> dict[str, int] | None:
         return None
     fields = {key: value for key, value in match.groupdict().items() if value}
     if name := fields.pop("name", None):
-        starts = [month.startswith(name) for month in _MONTH_NAMES]
+        starts = [month.startswith(name) for month in _MONTH_NAMES.split()]
         fields["month"] = starts.index(True) + 1 if any(starts) else 0
     return {key: int(value) for key, value in fields.items()}
 
@@ -78,12 +83,6 @@ def month_numbers(
 
     ``day_first`` serves only where no cell settles the order, so one value suits several files.
     """
-    # The usual form, all at once.
-    if all(_DIGITS.fullmatch(cell if isinstance(cell, str) else repr(cell)) for cell in cells):
-        digits = np.array(list(map(int, cells)), np.int64)
-        year, month = np.divmod(np.where(digits < 10**6, digits, digits // 100), 100)
-        if ((year >= _YEARS.start) & (year < _YEARS.stop)).all():
-            return 12 * (year - 1970) + month - 1
     dates = {i: date_fields(cell) for i, cell in enumerate(cells) if not is_missing(cell)}
     either_way = {i: date for i, date in dates.items() if date and "first" in date}
     day_first = _day_comes_first(either_way, cells, place, day_first)
@@ -98,15 +97,15 @@ def month_numbers(
     return months
 
 
-def one_month(cell: Any, day_first: bool | None = None) -> int:
-    """The month of a date that was typed as an argument."""
-    try:
-        (month,) = month_numbers([cell], day_first, str).tolist()
-    except ValueError:
-        month = NO_MONTH
-    if month == NO_MONTH:
-        raise ValueError(f'{cell!r} is not a month, or not plainly one; write it as "1974-12".')
-    return month
+def month_of(cut: str | pd.Period, last: bool = True, day_first: bool | None = None) -> pd.Period:
+    """The month of a date typed as an argument. A year or a quarter gives its first or last."""
+    if isinstance(cut, pd.Period) or _PERIOD.fullmatch(str(cut)):
+        return pd.Period(cut).asfreq("M", "end" if last else "start")
+    with suppress(ValueError):
+        (month,) = month_numbers([cut], day_first, place=str)
+        if month != NO_MONTH:
+            return pd.Period(ordinal=month, freq="M")
+    raise ValueError(f'{cut!r} is not a month, or not plainly one; write it as "1974-12".')
 
 
 def _exists(date: dict[str, int]) -> bool:
@@ -119,6 +118,8 @@ def _day_comes_first(
     place: Callable[[int], str],
     stated: bool | None,
 ) -> bool:
+    """Whether dates such as 01/03/1957 begin with the day. A number above 12 shows it."""
+
     def count_months(day_first: bool) -> int:
         field = "second" if day_first else "first"
         return len({(date["year"], date[field]) for date in dates.values() if date[field] <= 12})

@@ -1,8 +1,9 @@
 """The panel: stock-months, sorted by month and then asset, with ranked characteristics."""
 
+import copy
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Integral
 from typing import Literal, TypeAlias
@@ -11,7 +12,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from infobottle.common.public import public
 from infobottle.pricing.data.column_names import find_name
+from infobottle.pricing.data.dates import month_of
 from infobottle.pricing.data.report import Report
 
 #: A month such as "1974-12" or a Period, or a count of months from the panel's start.
@@ -20,11 +23,12 @@ Cut: TypeAlias = str | pd.Period | int
 #: Scoring packs about this many characteristic values at a time.
 _BLOCK_VALUES = 2**23
 
-#: A year, a quarter, or an ISO month of any year, such as 9999-12.
-_PERIOD = re.compile(r"[12]\d{3}(-?[Qq][1-4])?|\d{4}-(0[1-9]|1[0-2])")
+#: Such as 1974, 197412 or 19741231.
 _DATE_AS_NUMBER = re.compile(r"(1[6-9]|2[0-5])\d\d(\d\d){0,2}")
+_DTYPES = {"offsets": np.int64, "asset_codes": np.int32, "characteristics": np.float32}
 
 
+@public("infobottle.pricing")
 @dataclass(frozen=True, eq=False, repr=False)
 class Panel:
     """Returns, and the characteristics that were known before each return's month.
@@ -70,6 +74,29 @@ class Panel:
     market_values: NDArray[np.float64] | None = None
     report: Report | None = None
 
+    def __post_init__(self) -> None:
+        """Convert and check the arrays here, since native code trusts their types and sizes."""
+        n_rows = len(self.returns)
+        shapes: dict[str, tuple[int, ...]] = {
+            "offsets": (len(self.months) + 1,),
+            "characteristics": (n_rows, len(self.names)),
+            **dict.fromkeys(("returns", "asset_codes", "market_values"), (n_rows,)),
+        }
+        for name, shape in shapes.items():
+            if name == "market_values" and self.market_values is None:
+                continue
+            array = np.ascontiguousarray(getattr(self, name), _DTYPES.get(name, np.float64))
+            if array.shape != shape:
+                raise ValueError(f"The panel's {name} have shape {array.shape}, not {shape}.")
+            object.__setattr__(self, name, array)
+        if self.months.dtype != "period[M]" or (np.diff(self.months.asi8) <= 0).any():
+            raise ValueError("The panel's months must be an ascending PeriodIndex of months.")
+        ends = (self.offsets[0], self.offsets[-1])
+        if n_rows == 0 or ends != (0, n_rows) or np.diff(self.offsets).min() < 1:
+            raise ValueError(f"The panel's offsets must rise from 0 to its {n_rows} rows.")
+        if self.asset_codes.min() < 0 or self.asset_codes.max() >= len(self.assets):
+            raise ValueError("The panel's asset_codes must be positions among its assets.")
+
     @property
     def dates(self) -> pd.PeriodIndex:
         """Each row's month."""
@@ -87,14 +114,13 @@ class Panel:
                 f"A panel takes a slice of months, as in panel[12:24] or "
                 f'panel["1987-01":"1996-12"], not {months!r}.'
             )
-        start, stop, _ = slice(
-            self._position(months.start, "left"), self._position(months.stop, "right")
-        ).indices(len(self.months))
+        counts = slice(self._position(months.start, "left"), self._position(months.stop, "right"))
+        start, stop, _ = counts.indices(len(self.months))
         if start >= stop:
             raise ValueError(f"No month lies from {months.start} to {months.stop} in {self!r}.")
         rows = slice(self.offsets[start], self.offsets[stop])
-        return replace(
-            self,
+        part = copy.copy(self)  # Unlike a new panel, a copy is not checked again.
+        vars(part).update(
             months=self.months[start:stop],
             offsets=self.offsets[start : stop + 1] - self.offsets[start],
             asset_codes=self.asset_codes[rows],
@@ -102,6 +128,7 @@ class Panel:
             characteristics=self.characteristics[rows],
             market_values=None if self.market_values is None else self.market_values[rows],
         )
+        return part
 
     def split(self, *cuts: Cut) -> tuple["Panel", ...]:
         """Cut the panel into consecutive parts, which share its memory.
@@ -148,31 +175,19 @@ class Panel:
                     f'{len(self.months)}. Write a date as text: "{cut}".'
                 )
             return int(cut)
-        return int(self.months.asi8.searchsorted(month_of(cut, side == "right"), side))
-
-
-def month_of(cut: str | pd.Period, last: bool = True, day_first: bool | None = None) -> int:
-    """A cut's month, counted as Periods do. A year or a quarter gives its first or last."""
-    from infobottle.pricing.data.dates import one_month  # The readers import this module.
-
-    if isinstance(cut, pd.Period) or _PERIOD.fullmatch(str(cut)):
-        return pd.Period(cut).asfreq("M", "end" if last else "start").ordinal
-    return one_month(cut, day_first)
+        return int(self.months.asi8.searchsorted(month_of(cut, last=side == "right").ordinal, side))
 
 
 def known_counts(panel: Panel) -> NDArray[np.int64]:
-    known_before = panel.offsets - np.isnan(panel.returns).nonzero()[0].searchsorted(panel.offsets)
-    return known_before[1:] - known_before[:-1]
+    """How many returns are known in each month."""
+    unknown_before = np.flatnonzero(np.isnan(panel.returns)).searchsorted(panel.offsets)
+    return np.diff(panel.offsets - unknown_before)
 
 
 def listed_assets(panel: Panel) -> tuple[pd.Index, NDArray[np.int32]]:
     """``assets`` and ``asset_codes`` without the stocks that have no row, as in a slice."""
-    if (panel.offsets[1:] - panel.offsets[:-1]).max() == len(panel.assets):
-        return panel.assets, panel.asset_codes
     listed = np.zeros(len(panel.assets), bool)
-    listed[panel.asset_codes.astype(np.intp)] = True
-    if listed.all():
-        return panel.assets, panel.asset_codes
+    listed[panel.asset_codes] = True
     return panel.assets[listed], (listed.cumsum(dtype=np.int32) - 1).take(panel.asset_codes)
 
 
@@ -182,10 +197,7 @@ def month_rows(panel: Panel, month: int) -> slice:
 
 def blocks(panel: Panel) -> Iterator[Panel]:
     """Consecutive runs of months, each small enough to copy."""
-    if panel.characteristics.size <= _BLOCK_VALUES:
-        yield panel
-        return
     labels = panel.offsets[:-1] * max(len(panel.names), 1) // _BLOCK_VALUES
     starts = np.flatnonzero(np.diff(labels, prepend=-1)).tolist()
-    for start, stop in zip(starts, [*starts[1:], len(labels)], strict=True):
+    for start, stop in pairwise([*starts, len(labels)]):
         yield panel[start:stop]

@@ -5,6 +5,7 @@ be in memory as float64, and written into tiles of ``TILE`` rows that keep it co
 tile is then transposed where it lies.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -14,19 +15,8 @@ from infobottle import _native
 from infobottle.common.threads import thread_map
 
 TILE = _native.rank_tile
-#: Starting threads costs as much as ranking this many values.
-_SERIAL_VALUES = 100_000
-
-
-def _transpose_tiles(tiles: NDArray[np.float32]) -> None:
-    step = 2**8 // tiles.shape[1] + 1
-    # Padded, or all the values of a row would share a few sets of the cache.
-    scratch = np.empty((step, tiles.shape[1], TILE + 16), np.float32)[..., :TILE]
-    for start in range(0, len(tiles), step):
-        cached = tiles[start : start + step]
-        columns = scratch[: len(cached)]
-        columns[...] = cached
-        cached.reshape(len(cached), TILE, -1)[...] = columns.mT
+#: A thread transposes about this many values at a time.
+_BATCH_VALUES = 2**18
 
 
 def monthly_ranks(
@@ -43,17 +33,19 @@ def monthly_ranks(
     Returns the (n, P) ranks, 2·midrank/(count + 1) − 1 with 0 for NaN; each column's count of
     values; and its (P, T) monthly correlations with ``others``, NaN where there is none.
     """
-    is_small = len(rows) * n_columns < _SERIAL_VALUES
-    threads = 1 if is_small else threads or _native.default_threads()
-    tiles = np.empty((-(-len(rows) // TILE), n_columns, TILE), np.float32)
+    threads = threads or _native.default_threads()
+    tiles = np.empty((math.ceil(len(rows) / TILE), n_columns, TILE), np.float32)
     correlations = np.empty((n_columns, len(offsets) - 1))
     others = np.empty(0, np.float32) if others is None else others
 
     def rank(j: int) -> int:
         return _native.rank_months(column(j), rows, offsets, others, tiles, j, correlations[j])
 
+    def transpose(batch: NDArray[np.float32]) -> None:
+        batch.reshape(len(batch), TILE, n_columns)[...] = batch.mT.copy()
+
     counts = np.fromiter(thread_map(rank, range(n_columns), threads), np.int64)
-    step = 2**14 // n_columns + 1
+    step = _BATCH_VALUES // (n_columns * TILE) + 1
     batches = (tiles[start : start + step] for start in range(0, len(tiles), step))
-    list(thread_map(_transpose_tiles, batches, threads))
+    list(thread_map(transpose, batches, threads))
     return tiles.reshape(-1, n_columns)[: len(rows)], counts, correlations

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+from infobottle.common.public import public
 
+
+@public("infobottle.pricing")
 @dataclass(frozen=True, repr=False)
 class Report:
     """What `read_panel` kept and dropped, and why. Printing it gives a summary.

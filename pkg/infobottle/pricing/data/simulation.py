@@ -1,4 +1,4 @@
-"""The simulated economy of Gu, Kelly and Xiu (2021), section 4."""
+"""The simulated economy of Gu, Kelly and Xiu (2021), section 4: a panel with known loadings."""
 
 from dataclasses import dataclass
 
@@ -7,15 +7,18 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from infobottle.common.checks import whole_number
+from infobottle.common.public import public
 from infobottle.pricing.data.panel import Panel
 from infobottle.pricing.data.ranks import monthly_ranks
 
+#: The three loadings, from the first three characteristics.
 _LOADINGS = {
     "linear": lambda a, b, c: (1.2 * a, b, 0.8 * c),
     "nonlinear": lambda a, b, c: (a * a, 2 * a * b, 0.6 * np.sign(c)),
 }
 
 
+@public("infobottle.pricing")
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class SimulatedPanel(Panel):
     """A panel that knows the model which made it. Its slices do too.
@@ -68,8 +71,9 @@ def simulate(
     kind : {"linear", "nonlinear"}
         The loadings: (1.2c₁, c₂, 0.8c₃), or (c₁², 2c₁c₂, 0.6·sign c₃).
     n_assets, n_months, n_characteristics : int
-        Only the first three characteristics matter.
+        The panel's size. Only the first three characteristics matter.
     seed : int
+        Sets the random numbers.
 
     Returns
     -------

@@ -1,6 +1,6 @@
-"""Panels and factors from researchers' files.
+"""Panels and factors from researchers' files, through `read_panel` and `read_factors`.
 
-`files`, `layout` and `delimited` find the table in a text file, and `sources` opens any path or
-frame as a `Table` of raw columns. `values`, `dates`, `keys`, `returns` and `rates` say what their
-cells mean; `panels` lines the rows up in time, and `leaks` refuses look-ahead.
+`sources` opens a path or a frame as the `Table` of `raw_table`: text by way of `files`, `header`
+and `csv_file`, and Parquet by way of `arrow`. `columns`, `keys`, `returns` and `risk_free` say what
+its columns mean, and `leaks` refuses look-ahead.
 """

@@ -9,14 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from infobottle.pricing.data.cells import could_be_number, normalized, resembles_number, to_number
-from infobottle.pricing.reading.raw_table import Part, Table, Text
-from infobottle.pricing.reading.sources import is_typed
+from infobottle.pricing.reading.raw_table import Table, is_typed
+
+#: About this many distinct cells of each part decide whether a column is numeric.
+_SAMPLE = 100
 
 
-def distinct(table: Table, j: int, part: Part) -> tuple[NDArray[Any], list[Any]]:
+def distinct(table: Table, j: int, part: pd.Series) -> tuple[NDArray[Any], list[Any]]:
     """Codes, −1 for a null, and the values that they stand for, in order of appearance."""
-    if isinstance(part, Text):
-        return part.codes, part.cells
     try:
         codes, cells = pd.factorize(part)
         return codes, cells.tolist()
@@ -29,16 +29,16 @@ def distinct(table: Table, j: int, part: Part) -> tuple[NDArray[Any], list[Any]]
 
 def holds_numbers(table: Table, j: int) -> bool:
     """Whether column j is meant to be numeric: half of its distinct values look like numbers."""
-    if table.typed(j):
+    if table.typed[j]:
         return True
     cells: list[Any] = []
     for part in table.parts(j):
         if is_typed(part):
-            if np.isfinite(_floats(part)).any():
+            if np.isfinite(part.to_numpy(np.float64, na_value=np.nan)).any():
                 return True
         else:
             values = distinct(table, j, part)[1]
-            cells.extend(values[:: len(values) // 100 + 1])
+            cells.extend(values[:: len(values) // _SAMPLE + 1])
     read = ((cell, to_number(cell, table.decimal)) for cell in cells)
     votes = [
         value is not None or resembles_number(cell)
@@ -54,33 +54,25 @@ def numbers(
     """Column j, with NaN where it is missing. A single letter reads as ``letter``, if given."""
     columns, start = [], 0
     for part in table.parts(j):
-        columns.append(
-            _floats(part) if is_typed(part) else _parsed(table, j, part, start, percent, letter)
-        )
+        if is_typed(part):
+            columns.append(part.to_numpy(np.float64, na_value=np.nan))
+        else:
+            columns.append(_parsed(table, j, part, start, percent, letter))
         start += len(part)
     return columns[0] if len(columns) == 1 else np.concatenate(columns)
 
 
-def _floats(part: Any) -> NDArray[np.float64]:
-    if isinstance(part, np.ndarray):
-        return part.astype(np.float64, copy=False)
-    if isinstance(part.dtype, np.dtype):
-        return part.to_numpy(np.float64)
-    return part.to_numpy(np.float64, na_value=np.nan)
-
-
 def _parsed(
-    table: Table, j: int, part: Part, start: int, percent: bool, letter: float | None
+    table: Table, j: int, part: pd.Series, start: int, percent: bool, letter: float | None
 ) -> NDArray[np.float64]:
     codes, cells = distinct(table, j, part)
-    decimal = table.decimal
-    values = [to_number(cell, decimal, percent) for cell in cells]
+    values = [to_number(cell, table.decimal, percent) for cell in cells]
     for code in [code for code, value in enumerate(values) if value is None]:
         if letter is None or not re.fullmatch("[a-z]", normalized(str(cells[code]))):
             row = start + int(np.argmax(codes == code))
             raise ValueError(f"{table.cell(j, row)} {_not_a_number(cells[code])}")
         values[code] = letter
-    return np.array([*values, np.nan])[codes]
+    return np.array([*values, np.nan])[codes]  # A null has code −1, and so takes the NaN.
 
 
 def _not_a_number(cell: Any) -> str:

@@ -22,6 +22,7 @@ import pyarrow.csv
 from infobottle.common.threads import thread_map
 from infobottle.pricing.data.cells import MISSING, decimal_mark, to_number
 from infobottle.pricing.data.column_names import find_name, name_key
+from infobottle.pricing.reading.arrow import to_series
 from infobottle.pricing.reading.files import open_utf8
 from infobottle.pricing.reading.header import (
     HEAD_LINES,
@@ -32,8 +33,7 @@ from infobottle.pricing.reading.header import (
     lines_of,
     rows_of,
 )
-from infobottle.pricing.reading.raw_table import Part, Table, column_position
-from infobottle.pricing.reading.sources import Request, arrow_floats, arrow_part
+from infobottle.pricing.reading.raw_table import Request, Table, column_position
 
 #: Also the longest line. Smaller blocks pay more per column, and larger ones leave the cache.
 BLOCK_BYTES = 1 << 21
@@ -45,7 +45,7 @@ _PACKED_BLOCKS = 32
 _EITHER_MARK = r"^\W*[1-9]\d{0,2}\.\d{3}\W*$"
 
 
-def delimited_table(path: Path, request: Request) -> Table:
+def csv_table(path: Path, request: Request) -> Table:
     label, keys = str(path), {name_key(str(name)) for name in request.keys.values()}
     with open_utf8(path, request.encoding) as stream:
         blocks = _blocks(label, stream)
@@ -70,13 +70,11 @@ def delimited_table(path: Path, request: Request) -> Table:
     if line == header.line + 1:
         raise ValueError(f"{label} has no rows below its header.")
 
-    def parts(j: int) -> list[Part]:
+    def parts(j: int) -> list[Any]:
         runs = itertools.groupby(chunks[j], lambda chunk: chunk.type)
-        return [arrow_part(pa.chunked_array(list(run))) for _, run in runs]
+        return [to_series(pa.chunked_array(list(run))) for _, run in runs]
 
-    def typed(j: int) -> bool:
-        return all(chunk.type == _NUMBERS for chunk in chunks[j])
-
+    typed = [all(c.type == _NUMBERS for c in chunks.get(j, ())) for j in range(len(header.names))]
     return Table(label, header.names, parts, typed, range(header.line + 1, line), parser.decimal)
 
 
@@ -89,7 +87,7 @@ def _pack(columns: list[list[Any]]) -> None:
     numeric = [c for c in columns if all(chunk.type == _NUMBERS for chunk in c[latest])]
     packed = np.empty((len(numeric), sum(map(len, columns[0][latest]))))
     for column, values in zip(numeric, packed, strict=True):
-        values[:] = arrow_floats(pa.chunked_array(column[latest]))
+        values[:] = pa.chunked_array(column[latest]).to_numpy()
         column[latest] = [pa.array(values)]
 
 

@@ -1,4 +1,7 @@
-"""Where the table lies in a text file: its header, its separator and its rows."""
+"""Where the table lies in a text file: its header, its separator and its rows.
+
+Titles may come first, so each of the first lines is scored as a header under each separator.
+"""
 
 import csv
 import io
@@ -12,9 +15,10 @@ from infobottle.pricing.reading.raw_table import clean_names
 
 #: The header must be among this many first lines.
 HEAD_LINES = 100
+OPEN_QUOTE = "opens a quote that it does not close; mend that line."
 
 #: How well a line's cells suit a header, from 0 to 1, given the rows below it that are not empty.
-Merit = Callable[[list[str], Iterator[list[str]]], float]
+HeaderScore = Callable[[list[str], Iterator[list[str]]], float]
 
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
@@ -55,48 +59,44 @@ def rows_of(data: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
     reader, done = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
     try:
         for cells in reader:
-            if reader.line_num > done + 1 and _has_rows(
-                lines[done : reader.line_num], separator, len(cells)
-            ):
+            spanned = lines[done : reader.line_num]
+            if len(spanned) > 1 and has_rows(spanned, separator, len(cells)):
                 raise csv.Error
             yield done + 1, list(map(str.strip, cells))
             done = reader.line_num
     except csv.Error:
-        raise BadLine(done + 1, "opens a quote that it does not close; mend that line.") from None
+        raise BadLine(done + 1, OPEN_QUOTE) from None
 
 
-def _has_rows(lines: list[str], separator: str, width: int) -> bool:
+def has_rows(lines: list[str], separator: str, width: int) -> bool:
     """Whether several of the lines would each make a dated row, were it not for quotes."""
     rows = (line.replace('"', "").split(separator) for line in lines)
     dated = (row for row in rows if len(row) >= width and any(map(is_date, row)))
     return len(list(itertools.islice(dated, 2))) == 2
 
 
-def find_header(label: str, head: bytes, merit: Merit) -> Header:
-    """The first line that has full merit and is as wide as the next, or else the best line.
+def find_header(label: str, head: bytes, score: HeaderScore) -> Header:
+    """The first line that scores 1 and is as wide as the next, or else the best line.
 
-    Titles hold spaces, so a space is the separator only if no other will do. Among lines of no
-    merit the widest wins, so that an error can list the file's columns.
+    Titles hold spaces, so a space is the separator only if no other will do. Among lines that
+    score 0 the widest wins, so that an error can list the file's columns.
     """
     lines = list(itertools.islice(lines_of(head), HEAD_LINES))
 
     def below(number: int, separator: str) -> Iterator[list[str]]:
         return filter(any, (cells_of(line, separator) for line in lines[number + 1 :]))
 
-    numbers, best = range(len(lines)), (-1.0, False, 0)
-    header = Header([], ",", 0, 0)
+    numbers = range(len(lines))
+    best, header = (-1.0, False, 0), Header([], separator=",", line=0, end=0)
     for number, separator in itertools.chain(
         itertools.product(numbers, ",;\t|"), itertools.product(numbers, " ")
     ):
         if separator != "," and separator.encode() not in lines[number]:
             continue
         cells = cells_of(lines[number], separator)
-        rank = (
-            merit(cells, below(number, separator)),
-            len(cells) > 1 and separator != " ",
-            len(cells),
-        )
-        sure = rank[:2] == (1, True) and len(next(below(number, separator), cells)) == len(cells)
+        fit, is_split = score(cells, below(number, separator)), len(cells) > 1 and separator != " "
+        rank = (fit, is_split, len(cells))
+        sure = fit == 1 and is_split and len(next(below(number, separator), cells)) == len(cells)
         if sure or rank > best:
             end = sum(map(len, lines[: number + 1]))
             best, header = rank, Header(clean_names(label, cells), separator, number + 1, end)

@@ -1,6 +1,5 @@
 """Which asset and month each row of a table belongs to."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +9,12 @@ from numpy.typing import NDArray
 from infobottle.pricing.data.assets import find_assets, tidy_labels
 from infobottle.pricing.data.dates import NO_MONTH, as_periods, month_numbers
 from infobottle.pricing.reading.columns import distinct
-from infobottle.pricing.reading.raw_table import Part, Table
+from infobottle.pricing.reading.raw_table import Table
 
-_PLAIN_WHOLE = re.compile(r"[1-9][0-9]{0,17}")
+
+def _sort_keys(months: NDArray[np.int64], codes: NDArray[np.int64]) -> NDArray[np.int64]:
+    """One number for each pair, which orders by month and then by asset."""
+    return (months << 32) + codes
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,13 @@ class Keys:
         codes = other.codes
         if other.assets is not self.assets:
             codes = find_assets(self.assets, other.assets)[codes]
-        ours, theirs = (self.months << 32) + self.codes, (months << 32) + codes
+        ours, theirs = _sort_keys(self.months, self.codes), _sort_keys(months, codes)
         found = np.minimum(np.searchsorted(ours, theirs), len(ours) - 1)
         return np.where((ours[found] == theirs) & (codes >= 0), found, -1)
 
 
 def read_keys(table: Table, date: int, asset: int, day_first: bool | None) -> Keys:
+    """The keys in the columns ``date`` and ``asset``. An asset may come only once a month."""
     (dates,), (labels,) = table.parts(date), table.parts(asset)
     date_codes, cells = distinct(table, date, dates)
     months = month_numbers(
@@ -54,35 +57,31 @@ def read_keys(table: Table, date: int, asset: int, day_first: bool | None) -> Ke
     rows = np.flatnonzero(~undated)
     if len(rows) == 0:
         raise ValueError(f"{table.label} has no rows with a date and an asset.")
-    order = (months[rows] << 32) + codes[rows]
-    if not (order[1:] > order[:-1]).all():
-        ascending = np.argsort(order)
-        rows, order = rows[ascending], order[ascending]
-        if len(repeats := np.flatnonzero(order[1:] == order[:-1])):
-            first, second = sorted(rows[repeats[0] : repeats[0] + 2])
-            remedy = (
-                "Keep one row for each asset and month."
-                if date_codes[first] == date_codes[second]
-                else "The dates differ, as in daily or weekly data: make the data monthly first."
-            )
-            raise ValueError(
-                f"{table.label} repeats {table.names[asset]} {assets.tolist()[codes[first]]!r} in "
-                f"{as_periods(months[[first]])[0]}, at {table.where(first)} and "
-                f"{table.where(second)} ({len(repeats):,} repeated in all). {remedy}"
-            )
+    order = _sort_keys(months[rows], codes[rows])
+    ascending = np.argsort(order, kind="stable")
+    rows, order = rows[ascending], order[ascending]
+    if len(repeats := np.flatnonzero(order[1:] == order[:-1])):
+        first, second = sorted(rows[repeats[0] : repeats[0] + 2])
+        remedy = (
+            "Keep one row for each asset and month."
+            if date_codes[first] == date_codes[second]
+            else "The dates differ, as in daily or weekly data: make the data monthly first."
+        )
+        raise ValueError(
+            f"{table.label} repeats {table.names[asset]} {assets.tolist()[codes[first]]!r} in "
+            f"{as_periods(months[[first]])[0]}, at {table.where(first)} and "
+            f"{table.where(second)} ({len(repeats):,} repeated in all). {remedy}"
+        )
     return Keys(rows, months[rows], codes[rows], assets, len(months))
 
 
 def refuse_non_monthly(label: str, keys: Keys) -> None:
     """Raise if assets recur, but never in the next month: then the returns are hardly monthly."""
-    starts = np.flatnonzero(np.diff(keys.months, prepend=keys.months[0] - 1))
-    if len(starts) < 4 or len(keys.assets) == len(keys.codes):
+    months = pd.unique(keys.months)
+    if len(months) < 4 or len(keys.assets) == len(keys.codes):
         return
-    months, edges = keys.months[starts], np.append(starts, len(keys.codes))
-    for t in np.flatnonzero(np.diff(months) == 1):
-        before, after = (keys.codes[edges[i] : edges[i + 1]] for i in (t, t + 1))
-        if (before.take(before.searchsorted(after), mode="clip") == after).any():
-            return
+    if (keys.find(keys.months + 1, keys) >= 0).any():
+        return
     raise ValueError(
         f"No asset in {label} has rows in two months running; its dates begin "
         f"{', '.join(map(str, as_periods(months[:3])))}. Returns must be monthly, not annual or "
@@ -91,14 +90,11 @@ def refuse_non_monthly(label: str, keys: Keys) -> None:
     )
 
 
-def _asset_codes(table: Table, j: int, column: Part) -> tuple[NDArray[np.int64], pd.Index]:
+def _asset_codes(table: Table, j: int, column: pd.Series) -> tuple[NDArray[np.int64], pd.Index]:
     """Each row's position among the sorted labels, or −1."""
     codes, cells = distinct(table, j, column)
-    from_text = table.lines is not None
-    if from_text and all(map(_PLAIN_WHOLE.fullmatch, cells)):
-        cells = list(map(int, cells))
-    elif set(map(type, cells)) != {int}:
-        cells = tidy_labels(cells, from_text)
+    if set(map(type, cells)) != {int}:
+        cells = tidy_labels(cells, from_text=table.lines is not None)
     labels = sorted(set(cells) - {None})
     places = {label: i for i, label in enumerate(labels)}
     positions = np.array([*(places.get(cell, -1) for cell in cells), -1])

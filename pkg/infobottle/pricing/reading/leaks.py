@@ -25,11 +25,12 @@ def refuse_leaks(names: Sequence[str], correlations: NDArray[np.float64], timing
     if not leaks:
         return
     worst, rest = leaks[0], [names[j] for j in leaks[1:]]
-    lag = 'lag it, pass timing="same-month" if no column is lagged yet' * (timing != "same-month")
+    lag = 'lag it, pass timing="same-month" if no column is lagged yet'
+    likewise = f" (likewise {listed(rest)})" if rest else ""
     raise ValueError(
         f"Characteristic {names[worst]!r} reveals the return that it is meant to predict: their "
         f"monthly rank correlation averages {mean[worst]:+.2f} over {n[worst]} months"
-        f"{f' (likewise {listed(rest)})' if rest else ''}. To avoid look-ahead, "
-        f"{lag or 'lag it'}, or leave it out with exclude=. If it truly was known before the "
-        "return's month, pass check_leaks=False."
+        f"{likewise}. To avoid look-ahead, "
+        f"{'lag it' if timing == 'same-month' else lag}, or leave it out with exclude=. If it "
+        "truly was known before the return's month, pass check_leaks=False."
     )

@@ -1,12 +1,11 @@
-"""Raw columns, whichever file or frame they come from."""
+"""What a reader asks of a file or a frame, and the raw columns that it gets back."""
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
-from numpy.typing import NDArray
 
 from infobottle.common.text import listed
 from infobottle.pricing.data.column_names import find_name
@@ -14,22 +13,24 @@ from infobottle.pricing.data.column_names import find_name
 #: The widest published sets of characteristics have some 450 columns.
 MAX_COLUMNS = 10_000
 
-
-@dataclass(frozen=True)
-class Text:
-    """Distinct cells in order of appearance, and each row's position among them, or −1."""
-
-    codes: NDArray[Any]
-    cells: list[str]
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-
-Part: TypeAlias = pd.Series | NDArray[Any] | Text
-
 #: What pandas and R call a row number that they saved.
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__|\.\.\.\d+")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to read, and how.
+
+    ``keys`` names the date and asset columns, by the caller's argument. ``columns`` names the
+    others that are needed, or is None for all. ``returns`` names one that may hold CRSP's letters.
+    """
+
+    keys: dict[str, str]
+    columns: list[str] | None
+    returns: str
+    encoding: str
+    decimal: str | None
+    threads: int
 
 
 @dataclass(frozen=True)
@@ -37,14 +38,14 @@ class Table:
     """Named columns, fetched one at a time.
 
     ``parts(j)`` gives column j in consecutive pieces, since stretches of a file may hold numbers
-    and others text. ``typed(j)`` is true where it is known to hold only numbers. ``lines`` has the
+    and others text. ``typed[j]`` is true where it is known to hold only numbers. ``lines`` has the
     rows' lines in a text file, and ``decimal`` is the decimal mark, where known.
     """
 
     label: str
     names: list[str]
-    parts: Callable[[int], list[Part]]
-    typed: Callable[[int], bool]
+    parts: Callable[[int], list[pd.Series]]
+    typed: list[bool]
     lines: Sequence[int] | None = None
     decimal: str | None = None
 
@@ -69,6 +70,11 @@ def column_position(label: str, names: list[str], name: Any, argument: str) -> i
             f"which are {listed(names)}."
         )
     return position
+
+
+def is_typed(column: pd.Series) -> bool:
+    """Whether the column's own type is boolean, integer or floating point."""
+    return column.dtype.kind in "biuf"
 
 
 def is_unnamed(name: str) -> bool:

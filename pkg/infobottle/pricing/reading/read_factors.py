@@ -88,11 +88,11 @@ def _check_units(path: str | os.PathLike, table: pd.DataFrame, percent: bool) ->
         )
     known = factors[~np.isnan(factors)]
     if len(known) >= 12 and seem_percent(known) != percent:
+        otherwise = ", or percent=True if they are truly so small" if percent else ""
         raise ValueError(
             f"The factors in {path} have a median size of {np.median(np.abs(known)):.3g}, so they "
             f"seem to be in {'decimals' if percent else 'percent'}. Pass percent={not percent}"
-            + ", or percent=True if they are truly so small" * percent
-            + "."
+            f"{otherwise}."
         )
 
 
@@ -110,7 +110,7 @@ def monthly_columns(
         if len(content) > MAX_BYTES:
             raise ValueError(f"{path} is over {MAX_BYTES >> 20} MB, the limit for a factor file.")
         content = content.removeprefix(codecs.BOM_UTF8)
-        header = find_header(str(path), content, _merit)
+        header = find_header(str(path), content, _header_score)
         try:
             dates, rows = _monthly_rows(header, content[header.end :])
         except BadLine as error:
@@ -125,14 +125,8 @@ def monthly_columns(
     # The file's own mark comes first, since the same option may be meant for a panel beside it.
     decimal = decimal_mark(cell for j in named for cell in cells[j]) or decimal
     lines = [header.line + line for line in rows]
-    table = Table(
-        str(path),
-        header.names,
-        lambda j: [np.array(cells[j], object)],
-        lambda j: False,
-        lines,
-        decimal,
-    )
+    typed = [False] * len(header.names)
+    table = Table(str(path), header.names, lambda j: [pd.Series(cells[j])], typed, lines, decimal)
     index = as_periods(
         month_numbers(cells[dates], day_first, lambda i: f"{path}, {table.where(i)},")
     )
@@ -149,7 +143,8 @@ def monthly_columns(
     if len(set(names)) < len(names):
         raise ValueError(f"{path} has two columns of one name; give each a name of its own.")
     values = np.array([numbers(table, j, percent) for j in named]).T
-    for i, k in np.argwhere(np.isinf(values))[:1]:
+    if np.isinf(values).any():
+        i, k = np.argwhere(np.isinf(values))[0]
         raise ValueError(f"{table.cell(named[k], i)} is infinite. Correct it, or empty it.")
     values[np.isin(values, MISSING_CODES)] = np.nan
     return pd.DataFrame(values, index, names).sort_index()
@@ -168,7 +163,7 @@ def _n_names(cells: list[str]) -> int:
     return len({cell for cell in cells[1:] if re.match(r"\w", cell)})
 
 
-def _merit(cells: list[str], below: Iterator[list[str]]) -> float:
+def _header_score(cells: list[str], below: Iterator[list[str]]) -> float:
     """A header has rows below it, perhaps after a line of units, which repeat more than names."""
     if not any(cells[1:]) or _is_row(cells):
         return 0
@@ -188,26 +183,29 @@ def _monthly_rows(header: Header, body: bytes) -> tuple[int, dict[int, list[str]
     """
     keys = [name_key(name) for name in header.names]
     rows: dict[int, list[str]] = {}
-    first, dates, width, titled, other_header = "", 0, 0, False, 0
+    first_date, dates, width = "", 0, 0
+    after_title = False  # Whether text has come since the last monthly row.
+    other_header = None  # The line of a header whose names differ from the first.
     for line, cells in rows_of(body, header.separator):
         if not rows:
             dates = next((j for j, cell in enumerate(cells) if is_date(cell)), 0)
             width = max([dates, *(j for j, key in enumerate(keys) if key)]) + 1
         date = cells[dates] if dates < len(cells) else ""
-        if len(date) == 4 and date.isdecimal():
+        if len(date) == 4 and date.isdecimal():  # A year.
             continue
-        if not (
-            (len(date) == 6 and date.isdecimal()) or is_date(date) or any(map(_is_value, cells))
-        ):
-            titled |= any(cells)
+        is_month = (len(date) == 6 and date.isdecimal()) or is_date(date)
+        if not is_month and not any(map(_is_value, cells)):
+            after_title |= any(cells)
             if rows and len(cells) >= width and all(cells[1:width]):
-                other_header = line * (list(map(name_key, cells[1:width])) != keys[1:width])
+                same_names = list(map(name_key, cells[1:width])) == keys[1:width]
+                other_header = None if same_names else line
             continue
-        if titled and date == first:
+        if after_title and date == first_date:
             break
         if other_header:
             raise BadLine(other_header, "has another header. Give each table a file of its own.")
         if len(cells) < width or any(cells[width:]):
             raise BadLine(line, "has cells that do not match its header.")
-        rows[line], first, titled = cells, first or date, False
+        rows[line] = cells
+        first_date, after_title = first_date or date, False
     return dates, rows

@@ -69,6 +69,7 @@ def read_panel(
     characteristics : sequence of str, optional
         By default, every other numeric column that is not in ``exclude``.
     exclude : sequence of str
+        Columns to leave out.
     market_value : str, optional
         A column of ``source`` for value weights, timed like the characteristics.
     returns_file : path or DataFrame, optional
@@ -90,11 +91,13 @@ def read_panel(
     decimal : {".", ","}, optional
         The decimal mark, where the first rows do not settle it.
     encoding : str
+        That of the text files.
     check_leaks : bool
         Refuse a characteristic that plainly reveals its row's return.
     check_monthly : bool
         Refuse returns that never come in two months running, as in annual data.
     threads : int, optional
+        By default, one for each core.
 
     Returns
     -------
@@ -143,10 +146,11 @@ def read_panel(
     else:
         key_names = {"returns_date": returns_date or date, "returns_asset": returns_asset or asset}
         second = replace(request, keys=key_names, columns=[returns])
-        returns_keys, earned = with_returns(returns_file, second, "returns_file")[1:]
+        table, returns_keys, earned = with_returns(returns_file, second, "returns_file")
+        table = None
         table, keys = _open(source, request, "the frame", day_first)
 
-    months = keys.months + (timing != "lagged")
+    months = keys.months if timing == "lagged" else keys.months + 1
     joined = returns_file is not None or timing == "same-month"
     found = returns_keys.find(months, keys) if joined else np.arange(len(months))
     values, dropped, unknown = _aligned(*earned, found)
@@ -169,7 +173,7 @@ def read_panel(
         others=_return_ranks(values, offsets) if check_leaks else None,
         threads=threads,
     )
-    table = None
+    table = None  # The raw columns take twice the memory of the ranks.
     release_memory()
     refuse_leaks(names, correlations, timing)
     dropped["rows with neither a date nor an asset"] = keys.n_read - len(months)
@@ -280,8 +284,5 @@ def _market_values(table: Table, name: str, keys: Keys) -> NDArray[np.float64]:
 
 
 def _return_ranks(returns: NDArray[np.float64], offsets: NDArray[np.int64]) -> NDArray[np.float32]:
-    ranks = monthly_ranks(lambda _: returns, 1, np.arange(len(returns)), offsets, threads=1)[0][
-        :, 0
-    ]
-    ranks[np.isnan(returns)] = np.nan
-    return ranks
+    ranks, _, _ = monthly_ranks(lambda _: returns, 1, np.arange(len(returns)), offsets, threads=1)
+    return np.where(np.isnan(returns), np.nan, ranks[:, 0])

@@ -15,7 +15,7 @@ CRSP_CODES = (-44.0, -55.0, -66.0, -77.0, -88.0, -99.0)
 HIGHEST_MEDIAN, LOWEST_MEDIAN_IN_PERCENT = 0.5, 0.15
 #: An excess or simulated return can fall a little below −1, but not to here.
 LOWEST_RETURN = -10.0
-#: Codes that lie above that, in decimals or once percent is divided out.
+#: Other codes for a missing return, in decimals or once percent is divided out.
 _NINES = (-9.0, -9.9, -9.99, -9.999, -9.9999, 99.99, 999.0, 999.99, 9999.0, 99999.0)
 
 
@@ -28,8 +28,7 @@ def read_returns(table: Table, j: int, rows: NDArray[np.int64], percent: bool) -
     """The rows' returns, NaN where unknown, and which of those CRSP had marked with a code."""
     unit = 100.0 if percent else 1.0
     returns = numbers(table, j, percent, letter=CRSP_CODES[0] * unit)[rows] / unit
-    extreme, coded = np.flatnonzero(is_extreme(returns)), np.zeros(len(rows), bool)
-    coded[extreme] = np.isin(returns[extreme], CRSP_CODES)
+    extreme, coded = np.flatnonzero(is_extreme(returns)), np.isin(returns, CRSP_CODES)
     returns[coded] = np.nan
     _check_units(f"Column {table.names[j]!r} of {table.label}", np.abs(returns), percent)
     values = returns[extreme].round(8)
@@ -48,6 +47,7 @@ def read_returns(table: Table, j: int, rows: NDArray[np.int64], percent: bool) -
 
 
 def _check_units(column: str, sizes: NDArray[np.float64], percent: bool) -> None:
+    """Raise if the median of the absolute returns is too large or too small for their units."""
     if 2 * np.count_nonzero(sizes > HIGHEST_MEDIAN) > np.count_nonzero(sizes >= 0):
         remedy = "If" if percent else "If it is in percent, pass percent=True; if"
         raise ValueError(

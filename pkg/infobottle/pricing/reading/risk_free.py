@@ -55,8 +55,9 @@ def monthly_rates(
 
 
 def _evident_units(rates: NDArray[np.float64], assumed: str | None) -> str:
+    """The ``assumed`` units, unless the size of the rates leaves them in doubt."""
     highest = np.abs(rates).max(initial=0)
-    is_round = np.allclose(rates, rates.round(2), 0, 1e-9)
+    is_round = np.allclose(rates, rates.round(2), rtol=0, atol=1e-9)
     if assumed is None:
         doubt = f"risk_free reaches {highest:g}, in a file with no Mkt-RF to show its units"
     elif (monthly := highest / UNITS[assumed]) > HIGHEST_EVIDENT_RATE:

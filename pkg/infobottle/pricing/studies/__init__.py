@@ -1,5 +1,7 @@
 """The paper's whole study: every model by every number of factors, as tables and figures.
 
-`plan` lists the fits, `jobs` does one, `workers` spreads them and `store` keeps them. A `Study`
-is built from the stored form alone, so a resumed or reopened study equals an uninterrupted one.
+`run` leads. `plan` lists the fits of the models that `catalogue` names, `jobs` does one, `workers`
+spreads them, and `store` keeps them in the forms of `schema`, with the panel's `fingerprint`.
+`results` is built from the stored form alone, so a resumed study equals an uninterrupted one; it
+shows them through `formatting` and `figures`.
 """

@@ -83,7 +83,7 @@ def returns_figure(cells: dict[tuple[bool, int], pd.DataFrame | str], setting: s
     axes = figure.subplots(1, len(depths), sharex=True, sharey=True)
     styles = {False: ("Without", "#c8551b", (0, (4, 1.5))), True: ("With", "#0b2f52", "-")}
     for letter, ax, depth in zip("abcdef", axes, depths, strict=False):
-        ax.set_title(f"({letter}) {depth} hidden layer{'s' * (depth > 1)}")
+        ax.set_title(f"({letter}) {depth} hidden layer{'s' if depth > 1 else ''}")
         reasons = []
         for bottleneck, (word, color, dashes) in styles.items():
             months = cells[bottleneck, depth]
@@ -94,7 +94,8 @@ def returns_figure(cells: dict[tuple[bool, int], pd.DataFrame | str], setting: s
             label = f"{word} bottleneck" + ("" if sharpe is None else f" ({sharpe:.2f})")
             ends = (months.index + 1).insert(0, months.index[0]).to_timestamp()
             total = 100 * np.append(0, months["tangency"].cumsum())
-            line = {"color": color, "linestyle": dashes, "lw": 1.3, "zorder": 3 - bottleneck}
+            zorder = 2 if bottleneck else 3  # The dashed line lies over the solid one.
+            line = {"color": color, "linestyle": dashes, "lw": 1.3, "zorder": zorder}
             ax.plot(ends, total, label=label.replace("-", "−"), **line)
         if reasons:
             _explain(ax, " ".join(reasons))

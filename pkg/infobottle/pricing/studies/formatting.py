@@ -8,7 +8,6 @@ import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import pandas as pd
@@ -27,7 +26,7 @@ HEADINGS = {
     "n_active": ("Active factors", 1, ".1f"),
     "bottleneck": ("λ (0 for no bottleneck)", 1, ".2g"),
 }
-WITH_ERRORS = tuple(HEADINGS)[:6]
+WITH_ERRORS = tuple(name for name in HEADINGS if name.endswith(("_r2", "_sharpe")))
 
 _LATEX = {character: "\\" + character for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
@@ -75,7 +74,7 @@ def sheet(
 ) -> Sheet:
     title, scale, style = HEADINGS[score]
     notes: dict[str, int] = {}
-    absent = "It needs two test months" + ", and market values" * score.startswith("value") + "."
+    absent = "It needs two test months" + (", and market values." if "value" in score else ".")
 
     def cell(value: float, reason: str) -> float | int:
         if math.isnan(value):
@@ -87,6 +86,7 @@ def sheet(
 
 
 def _width(text: str) -> int:
+    """The columns that the text takes in a terminal."""
     wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
     return len(text) + wide - sum(map(bool, map(unicodedata.combining, text)))
 
@@ -131,7 +131,6 @@ def frame_as_csv(frame: pd.DataFrame) -> str:
 def _csv(rows: Iterable[Sequence[Any]]) -> str:
     """A spreadsheet would run text that begins like a formula, unless an apostrophe leads."""
 
-    @cache
     def inert(cell: str) -> str:
         text = printable(cell)
         return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
@@ -166,7 +165,7 @@ def as_latex(sheet: Sheet) -> str:
         *(rf"{row} \\" for row in rows),
         r"\bottomrule",
         r"\end{tabular}",
-        *[rf"\par\smallskip\parbox{{0.8\linewidth}}{{\footnotesize {notes}}}"] * bool(notes),
-        r"\end{table}",
     ]
-    return "\n".join(lines) + "\n"
+    if notes:
+        lines.append(rf"\par\smallskip\parbox{{0.8\linewidth}}{{\footnotesize {notes}}}")
+    return "\n".join([*lines, r"\end{table}", ""])

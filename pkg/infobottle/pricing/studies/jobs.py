@@ -20,9 +20,9 @@ from infobottle.information.functions import layerwise_information
 from infobottle.pricing.data.panel import Panel
 from infobottle.pricing.models.base import Model
 from infobottle.pricing.models.fama_french import FamaFrench
+from infobottle.pricing.studies.schema import Record
 
-Record = dict[str, Any]
-
+#: Shuffles of each month's returns, which show what chance alone gives.
 _PERMUTATIONS = 3
 #: The linear estimator needs a few more stocks in a month than a layer has units.
 _SPARE_STOCKS = 8
@@ -74,29 +74,33 @@ class Job:
     def key(self) -> str:
         return digest([describe(self.model), self.window, self.information])
 
-    def run(self, panel: Panel) -> Record:
+    def run(self, panel: Panel, estimator: str) -> Record:
+        """The fit's record. ``estimator`` is the method that measures the layers."""
         start = time.perf_counter()
-        train, validation, test = panel[: self.window.test].split(*self.window[:2])
+        window = self.window
+        train, validation, test = panel[: window.test].split(window.train, window.validation)
         record: Record = {"key": self.key, "versions": versions()}
         try:
             model = copy.deepcopy(self.model).fit(train, validation)
             record["bottleneck"] = model.bottleneck_
             if self.information is None:
                 months = model.evaluate(test)
-                record["dates"] = months.index.asi8.astype("M8[M]").astype(str).tolist()
+                record["dates"] = months.index.asi8.astype("datetime64[M]").astype(str).tolist()
                 record["months"] = {
                     name: [None if math.isnan(value) else value for value in column]
                     for name, column in zip(months, months.to_numpy().T.tolist(), strict=True)
                 }
             else:
-                parts = {"validation": validation, "test": test[-self.information :]}
-                record["information"] = {name: _information(model, p) for name, p in parts.items()}
+                record["information"] = {
+                    "validation": _information(model, validation, estimator),
+                    "test": _information(model, test[-self.information :], estimator),
+                }
         except UnavailableError as error:
             record["unavailable"] = str(error)
         return record | {"seconds": round(time.perf_counter() - start, 3)}
 
 
-def _information(model: Model, panel: Panel) -> Record:
+def _information(model: Model, panel: Panel, estimator: str) -> dict[str, Any]:
     """What each layer says about returns, a month at a time: all activations would be large."""
     dates, results = [], []
     for t, date in enumerate(panel.months):
@@ -106,9 +110,10 @@ def _information(model: Model, panel: Panel) -> Record:
         needed = max(layer.shape[1] for layer in layers) + _SPARE_STOCKS
         if known.sum() >= needed:
             returns = month.returns[known].astype(np.float32)
-            results.append(
-                layerwise_information(layers, returns, n_permutations=_PERMUTATIONS, seed=t)
+            result = layerwise_information(
+                layers, returns, method=estimator, n_permutations=_PERMUTATIONS, seed=t
             )
+            results.append(result)
             dates.append(str(date))
     if not results:
         raise UnavailableError(f"Measuring the layers needs months of at least {needed} stocks.")

@@ -12,23 +12,24 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from infobottle.common.arrays import Floats
 from infobottle.common.exceptions import UnavailableError
 from infobottle.common.extras import require
+from infobottle.common.public import public
 from infobottle.common.text import listed
 from infobottle.information.layerwise import LayerwiseInformation
 from infobottle.pricing.data.dates import as_periods
 from infobottle.pricing.evaluation.scores import NAMES, score_table
-from infobottle.pricing.models.packing import Floats
-from infobottle.pricing.studies import formatting as tables
-from infobottle.pricing.studies.jobs import Record
+from infobottle.pricing.studies import formatting
+from infobottle.pricing.studies.formatting import HEADINGS, WITH_ERRORS
+from infobottle.pricing.studies.schema import Cell, FigureCells, Manifest, Record, estimator_of
 from infobottle.pricing.studies.store import TABLES, Store, write, write_json
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Cell = dict[str, Any]
 
-
+@public("infobottle.pricing")
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
     """The results of `study`. Printing it gives its tables.
@@ -36,12 +37,12 @@ class Study:
     Attributes
     ----------
     settings : dict
-        The data's fingerprint, the arguments, the windows in time and each model's settings.
+        The data's fingerprint, the arguments, the estimator, the windows and each model's settings.
     fits : dict
         The record of each fit, by the keys that ``settings`` gives.
     """
 
-    settings: dict[str, Any]
+    settings: Manifest
     fits: dict[str, Record]
 
     def __repr__(self) -> str:
@@ -58,7 +59,11 @@ class Study:
         That is the reason why the cell cannot exist, or empty. ``bottleneck`` is the median λ
         over refits, with 0 for none.
         """
-        columns = [*tables.HEADINGS, *(f"{name}_se" for name in tables.WITH_ERRORS), "n_months"]
+        columns = [
+            *HEADINGS,
+            *(f"{name}_se" for name in WITH_ERRORS),
+            "n_months",
+        ]
         cells = self.settings["cells"]
         index = pd.MultiIndex.from_tuples(map(_label, cells), names=["model", "n_factors"])
         reasons = [self._reason(cell) for cell in cells]
@@ -71,22 +76,13 @@ class Study:
     @cached_property
     def months(self) -> pd.DataFrame:
         """`Model.evaluate`'s monthly sums and portfolio returns, by model, K and date."""
-        cells = [cell for cell in self.settings["cells"] if not self._reason(cell)]
-        if not cells:
+        cells = self.settings["cells"]
+        frames = {_label(cell): self._months(cell) for cell in cells if not self._reason(cell)}
+        if not frames:
             return pd.DataFrame()
         # With its levels in the study's own order, pandas counts the index as sorted.
         levels = [self.settings["arguments"][name] for name in ("models", "n_factors")]
-        dates, columns = self._dates(cells[0]), self._columns(cells)
-        codes = [
-            np.repeat([level.index(label) for label in labels], len(dates))
-            for level, labels in zip(levels, zip(*map(_label, cells), strict=True), strict=True)
-        ]
-        codes.append(np.tile(np.arange(len(dates)), len(cells)))
-        names = ["model", "n_factors", "date"]
-        index = pd.MultiIndex([*levels, dates], codes, names=names, verify_integrity=False)
-        return pd.DataFrame(
-            np.stack(list(columns.values()), 2).reshape(len(index), -1), index, list(columns)
-        )
+        return pd.concat(frames, levels=levels, names=["model", "n_factors", "date"])
 
     @property
     def versions(self) -> dict[str, list[str]]:
@@ -111,11 +107,11 @@ class Study:
 
     def to_text(self, score: str = "total_r2") -> str:
         """A table for the terminal, with R² in percent and a note on each empty cell."""
-        return tables.as_text(self._sheet(score))
+        return formatting.as_text(self._sheet(score))
 
     def to_latex(self, score: str = "total_r2") -> str:
         """The same as a LaTeX table, which needs the booktabs package."""
-        return tables.as_latex(self._sheet(score))
+        return formatting.as_latex(self._sheet(score))
 
     def information(self, part: str = "test") -> LayerwiseInformation:
         """The numbers behind Figure 1, for ``"validation"`` or ``"test"`` months."""
@@ -130,7 +126,7 @@ class Study:
             **{name: np.array(stored[name]) for name in ("values", "null", "live_units")},
             groups=_periods(stored["dates"]).to_numpy(),
             names=("z", *map(str, range(1, depth + 1)), "β"),
-            method="linear",
+            method=estimator_of(self.settings),
         )
 
     def figure1(self) -> "Figure":
@@ -140,9 +136,8 @@ class Study:
         parts = {part: reason or self.information(part) for part in ("validation", "test")}
         penalty = self.fits[cell["fits"][0]].get("bottleneck")
         chosen = f"λ = {penalty:.2g}" if penalty else "no bottleneck chosen"
-        return _drawing().information_figure(
-            parts, f"K = {cell['n_factors']}" + f", {chosen}" * (not reason)
-        )
+        setting = f"K = {cell['n_factors']}" + ("" if reason else f", {chosen}")
+        return _drawing().information_figure(parts, setting)
 
     def figure2(self) -> "Figure":
         """Cumulative tangency returns at three depths, without and with the bottleneck."""
@@ -157,14 +152,15 @@ class Study:
         )
 
     @property
-    def _figures(self) -> dict[str, Any]:
+    def _figures(self) -> FigureCells:
         if self.settings["figures"] is None:
             raise ValueError("This study has no figures; run it with figures=True.")
         return self.settings["figures"]
 
     def _reason(self, cell: Cell) -> str:
-        parts = [cell, *(self.fits[key] for key in cell["fits"])]
-        return next((part["unavailable"] for part in parts if "unavailable" in part), "")
+        """Why the cell has no result, or empty if it has one."""
+        of_fits = (self.fits[key].get("unavailable") for key in cell["fits"])
+        return cell.get("unavailable") or next(filter(None, of_fits), "")
 
     def _columns(self, cells: Sequence[Cell]) -> dict[str, Floats]:
         """The monthly columns as cells by months. All cells share their test months."""
@@ -174,12 +170,10 @@ class Study:
             for name in fits[0]
         }
 
-    def _dates(self, cell: Cell) -> pd.PeriodIndex:
-        return _periods([date for key in cell["fits"] for date in self.fits[key]["dates"]])
-
     def _months(self, cell: Cell) -> pd.DataFrame:
         columns = {name: values[0] for name, values in self._columns([cell]).items()}
-        return pd.DataFrame(columns, self._dates(cell))
+        dates = [date for key in cell["fits"] for date in self.fits[key]["dates"]]
+        return pd.DataFrame(columns, _periods(dates))
 
     def _grid(self, score: str) -> NDArray[Any]:
         return self.scores[score].to_numpy().reshape(len(self.settings["arguments"]["models"]), -1)
@@ -196,23 +190,26 @@ class Study:
             "bottleneck": np.median(penalties, axis=1),
         }
 
-    def _sheet(self, score: str) -> tables.Sheet:
-        if score not in tables.HEADINGS:
-            raise ValueError(f"score is {score!r}; choose from {listed(list(tables.HEADINGS))}.")
+    def _sheet(self, score: str) -> formatting.Sheet:
+        if score not in HEADINGS:
+            raise ValueError(f"score is {score!r}; choose from {listed(list(HEADINGS))}.")
         windows = self.settings["windows"]
         first = pd.Period(windows[0]["validation"], "M") + 1
-        period = f"{first} to {windows[-1]['test']}" + ", refitted yearly" * (len(windows) > 1)
+        period = f"{first} to {windows[-1]['test']}"
+        if len(windows) > 1:
+            period += ", refitted yearly"
         models, counts = (self.settings["arguments"][name] for name in ("models", "n_factors"))
-        return tables.sheet(
+        return formatting.sheet(
             score, models, counts, self._grid(score), self._grid("unavailable"), period
         )
 
     def _write(self, folder: Path) -> None:
-        texts = {"scores.csv": tables.frame_as_csv(self.scores)}
-        texts["months.csv"] = tables.frame_as_csv(self.months)
+        texts = {"scores.csv": formatting.frame_as_csv(self.scores)}
+        texts["months.csv"] = formatting.frame_as_csv(self.months)
         for name, score in TABLES.items():
             sheet = self._sheet(score)
-            texts |= {f"{name}.csv": tables.as_csv(sheet), f"{name}.tex": tables.as_latex(sheet)}
+            texts[f"{name}.csv"] = formatting.as_csv(sheet)
+            texts[f"{name}.tex"] = formatting.as_latex(sheet)
         for name, text in texts.items():
             write(folder / name, text.encode())
         write_json(folder / "versions.json", self.versions)
@@ -229,7 +226,7 @@ def _label(cell: Cell) -> tuple[str, int]:
 
 
 def _periods(dates: list[str]) -> pd.PeriodIndex:
-    return as_periods(np.array(dates, "M8[M]").astype(np.int64))
+    return as_periods(np.array(dates, "datetime64[M]").astype(np.int64))
 
 
 def _drawing() -> Any:
@@ -241,6 +238,11 @@ def _drawing() -> Any:
 
 def load_study(folder: str | os.PathLike) -> Study:
     """Open the folder of a finished study. The panel is not needed.
+
+    Parameters
+    ----------
+    folder : path
+        The ``out`` of `study`.
 
     Examples
     --------

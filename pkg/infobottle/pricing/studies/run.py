@@ -14,10 +14,15 @@ from infobottle.pricing.data.panel import Cut, Panel
 from infobottle.pricing.models.checks import check_panel
 from infobottle.pricing.models.penalty import Bottleneck, check_bottleneck
 from infobottle.pricing.reading.read_factors import read_factors
-from infobottle.pricing.studies import plan
+from infobottle.pricing.studies import catalogue, plan
+from infobottle.pricing.studies.fingerprint import fingerprint
 from infobottle.pricing.studies.results import Study
-from infobottle.pricing.studies.store import FORMAT_VERSION, Store, as_stored
+from infobottle.pricing.studies.schema import FORMAT_VERSION, Cell, Manifest, estimator_of
+from infobottle.pricing.studies.store import Store, as_stored
 from infobottle.pricing.studies.workers import run_jobs
+
+#: The estimator of mutual information for new studies. A folder keeps the one it began with.
+ESTIMATOR = "linear"
 
 
 def study(
@@ -25,7 +30,7 @@ def study(
     train_end: Cut | None = None,
     validation_end: Cut | None = None,
     *,
-    models: Sequence[str] | Mapping[str, str | plan.Maker] = plan.MODELS,
+    models: Sequence[str] | Mapping[str, str | catalogue.Maker] = catalogue.MODELS,
     n_factors: int | Sequence[int] = (1, 3, 6, 12, 24),
     factors: pd.DataFrame | str | os.PathLike | Sequence[str | os.PathLike] | None = None,
     refit: bool = False,
@@ -46,6 +51,7 @@ def study(
     Parameters
     ----------
     panel : Panel
+        All the months, from training to testing.
     train_end, validation_end : str, Period or int, optional
         The last training and validation months, as in `Panel.split`. By default, equal thirds.
     models : sequence of str, or dict
@@ -104,24 +110,25 @@ def study(
         require("matplotlib", "plot")
     network: dict[str, Any] = {
         "n_seeds": whole_number("n_seeds", n_seeds),
-        "seed": whole_number("seed", seed, 0),
+        "seed": whole_number("seed", seed, minimum=0),
         "max_epochs": whole_number("max_epochs", max_epochs),
         "device": str(device),
     }
     windows = plan.windows(panel, train_end, validation_end, refit)
-    makers = plan.makers(models, factors, bottleneck, network)
+    makers = catalogue.makers(models, factors, bottleneck, network)
     needed = plan.Plan()
     cells = [
-        {"model": name} | needed.cell(makers[name], k, windows) for name in makers for k in counts
+        Cell(model=name) | needed.cell(makers[name], k, windows) for name in makers for k in counts
     ]
-    shown = (
-        whole_number("figure_factors", figure_factors),
-        whole_number("figure_months", figure_months, 1, 10_000),
-    )
+    figure_factors = whole_number("figure_factors", figure_factors)
+    figure_months = whole_number("figure_months", figure_months, maximum=10_000)
+    figure_cells = None
+    if figures:
+        figure_cells = needed.figures(windows, figure_factors, figure_months, bottleneck, network)
     needed.check_factors(panel)
-    manifest = {
+    manifest: Manifest = {
         "infobottle_study": FORMAT_VERSION,
-        "data": plan.fingerprint(panel),
+        "data": fingerprint(panel),
         "arguments": {
             "train_end": windows[0].train,
             "validation_end": windows[0].validation,
@@ -132,18 +139,19 @@ def study(
             **network,
             "figures": bool(figures),
         },
+        "estimator": ESTIMATOR,
         "windows": [window._asdict() for window in windows],
         "cells": cells,
-        "figures": needed.figures(windows, *shown, bottleneck, network) if figures else None,
+        "figures": figure_cells,
     }
     manifest = as_stored(manifest)
     store = None if out is None else Store.claim(out, manifest)
-    records = store.records() if store else {}
+    manifest, records = (store.manifest, store.records()) if store else (manifest, {})
 
     report = progress or (lambda finished, total: None)
     report(len(records), len(needed.jobs))
     pending = [job for job in needed.longest_first() if job.key not in records]
-    with closing(run_jobs(pending, panel, n_jobs)) as finished:
+    with closing(run_jobs(pending, panel, estimator_of(manifest), n_jobs)) as finished:
         for record in map(as_stored, finished):
             if store:
                 store.add(record)

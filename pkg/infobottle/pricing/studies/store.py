@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from infobottle.pricing.models.saving import write_atomically
-from infobottle.pricing.studies.jobs import Record, checksum, digest
+from infobottle.pricing.studies.jobs import checksum, digest
+from infobottle.pricing.studies.schema import FORMAT_VERSION, Manifest, Record
 
-FORMAT_VERSION = 1
 MANIFEST = "study.json"
 TABLES = {"table1": "total_r2", "table2": "tangency_sharpe", "held_out": "held_out_r2"}
 #: Every name that a study writes beside its manifest and its fits.
@@ -29,7 +29,7 @@ def as_stored(document: Any) -> Any:
 class Store:
     """Each fit's file names the manifest that it was made for, so that none can be mixed in."""
 
-    def __init__(self, folder: Path, manifest: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder, self.manifest, self.identity = folder, manifest, digest(manifest)
 
     @classmethod
@@ -50,13 +50,15 @@ class Store:
         return cls(path.parent, manifest)
 
     @classmethod
-    def claim(cls, folder: str | os.PathLike, manifest: dict[str, Any]) -> "Store":
-        """Start a study in ``folder``, or take up the same study there."""
+    def claim(cls, folder: str | os.PathLike, manifest: Manifest) -> "Store":
+        """Start a study in ``folder``, or take up the same study there, with its own estimator."""
         folder = Path(folder).expanduser()
         if (folder / MANIFEST).exists():
             stored = cls.open(folder).manifest
+            if {**stored, "estimator": None} == {**manifest, "estimator": None}:
+                manifest = stored
             # A study that failed before its first fit leaves nothing to protect.
-            if stored != manifest and (any(folder.glob("fits/*.json")) or _outputs(folder)):
+            elif any(folder.glob("fits/*.json")) or _outputs(folder):
                 raise ValueError(
                     f"{folder} holds a study of {_difference(stored, manifest)}. Nothing was "
                     "changed. Choose another folder, or repeat that study to continue it."
@@ -68,10 +70,11 @@ class Store:
             )
         (folder / "fits").mkdir(parents=True, exist_ok=True)
         store = cls(folder, manifest)
-        write_json(folder / MANIFEST, manifest | {"checksum": store.identity})
+        write_json(folder / MANIFEST, {**manifest, "checksum": store.identity})
         return store
 
     def add(self, record: Record) -> None:
+        """Write one fit. The checksum covers the record's bytes as they stand in the file."""
         fit = json.dumps(record, allow_nan=False).encode()
         head = f'{{"study": "{self.identity}", "checksum": "{checksum(fit)}", "fit": '
         write(self.folder / "fits" / f"{record['key']}.json", head.encode() + fit + b"}\n")
@@ -83,7 +86,8 @@ class Store:
             try:
                 document = json.loads(content := path.read_bytes())
                 study, record, stated = document["study"], document["fit"], document["checksum"]
-                if stated != checksum(content.partition(b'"fit": ')[2].rstrip()[:-1]):
+                fit = content.partition(b'"fit": ')[2].rstrip().removesuffix(b"}")
+                if stated != checksum(fit):
                     continue
             except (ValueError, KeyError, TypeError):
                 continue
@@ -107,12 +111,12 @@ def _outputs(folder: Path) -> list[str]:
     return [name for name in OUTPUTS if (folder / name).exists()]
 
 
-def _difference(old: dict[str, Any], new: dict[str, Any]) -> str:
-    for part in ("data", "arguments"):
-        for name, value in new[part].items():
-            if (stored := old[part].get(name)) != value:
-                kind = "other data" if part == "data" else "other settings"
-                return f"{kind}: {name} is {stored!r} there and {value!r} here"
+def _difference(old: Manifest, new: Manifest) -> str:
+    parts = {"data": (old["data"], new["data"]), "settings": (old["arguments"], new["arguments"])}
+    for kind, (there, here) in parts.items():
+        for name, value in here.items():
+            if (stored := there.get(name)) != value:
+                return f"other {kind}: {name} is {stored!r} there and {value!r} here"
     for stored, cell in zip(old["cells"], new["cells"], strict=True):
         if stored != cell:
             return f"other settings or observed factors for {cell['model']!r}"

@@ -17,7 +17,8 @@ from typing import Any
 
 from infobottle.common.extras import require
 from infobottle.pricing.data.panel import Panel
-from infobottle.pricing.studies.jobs import Job, Record
+from infobottle.pricing.studies.jobs import Job
+from infobottle.pricing.studies.schema import Record
 
 #: Dask's messages hold at most 2 GB of plain bytes.
 PIECE_BYTES = 1 << 28
@@ -28,12 +29,10 @@ _lock = threading.Lock()
 
 
 def run_jobs(
-    jobs: Sequence[Job], panel: Panel, n_jobs: int | None
+    jobs: Sequence[Job], panel: Panel, estimator: str, n_jobs: int | None
 ) -> Generator[Record, None, None]:
     """Each job's record, as soon as the backend can hand it over."""
-    # Only a caller who has imported joblib can have chosen a backend in it.
-    if not jobs or (n_jobs in (None, 1) and "joblib" not in sys.modules):
-        yield from (job.run(panel) for job in jobs)
+    if not jobs:
         return
     joblib = require("joblib", "pricing")
     backend, _ = joblib.parallel.get_active_backend()
@@ -52,27 +51,24 @@ def run_jobs(
         # Ray's backend answers only when a whole call is done, so there a call is a few jobs.
         size = len(jobs) if streams else 2 * joblib.effective_n_jobs(n_jobs)
         for start in range(0, len(jobs), size):
-            yield from parallel(
-                joblib.delayed(_run)(job, reference) for job in jobs[start : start + size]
-            )
+            batch = jobs[start : start + size]
+            yield from parallel(joblib.delayed(_run)(job, reference, estimator) for job in batch)
 
 
 @contextmanager
 def _explaining_deaths() -> Iterator[None]:
+    killed_on_dask = getattr(sys.modules.get("distributed"), "KilledWorker", BrokenExecutor)
     try:
         yield
-    except (
-        BrokenExecutor,
-        getattr(sys.modules.get("distributed"), "KilledWorker", BrokenExecutor),
-    ) as error:
+    except (BrokenExecutor, killed_on_dask) as error:
         raise ChildProcessError(
             "A worker died during a fit, most often for want of memory. Run the study again with "
             "fewer fits at a time; those stored in its folder are not repeated."
         ) from error
 
 
-def _run(job: Job, panel: Panel | str) -> Record:
-    return job.run(_unpack(panel) if isinstance(panel, str) else panel)
+def _run(job: Job, panel: Panel | str, estimator: str) -> Record:
+    return job.run(_unpack(panel) if isinstance(panel, str) else panel, estimator)
 
 
 def _unpack(token: str) -> Panel:

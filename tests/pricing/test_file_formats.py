@@ -30,7 +30,6 @@ def clean():
 @pytest.fixture(params=[1 << 21, 400], ids=["one block", "many blocks"])
 def read(request, tmp_path, monkeypatch):
     monkeypatch.setattr("infobottle.pricing.reading.csv_file.BLOCK_BYTES", request.param)
-    monkeypatch.setattr("infobottle.pricing.reading.csv_file._PACKED_BLOCKS", 3)
 
     def run(content, name="panel.csv", **options):
         path = tmp_path / name
@@ -196,7 +195,7 @@ FAULTS = {
     r"repeats permno 10001 in 1957-03, at line 4 and line 70": with_line(LINES[0]),
     r"'size'.* kg', which is not a plain number": styled("size", "{} kg".format),
     r"'size'.*'1,500'.*decimal=": "date;permno;ret;size\n195703;1;0;1,500\n",
-    r"at line 42, opens a quote": saved(FRAME.assign(x=[*"a" * 40, *"Qaa", *"a" * 53])).replace(
+    r"at line 42, .*opens a quote": saved(FRAME.assign(x=[*"a" * 40, *"Qaa", *"a" * 53])).replace(
         "Q", '"Q'
     ),
     r"at line 12, opens a quote": saved(FRAME.assign(x=[*"a" * 10, *"QaQ", *"a" * 83])).replace(
@@ -222,6 +221,24 @@ FAULTS = {
 def test_faults_name_their_cause(read, message):
     with pytest.raises(ValueError, match=message):
         read(FAULTS[message])
+
+
+def test_blank_lines_of_any_width_are_counted(read):
+    lines = [HEADER, "  ", *LINES[:30], *[",,"] * 200, "", *LINES[30:], "\t"]
+    report = read("\n".join(lines)).report
+    assert (report.rows_read, report.rows_kept) == (len(lines) - 1, len(LINES))
+    for bad, fault in {
+        "1957-08-31,1,0.1,x5,1,1": "has 'x5'",
+        "1957-08-31,1": "has 2 cells",
+    }.items():
+        with pytest.raises(ValueError, match=f"at line 251, {fault}"):
+            read("\n".join([*lines[:250], bad, *lines[250:]]))
+
+
+def test_a_stray_quote_in_a_column_left_out_loses_no_rows(read):
+    text = saved(FRAME.assign(x=[*"a" * 10, *"QaQ", *"a" * 83])).replace("Q", '"Q')
+    with pytest.raises(ValueError, match="at line 12, opens a quote"):
+        read(text, characteristics=["size"])
 
 
 def test_one_stray_date_does_not_undo_the_stated_order(read):

@@ -72,7 +72,7 @@ def read_keys(table: Table, date: int, asset: int, day_first: bool | None) -> Ke
             f"{as_periods(months[[first]])[0]}, at {table.where(first)} and "
             f"{table.where(second)} ({len(repeats):,} repeated in all). {remedy}"
         )
-    return Keys(rows, months[rows], codes[rows], assets, len(months))
+    return Keys(rows, months[rows], codes[rows], assets, len(months) + table.n_skipped)
 
 
 def refuse_non_monthly(label: str, keys: Keys) -> None:

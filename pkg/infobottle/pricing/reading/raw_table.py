@@ -1,11 +1,13 @@
 """What a reader asks of a file or a frame, and the raw columns that it gets back."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from infobottle.common.text import listed
 from infobottle.pricing.data.column_names import find_name
@@ -46,8 +48,9 @@ class Table:
     names: list[str]
     parts: Callable[[int], list[pd.Series]]
     typed: list[bool]
-    lines: Sequence[int] | None = None
+    lines: NDArray[np.int64] | None = None
     decimal: str | None = None
+    n_skipped: int = 0  # Blank lines that became no row.
 
     def find(self, name: Any, argument: str) -> int:
         """The position of the column that the caller's ``argument`` names."""

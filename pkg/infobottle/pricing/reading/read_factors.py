@@ -124,7 +124,7 @@ def monthly_columns(
     cells = list(zip(*rows.values(), strict=False))
     # The file's own mark comes first, since the same option may be meant for a panel beside it.
     decimal = decimal_mark(cell for j in named for cell in cells[j]) or decimal
-    lines = [header.line + line for line in rows]
+    lines = header.line + np.array(list(rows))
     typed = [False] * len(header.names)
     table = Table(str(path), header.names, lambda j: [pd.Series(cells[j])], typed, lines, decimal)
     index = as_periods(

@@ -169,9 +169,10 @@ def test_other_encodings_must_be_named(read, clean, encoding):
     assert_same_panel(read(content, encoding=encoding), clean)
 
 
-def test_identifiers_stay_text(read):
+@pytest.mark.parametrize("missing", ["", "NA"])
+def test_identifiers_stay_text(read, missing):
     labels = ["NA", "00123", "123", "12345E10", "TRUE", *"abcdefg"]
-    panel = read(saved(FRAME.assign(permno=labels * 8)))
+    panel = read(saved(FRAME.assign(permno=labels * 8), na_rep=missing))
     assert panel.assets.tolist() == sorted(labels)
     assert len(panel.returns) == len(FRAME)
 

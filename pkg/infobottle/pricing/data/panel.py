@@ -87,7 +87,9 @@ class Panel:
                 continue
             array = np.ascontiguousarray(getattr(self, name), _DTYPES.get(name, np.float64))
             if array.shape != shape:
-                raise ValueError(f"The panel's {name} have shape {array.shape}, not {shape}.")
+                raise ValueError(
+                    f"The panel's arrays do not match: {name} have shape {array.shape}, not {shape}."
+                )
             object.__setattr__(self, name, array)
         if self.months.dtype != "period[M]" or (np.diff(self.months.asi8) <= 0).any():
             raise ValueError("The panel's months must be an ascending PeriodIndex of months.")

@@ -10,7 +10,7 @@ import codecs
 import itertools
 import re
 from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,7 @@ from infobottle.pricing.reading.raw_table import Request, Table, column_position
 #: Also the longest line. Smaller blocks pay more per column, and larger ones leave the cache.
 BLOCK_BYTES = 1 << 21
 _TRIAL_CELLS = 16
+_MISSING, _NULL = pa.array(MISSING), pa.scalar(None, pa.string())
 #: 1.500 is one and a half in London, and fifteen hundred in Berlin.
 _EITHER_MARK = r"^\W*[1-9]\d{0,2}\.\d{3}\W*$"
 
@@ -110,12 +111,15 @@ class _Reader:
             for j, name in enumerate(header.names)
             if request.columns is None or j in self.keys or name_key(name) in needed
         ]
-        self.decimal = request.decimal or decimal_mark(self._first_values(head))
+        values = list(self._first_values(head))
+        self.decimal = request.decimal or decimal_mark(values)
+        # Arrow makes nulls of one spelling only, so that keys can have it back: NA is a ticker.
+        self.null = max(("", "NA"), key=values.count)
         self.skipped: list[int] = []  # Blank lines with the wrong number of cells.
         self.ragged: BadLine | None = None
 
     def _first_values(self, head: bytes) -> Iterator[str]:
-        """The cells of the first lines that may show a decimal mark, without dates and assets."""
+        """The cells of the first lines that have a decimal mark, without dates and assets."""
         marks = re.compile(rb'[."]' if self.header.separator == "," else rb"[.,]")
         marked = filter(marks.search, lines_of(head, self.header.end))
         for line in itertools.islice(marked, HEAD_LINES):
@@ -134,7 +138,7 @@ class _Reader:
         )
         converting = csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),
-            null_values=[""],
+            null_values=[self.null],
             strings_can_be_null=True,
             check_utf8=False,
         )
@@ -174,9 +178,8 @@ class _Reader:
         lines, texts = block
         if any(b"\n" in content or b"\r" in content for content in map(_content, texts.values())):
             self._refuse_stray_quotes(block)
-        columns = {
-            j: texts[j] if j in self.keys else self._numbers(texts[j], lines) for j in self.wanted
-        }
+        columns = {j: self._numbers(texts[j], lines) for j in self.wanted if j not in self.keys}
+        columns |= {j: texts[j].fill_null(self.null) for j in self.keys}
         for column in columns.values():
             if column.type == pa.string():
                 _content(column).decode()  # Raises if the file has another encoding.
@@ -201,22 +204,22 @@ class _Reader:
                     f"has {text[row].as_py()!r}, and the first rows do not show whether its point "
                     'marks decimals or thousands. Name the decimal mark: decimal="." or ",".',
                 )
-        for cells in _ever_tidier(text):
-            if self.decimal == ",":  # A point then marks thousands, so it must fail the cast.
-                cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
-            with suppress(pa.ArrowInvalid):
-                # A failing cast writes a message for every cell, so try a few cells first.
-                cells[:_TRIAL_CELLS].cast(pa.float64())
-                return cells.cast(pa.float64())
-        return text
+        numbers = self._cast(text)
+        if numbers is None:
+            tidy = pc.ascii_lower(pc.ascii_trim_whitespace(text))
+            numbers = self._cast(pc.if_else(pc.is_in(tidy, _MISSING), _NULL, tidy))
+        return text if numbers is None else numbers
 
-
-def _ever_tidier(text: pa.Array) -> Iterator[pa.Array]:
-    """The cells as they are; without R's NA; and without padding or any missing value."""
-    yield text
-    yield pc.if_else(pc.equal(text, "NA"), None, text)
-    text = pc.ascii_lower(pc.ascii_trim_whitespace(text))
-    yield pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
+    def _cast(self, text: pa.Array) -> pa.Array | None:
+        """The text as float64, or None if some of it is no plain number."""
+        if self.decimal == ",":  # A point then marks thousands, so it must fail the cast.
+            text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
+        try:
+            # A failing cast writes a message for every cell, so try a few cells first.
+            text[:_TRIAL_CELLS].cast(pa.float64())
+            return text.cast(pa.float64())
+        except pa.ArrowInvalid:
+            return None
 
 
 def _content(text: pa.Array) -> bytes:

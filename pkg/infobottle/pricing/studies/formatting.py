@@ -26,7 +26,6 @@ HEADINGS = {
     "n_active": ("Active factors", 1, ".1f"),
     "bottleneck": ("λ (0 for no bottleneck)", 1, ".2g"),
 }
-WITH_ERRORS = tuple(name for name in HEADINGS if name.endswith(("_r2", "_sharpe")))
 
 _LATEX = {character: "\\" + character for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",

@@ -2,7 +2,6 @@
 
 import io
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,16 +11,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from infobottle.common.arrays import Floats
 from infobottle.common.exceptions import UnavailableError
 from infobottle.common.extras import require
 from infobottle.common.public import public
 from infobottle.common.text import listed
 from infobottle.information.layerwise import LayerwiseInformation
 from infobottle.pricing.data.dates import as_periods
-from infobottle.pricing.evaluation.scores import NAMES, score_table
+from infobottle.pricing.evaluation.scores import NAMES, Scores
 from infobottle.pricing.studies import formatting
-from infobottle.pricing.studies.formatting import HEADINGS, WITH_ERRORS
+from infobottle.pricing.studies.formatting import HEADINGS
 from infobottle.pricing.studies.schema import Cell, FigureCells, Manifest, Record, estimator_of
 from infobottle.pricing.studies.store import TABLES, Store, write, write_json
 
@@ -59,19 +57,12 @@ class Study:
         That is the reason why the cell cannot exist, or empty. ``bottleneck`` is the median λ
         over refits, with 0 for none.
         """
-        columns = [
-            *HEADINGS,
-            *(f"{name}_se" for name in WITH_ERRORS),
-            "n_months",
-        ]
         cells = self.settings["cells"]
         index = pd.MultiIndex.from_tuples(map(_label, cells), names=["model", "n_factors"])
-        reasons = [self._reason(cell) for cell in cells]
-        values = np.full((len(cells), len(columns)), np.nan)
-        if rows := [row for row, reason in enumerate(reasons) if not reason]:
-            found = self._scores([cells[row] for row in rows])
-            values[rows] = np.transpose([found[name] for name in columns])
-        return pd.DataFrame(values, index, columns).assign(unavailable=reasons)
+        columns = [*HEADINGS, *(f"{name}_se" for name in NAMES), "n_months"]
+        rows = [{} if self._reason(cell) else self._scores(cell) for cell in cells]
+        scores = pd.DataFrame(rows, index, columns, dtype=float)
+        return scores.assign(unavailable=[self._reason(cell) for cell in cells])
 
     @cached_property
     def months(self) -> pd.DataFrame:
@@ -162,33 +153,18 @@ class Study:
         of_fits = (self.fits[key].get("unavailable") for key in cell["fits"])
         return cell.get("unavailable") or next(filter(None, of_fits), "")
 
-    def _columns(self, cells: Sequence[Cell]) -> dict[str, Floats]:
-        """The monthly columns as cells by months. All cells share their test months."""
-        fits = [self.fits[key]["months"] for cell in cells for key in cell["fits"]]
-        return {
-            name: np.array([v for fit in fits for v in fit[name]], float).reshape(len(cells), -1)
-            for name in fits[0]
-        }
-
     def _months(self, cell: Cell) -> pd.DataFrame:
-        columns = {name: values[0] for name, values in self._columns([cell]).items()}
-        dates = [date for key in cell["fits"] for date in self.fits[key]["dates"]]
-        return pd.DataFrame(columns, _periods(dates))
+        fits = [self.fits[key] for key in cell["fits"]]
+        return pd.concat(pd.DataFrame(f["months"], _periods(f["dates"]), dtype=float) for f in fits)
 
     def _grid(self, score: str) -> NDArray[Any]:
         return self.scores[score].to_numpy().reshape(len(self.settings["arguments"]["models"]), -1)
 
-    def _scores(self, cells: list[Cell]) -> dict[str, Any]:
-        months = self._columns(cells)
-        values, errors = score_table(months)
-        penalties = [[self.fits[key]["bottleneck"] or 0 for key in cell["fits"]] for cell in cells]
-        return {
-            **dict(zip(NAMES, values, strict=True)),
-            **{f"{name}_se": error for name, error in zip(NAMES, errors, strict=True)},
-            "n_active": months["n_active"].mean(1),
-            "n_months": np.full(len(cells), months["n_active"].shape[1]),
-            "bottleneck": np.median(penalties, axis=1),
-        }
+    def _scores(self, cell: Cell) -> dict[str, Any]:
+        scores = Scores.from_months(self._months(cell))
+        errors = {f"{name}_se": error for name, error in scores.standard_errors.items()}
+        penalties = [self.fits[key]["bottleneck"] or 0 for key in cell["fits"]]
+        return vars(scores) | errors | {"bottleneck": np.median(penalties)}
 
     def _sheet(self, score: str) -> formatting.Sheet:
         if score not in HEADINGS:

@@ -65,8 +65,8 @@ def test_split_refuses_what_is_no_month(panel, cut):
         ("offsets", lambda offsets: np.where(offsets == 5, 0, offsets), "offsets must rise"),
         ("months", lambda months: months[::-1], "ascending"),
         ("months", lambda months: months.to_timestamp(), "PeriodIndex of months"),
-        ("asset_codes", lambda codes: codes - 1, "positions among its assets"),
-        ("assets", lambda assets: assets[1:], "positions among its assets"),
+        ("asset_codes", lambda codes: codes - 1, "a position in assets"),
+        ("assets", lambda assets: assets[1:], "a position in assets"),
     ],
 )
 def test_arrays_that_do_not_fit_together_are_refused(panel, field, spoil, message):

@@ -88,7 +88,7 @@ class Panel:
             array = np.ascontiguousarray(getattr(self, name), _DTYPES.get(name, np.float64))
             if array.shape != shape:
                 raise ValueError(
-                    f"The panel's arrays do not match: {name} have shape {array.shape}, not {shape}."
+                    f"The arrays do not match: {name} have shape {array.shape}, not {shape}."
                 )
             object.__setattr__(self, name, array)
         if self.months.dtype != "period[M]" or (np.diff(self.months.asi8) <= 0).any():
@@ -97,7 +97,7 @@ class Panel:
         if n_rows == 0 or ends != (0, n_rows) or np.diff(self.offsets).min() < 1:
             raise ValueError(f"The panel's offsets must rise from 0 to its {n_rows} rows.")
         if self.asset_codes.min() < 0 or self.asset_codes.max() >= len(self.assets):
-            raise ValueError("The panel's asset_codes must be positions among its assets.")
+            raise ValueError("The asset_codes do not match: each must be a position in assets.")
 
     @property
     def dates(self) -> pd.PeriodIndex:

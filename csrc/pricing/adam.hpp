@@ -1,29 +1,33 @@
-// The optimiser of the pricing networks.
+// One step of Adam (Kingma and Ba, 2015), the optimiser of the pricing networks. It reads the
+// gradient, and updates the parameters and their two moving averages in place, on the CPU or a GPU.
 #pragma once
 
 #include "common/types.hpp"
 
 namespace ib::network {
 
-// Adam (Kingma and Ba, 2015) with the usual constants, on `size` parameters.
 struct Adam {
+  // The usual constants. The weights are 1 - beta, written out since float32 would round that.
+  static constexpr float kBeta1 = 0.9f, kWeight1 = 0.1f, kBeta2 = 0.999f, kWeight2 = 0.001f;
+  static constexpr float kEpsilon = 1e-8f;
+
   Index size;
   float rate;
   const Index* step;  // counts from 1
   const float* gradient;
-  float *parameters, *mean, *square;
+  float *parameters, *mean, *square;  // the last two average the gradient and its square
 
   IB_SHARED IB_INLINE void update(Index begin, Index end, Index stride) const {
-    const float scaled_rate = rate / (1 - __builtin_powf(0.9f, float(*step)));
-    const float unbias = 1 / (1 - __builtin_powf(0.999f, float(*step)));
+    const float scaled_rate = rate / (1 - __builtin_powf(kBeta1, float(*step)));
+    const float unbias = 1 / (1 - __builtin_powf(kBeta2, float(*step)));
 #ifndef __CUDACC__
 #pragma omp simd
 #endif
     for (Index i = begin; i < end; i += stride) {
-      const float slope = gradient[i];
-      const float first = mean[i] = 0.9f * mean[i] + 0.1f * slope;
-      const float second = square[i] = 0.999f * square[i] + 0.001f * slope * slope;
-      parameters[i] -= scaled_rate * first / (__builtin_sqrtf(second * unbias) + 1e-8f);
+      const float g = gradient[i];
+      const float first = mean[i] = kBeta1 * mean[i] + kWeight1 * g;
+      const float second = square[i] = kBeta2 * square[i] + kWeight2 * g * g;
+      parameters[i] -= scaled_rate * first / (__builtin_sqrtf(second * unbias) + kEpsilon);
     }
   }
 };

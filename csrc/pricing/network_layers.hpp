@@ -1,4 +1,5 @@
-// One layer of a network on one chunk of stocks, forward and backward. See network_pass.hpp.
+// One layer of a network on one chunk of stocks: a matrix product, batch normalisation over the
+// month's stocks and a rectifier, forward and backward. See network_pass.hpp.
 #pragma once
 
 #include "pricing/network_layout.hpp"
@@ -6,25 +7,28 @@
 namespace ib::network {
 
 constexpr float kNormEpsilon = 1e-5f;
+// Each unit's mean and 1 / sd over the month; in a backward phase, also the means of the gradients
+// of its bias and its scale.
+enum NormRow { kMean, kInverseSd, kBiasGradient, kScaleGradient };
 
 using Tile = Matrix<float>;
 using View = Matrix<const float>;
 
-template <class Team>
+template <class Block>
 class Layer {
-  using Value = typename Team::Value;
+  using Value = typename Block::Value;
 
  public:
-  IB_SHARED IB_INLINE Layer(const Team& team, const Job& job, const Slice& slice, int layer)
-      : team_(team),
+  IB_SHARED IB_INLINE Layer(const Block& block, const Job& job, const Slice& slice, int layer)
+      : block_(block),
         job_(job),
         shape_(job.shape),
         slice_(slice),
-        at_(job.shape, layer),
+        offsets_(job.shape, layer),
         month_(job.months[*job.month]),
         layer_(layer),
         k_(job.shape.n_factors),
-        bottleneck_(job.penalties[2 * slice.model]),
+        bottleneck_(job.penalties[kPenalties * slice.model + kBottleneck]),
         n_in_(job.shape.inputs[layer]),
         n_out_(layer == job.shape.n_hidden && bottleneck_ == 0 ? k_ : job.shape.outputs[layer]),
         parameters_(job.parameters + seed() * job.shape.n_parameters),
@@ -39,56 +43,58 @@ class Layer {
   IB_SHARED IB_INLINE void take_chunk(Index chunk, Phase phase) {
     chunk_ = chunk;
     n_stocks_ = int(lesser<Index>(month_.n_stocks - chunk * kChunk, kChunk));
-    width_ = team_.width(n_stocks_);
+    width_ = block_.width(n_stocks_);
     data_ = job_.data + (month_.first_chunk + chunk) * job_.data_rows * kStride;
-    if ((chunk + 1) * kChunk < month_.n_stocks) expect_next(phase);
-    team_.sync();
+    if ((chunk + 1) * kChunk < month_.n_stocks) prefetch_next(phase);
+    block_.sync();
   }
 
   IB_SHARED IB_INLINE void forward() {
     const int first = shape_.first_unit[layer_];
-    const Tile kept = stored(first), out = Team::staging(tile(at_.out), kept);
+    const Tile saved = stored(first), out = Block::staging(tile(offsets_.out), saved);
     apply_layer(out);
     const float* present = data(kPresent);
-    for (int u = team_.group(); u < n_out_; u += team_.groups()) {
+    for (int u = block_.group(); u < n_out_; u += block_.groups()) {
       Value sum{}, squares{};
       each_column([&](int n) {
-        const Value value = Team::load(out[u] + n) * Team::load(present + n);
-        Team::store(kept[u] + n, value);
+        const Value value = Block::load(out[u] + n) * Block::load(present + n);
+        Block::store(saved[u] + n, value);
         sum += value;
         squares += value * value;
       });
-      team_.add(record_ + shape_.unit_sums + first + u, sum);
-      team_.add(record_ + shape_.unit_squares + first + u, squares);
+      block_.add(record_ + shape_.unit_sums + first + u, sum);
+      block_.add(record_ + shape_.unit_squares + first + u, squares);
     }
   }
 
-  // Through the batch normalisation of the team's own layer.
+  // Takes the gradient back through this layer's batch normalisation, and then its product.
   IB_SHARED IB_INLINE void backward() {
-    const Tile slopes = tile(at_.out), norms = own_norms();
-    const View later = team_.fetch(view(stored(shape_.slope_row())), slopes, n_out_);
-    const View own = team_.fetch(view(stored(shape_.first_unit[layer_])), tile(at_.spare), n_out_);
+    const Tile gradients = tile(offsets_.out), norms = own_norms();
+    const View upstream = block_.fetch(view(stored(shape_.gradient_row())), gradients, n_out_);
+    const View own =
+        block_.fetch(view(stored(shape_.first_unit[layer_])), tile(offsets_.spare), n_out_);
     read_input();
     const float* present = data(kPresent);
-    for (int u = team_.group(); u < n_out_; u += team_.groups()) {
-      const float scale = norms[1][u] * parameters_[shape_.biases[layer_] + n_out_ + u];
-      const float mean = norms[0][u], shift = norms[2][u], tilt = norms[1][u] * norms[3][u];
+    for (int u = block_.group(); u < n_out_; u += block_.groups()) {
+      const float scale = norms[kInverseSd][u] * parameters_[shape_.biases[layer_] + n_out_ + u];
+      const float mean = norms[kMean][u], shift = norms[kBiasGradient][u];
+      const float per_deviation = norms[kInverseSd][u] * norms[kScaleGradient][u];
       each_column([&](int n) {
-        const Value slope =
-            Team::load(later[u] + n) - shift - (Team::load(own[u] + n) - mean) * tilt;
-        Team::store(slopes[u] + n, slope * scale * Team::load(present + n));
+        const Value gradient =
+            Block::load(upstream[u] + n) - shift - (Block::load(own[u] + n) - mean) * per_deviation;
+        Block::store(gradients[u] + n, gradient * scale * Block::load(present + n));
       });
     }
-    team_.sync();
-    propagate(view(slopes));
+    block_.sync();
+    propagate(view(gradients));
   }
 
  protected:
-  // A group's loop over the chunk's stocks.
+  // Calls body(n) for each of this thread's columns, so that its group covers the chunk.
   template <class Body>
   IB_SHARED IB_INLINE __attribute__((flatten)) void each_column(const Body& body) const {
-    constexpr int kStep = Team::kLanes * Team::kWidth;
-    const int first = team_.lane() * Team::kWidth;
+    constexpr int kStep = Block::kLanes * Block::kWidth;
+    const int first = block_.lane() * Block::kWidth;
 #if defined(__CUDA_ARCH__)
 #pragma unroll
 #elif !defined(__CUDACC__)
@@ -113,127 +119,134 @@ class Layer {
   }
   IB_SHARED IB_INLINE float total(int offset) const { return slice_.total(shape_, offset); }
 
-  // Rows: each unit's mean and 1 / sd; for the team's own layer, also the means of its slopes.
-  IB_SHARED IB_INLINE Tile input_norms() const { return {slice_.scratch + at_.norms, n_in_}; }
-  IB_SHARED IB_INLINE Tile own_norms() const { return {input_norms()[2], n_out_}; }
+  IB_SHARED IB_INLINE Tile input_norms() const { return {slice_.scratch + offsets_.norms, n_in_}; }
+  IB_SHARED IB_INLINE Tile own_norms() const { return {input_norms()[kInverseSd + 1], n_out_}; }
 
   IB_SHARED IB_INLINE void find_norms(int l, Tile norms) const {
     const float share = 1 / float(month_.n_stocks);
-    for (int u = team_.rank(); u < shape_.outputs[l]; u += team_.size()) {
+    for (int u = block_.rank(); u < shape_.outputs[l]; u += block_.size()) {
       const float mean = share * total(shape_.unit_sums + shape_.first_unit[l] + u);
       const float square = share * total(shape_.unit_squares + shape_.first_unit[l] + u);
-      norms[0][u] = mean;
-      norms[1][u] = 1 / __builtin_sqrtf(greater(square - mean * mean, 0.f) + kNormEpsilon);
+      norms[kMean][u] = mean;
+      norms[kInverseSd][u] = 1 / __builtin_sqrtf(greater(square - mean * mean, 0.f) + kNormEpsilon);
       if (l != layer_) continue;
-      norms[2][u] = share * total(shape_.biases[l] + u);
-      norms[3][u] = share * total(shape_.biases[l] + n_out_ + u);
+      norms[kBiasGradient][u] = share * total(shape_.biases[l] + u);
+      norms[kScaleGradient][u] = share * total(shape_.biases[l] + n_out_ + u);
     }
   }
 
   // Sets raw_ and input_, and completes every earlier fetch.
   IB_SHARED IB_INLINE void read_input() {
     const View source = layer_ ? view(stored(shape_.first_unit[layer_ - 1])) : View{data_, kStride};
-    input_ = raw_ = team_.fetch(source, tile(at_.raw), n_in_);
-    team_.sync();
+    input_ = raw_ = block_.fetch(source, tile(offsets_.raw), n_in_);
+    block_.sync();
     if (!layer_) return;
-    const Tile norms = input_norms(), active = tile(at_.active);
+    const Tile norms = input_norms(), active = tile(offsets_.active);
     const float* biases = parameters_ + shape_.biases[layer_ - 1];
-    for (int u = team_.group(); u < n_in_; u += team_.groups()) {
-      const float mean = norms[0][u], scale = norms[1][u] * biases[n_in_ + u], bias = biases[u];
+    for (int u = block_.group(); u < n_in_; u += block_.groups()) {
+      const float mean = norms[kMean][u], scale = norms[kInverseSd][u] * biases[n_in_ + u],
+                  bias = biases[u];
       each_column([&](int n) {
-        const Value value = (Team::load(raw_[u] + n) - mean) * scale + bias;
-        Team::store(active[u] + n, value > 0 ? value : Value{});
+        const Value value = (Block::load(raw_[u] + n) - mean) * scale + bias;
+        Block::store(active[u] + n, value > 0 ? value : Value{});
       });
     }
     input_ = view(active);
-    team_.sync();
-    if (job_.activations) report(layer_ - 1, input_, n_in_);
+    block_.sync();
+    if (job_.activations) write_activations(layer_ - 1, input_, n_in_);
   }
 
-  IB_SHARED IB_INLINE void expect_next(Phase phase) const {
+  IB_SHARED IB_INLINE void prefetch_next(Phase phase) const {
     const Index row = month_.first_row + (chunk_ + 1) * kChunk;
     const Index rows_size = lesser<Index>(month_.first_row + month_.n_stocks - row, kChunk) * n_in_;
     if (layer_) {
-      if (job_.activations) team_.expect(activations(layer_ - 1) + row * n_in_, rows_size);
+      if (job_.activations) block_.prefetch(activations(layer_ - 1) + row * n_in_, rows_size);
     } else if (job_.characteristics) {
-      team_.expect(job_.characteristics + row * n_in_, rows_size);
+      block_.prefetch(job_.characteristics + row * n_in_, rows_size);
     } else if (!job_.first_products) {
-      team_.expect(data_ + job_.data_rows * kStride, job_.data_rows * kStride);
+      block_.prefetch(data_ + job_.data_rows * kStride, job_.data_rows * kStride);
     }
     if (phase == Phase::forward) return;
-    team_.expect(stored(0).data + shape_.stored_size(), shape_.stored_size());
+    block_.prefetch(stored(0).data + shape_.stored_size(), shape_.stored_size());
   }
 
+  // Sets raw_ and input_ from the panel's own rows, for chunks that lack the characteristics.
   IB_SHARED IB_INLINE void read_rows() {
-    const Tile raw = tile(at_.raw);
+    const Tile raw = tile(offsets_.raw);
     const View rows{job_.characteristics, n_in_};
-    team_.transpose(rows.from(month_.first_row + chunk_ * kChunk), raw, n_stocks_, n_in_);
-    for (int u = team_.group(); n_stocks_ < width_ && u < n_in_; u += team_.groups()) {
-      for (int n = n_stocks_ + team_.lane(); n < width_; n += Team::kLanes) raw[u][n] = 0;
+    block_.transpose(rows.from(month_.first_row + chunk_ * kChunk), raw, n_stocks_, n_in_);
+    for (int u = block_.group(); n_stocks_ < width_ && u < n_in_; u += block_.groups()) {
+      for (int n = n_stocks_ + block_.lane(); n < width_; n += Block::kLanes) raw[u][n] = 0;
     }
     input_ = raw_ = view(raw);
-    team_.sync();
+    block_.sync();
   }
 
-  IB_SHARED IB_INLINE void report(int l, View units, int count) const {
+  IB_SHARED IB_INLINE void write_activations(int l, View units, int count) const {
     const Index row = month_.first_row + chunk_ * kChunk;
     float* to = activations(l) + row * count;
-    team_.transpose(units, {to, count}, count, n_stocks_);
+    block_.transpose(units, {to, count}, count, n_stocks_);
   }
 
   IB_SHARED IB_INLINE void apply_layer(Tile out) {
     if (!layer_ && job_.first_products) {
       omit_characteristic(out);
     } else {
-      !layer_&& job_.characteristics ? read_rows() : read_input();
+      if (!layer_ && job_.characteristics) {
+        read_rows();
+      } else {
+        read_input();
+      }
       const Weights weights{parameters_ + shape_.weights[layer_], 1, shape_.outputs[layer_]};
-      team_.product(weights, n_out_, n_in_, input_, out, width_);
+      block_.product(weights, n_out_, n_in_, input_, out, width_);
     }
-    team_.sync();
+    block_.sync();
   }
 
+  // The first layer's product with one characteristic at zero, from the product with all of them.
   IB_SHARED IB_INLINE void omit_characteristic(Tile out) const {
     const int j = int(job_.first_omitted + slice_.model / job_.n_seeds), units = shape_.outputs[0];
     const float* products = job_.first_products + (chunk_ * job_.n_seeds + seed()) * units * kChunk;
     const float* omitted = data_ + j * kStride;
-    for (int u = team_.group(); u < n_out_; u += team_.groups()) {
+    for (int u = block_.group(); u < n_out_; u += block_.groups()) {
       const float weight = j < n_in_ ? parameters_[j * units + u] : 0;
       each_column([&](int n) {
-        const Value whole = Team::load(products + u * kChunk + n);
-        Team::store(out[u] + n, whole - weight * Team::load(omitted + n));
+        const Value whole = Block::load(products + u * kChunk + n);
+        Block::store(out[u] + n, whole - weight * Block::load(omitted + n));
       });
     }
   }
 
-  // From the slopes of a layer's outputs to its weights, and through the rectifier before it.
-  IB_SHARED IB_INLINE void propagate(View slopes) {
+  // From the gradients of a layer's outputs to its weights, and through the rectifier before it.
+  IB_SHARED IB_INLINE void propagate(View gradients) {
     const int stride = shape_.outputs[layer_], offset = shape_.weights[layer_];
-    team_.add_outer(input_, n_in_, slopes, n_out_, {record_ + offset, stride}, width_);
+    block_.add_outer(input_, n_in_, gradients, n_out_, {record_ + offset, stride}, width_);
     if (!layer_) return;
-    const Tile kept = stored(shape_.slope_row()), norms = input_norms();
-    const Tile earlier = Team::staging(tile(at_.spare), kept);
-    team_.product({parameters_ + offset, stride, 1}, n_in_, n_out_, slopes, earlier, width_);
-    team_.sync();
-    for (int u = team_.group(); u < n_in_; u += team_.groups()) {
-      const float mean = norms[0][u];
-      Value bias_slope{}, scale_slope{};
+    const Tile saved = stored(shape_.gradient_row()), norms = input_norms();
+    const Tile downstream = Block::staging(tile(offsets_.spare), saved);
+    block_.product({parameters_ + offset, stride, 1}, n_in_, n_out_, gradients, downstream, width_);
+    block_.sync();
+    for (int u = block_.group(); u < n_in_; u += block_.groups()) {
+      const float mean = norms[kMean][u];
+      Value bias_gradient{}, scale_gradient{};
       each_column([&](int n) {
-        const Value passed = Team::load(earlier[u] + n);
-        const Value slope = Team::load(input_[u] + n) > 0 ? passed : Value{};
-        Team::store(kept[u] + n, slope);
-        bias_slope += slope;
-        scale_slope += slope * (Team::load(raw_[u] + n) - mean);
+        const Value passed = Block::load(downstream[u] + n);
+        const Value gradient = Block::load(input_[u] + n) > 0 ? passed : Value{};
+        Block::store(saved[u] + n, gradient);
+        bias_gradient += gradient;
+        scale_gradient += gradient * (Block::load(raw_[u] + n) - mean);
       });
-      team_.add(record_ + shape_.biases[layer_ - 1] + u, bias_slope);
-      team_.add(record_ + shape_.biases[layer_ - 1] + n_in_ + u, scale_slope * norms[1][u]);
+      block_.add(record_ + shape_.biases[layer_ - 1] + u, bias_gradient);
+      block_.add(record_ + shape_.biases[layer_ - 1] + n_in_ + u,
+                 scale_gradient * norms[kInverseSd][u]);
     }
   }
 
-  const Team& team_;
+  const Block& block_;
   const Job& job_;
   const Shape& shape_;
   const Slice slice_;
-  const Scratch at_;
+  const Scratch offsets_;
   const Month month_;
   const int layer_, k_;
   const float bottleneck_;
@@ -241,7 +254,7 @@ class Layer {
   const float* const parameters_;
   float* const record_;
 
-  // The chunk in hand.
+  // The current chunk.
   Index chunk_ = 0;
   int n_stocks_ = 0, width_ = 0;
   const float* data_ = nullptr;

@@ -4,6 +4,8 @@
 // and GPU threads run across stocks and no layer's width needs padding.
 #pragma once
 
+#include <utility>
+
 #include "common/types.hpp"
 
 namespace ib::network {
@@ -11,10 +13,16 @@ namespace ib::network {
 // The stride is an odd number of cache lines, which spreads a chunk's rows over the cache's sets.
 constexpr int kChunk = 128, kStride = 144;
 constexpr int kMaxHidden = 10;
+constexpr int kLineFloats = 16;  // floats in a cache line
 
-// The rows of a chunk after its characteristics. kPresent doubles as the constant instrument. From
-// kLeaveOut on, if asked for: how far each managed portfolio drops without the stock's own return.
+// The rows of a chunk after its characteristics. kPresent is 1 for a stock and 0 for padding, so it
+// is also the constant instrument. The optional rows from kLeaveOut on hold how much each managed
+// portfolio falls when the stock's own return is left out.
 enum DataRow { kPresent, kKnown, kReturn, kLeaveOut };
+// The axes of a Job's `penalties`, `summary` and `rows`.
+enum Penalty { kBottleneck, kL1, kPenalties };
+enum SummaryRow { kFactors, kMeanSquares, kVarianceSums, kSummaryRows };
+enum ResultRow { kFitted, kHeldOut, kForecast, kResultRows };
 
 struct Month {
   Index first_chunk, n_stocks, n_known, first_row;
@@ -27,8 +35,8 @@ struct Shape {
   int n_portfolios = 0;             // zero when the factors come from a regression
   int inputs[kMaxHidden + 1] = {};  // of each layer
   int outputs[kMaxHidden + 1] = {};
-  int first_unit[kMaxHidden + 1] = {};  // outputs of the layers before
-  int widest = 0;                       // hidden layer
+  int first_unit[kMaxHidden + 1] = {};  // the number of outputs of all earlier layers
+  int widest = 0;                       // the width of the widest hidden layer
 
   // Offsets into a model's parameters. A layer's matrix is inputs by outputs. Its biases follow,
   // and a hidden layer's scales follow those. The mixing matrix is factors by portfolios.
@@ -38,14 +46,14 @@ struct Shape {
   // Offsets into a record, which holds one slice's sums over its stocks. The gradient comes first.
   int unit_sums = 0, unit_squares = 0;          // of hidden units, before normalising
   int gram = 0, projection = 0, variances = 0;  // for the regression
-  int factor_slopes = 0, mean_squares = 0, variance_sums = 0, losses = 0, record_size = 0;
+  int factor_gradients = 0, mean_squares = 0, variance_sums = 0, losses = 0, record_size = 0;
 
   Shape() = default;
   // `widths` holds the number of characteristics, then the hidden widths.
   Shape(const int* widths, int hidden, int factors, int portfolios)
       : n_hidden(hidden), n_factors(factors), n_portfolios(portfolios) {
     int size = 0, units = 0;
-    const auto take = [&size](int count) { return (size += count) - count; };
+    const auto take = [&size](int count) { return std::exchange(size, size + count); };
     for (int l = 0; l <= hidden; ++l) {
       inputs[l] = widths[l];
       outputs[l] = l < hidden ? widths[l + 1] : 2 * factors;
@@ -62,24 +70,26 @@ struct Shape {
     gram = take(portfolios ? 0 : factors * factors);
     projection = take(factors);
     variances = take(factors);
-    factor_slopes = take(factors);
+    factor_gradients = take(factors);
     mean_squares = take(factors);
     variance_sums = take(factors);
     losses = take(factors);
-    record_size = int(round_up(size, 16));
+    record_size = int(round_up(size, kLineFloats));
   }
 
-  // What a chunk keeps between phases: every layer's outputs, then one layer's slopes.
-  IB_SHARED IB_INLINE int slope_row() const {
+  IB_SHARED IB_INLINE int scales(int l) const { return biases[l] + outputs[l]; }
+
+  // What a chunk keeps between phases: every layer's outputs, then one layer's gradients.
+  IB_SHARED IB_INLINE int gradient_row() const {
     return first_unit[n_hidden] + (n_portfolios ? 0 : outputs[n_hidden]);
   }
-  IB_SHARED IB_INLINE Index stored_size() const { return Index(slope_row() + widest) * kStride; }
+  IB_SHARED IB_INLINE Index stored_size() const { return Index(gradient_row() + widest) * kStride; }
 };
 
-// The scratch memory of a team at work on one layer, as offsets in floats.
+// The scratch memory of a block that works on one layer, as offsets in floats.
 struct Scratch {
   int raw, active, out, spare;  // tiles: inputs before and after activation, outputs, and one more
-  int residuals, norms, factors, whitening, elimination, size;
+  int residuals, norms, factors, inverse_factor, elimination, size;
 
   IB_SHARED IB_INLINE Scratch(const Shape& shape, int l) : size(0) {
     const bool head = l == shape.n_hidden;
@@ -92,14 +102,14 @@ struct Scratch {
     residuals = take(kStride);
     norms = take(2 * in + 4 * units);
     factors = take(k);
-    whitening = take(regressors * regressors);
+    inverse_factor = take(regressors * regressors);
     elimination = take(4 * regressors * (regressors + 1));
   }
 
  private:
   IB_SHARED IB_INLINE int take(int count) {
     const int start = size;
-    size += (count + 15) / 16 * 16;
+    size += (count + kLineFloats - 1) / kLineFloats * kLineFloats;
     return start;
   }
 };
@@ -110,7 +120,8 @@ IB_INLINE Index largest_scratch(const Shape& shape) {
   return size;
 }
 
-// One pass of a stack of models over each month. Every pointer is on the device that runs it.
+// One pass of several models of one shape over some months. Every pointer is on the device that
+// runs it.
 struct Job {
   Shape shape;
   Index n_models = 0, n_months = 1, max_chunks = 0, n_rows = 0;
@@ -123,31 +134,32 @@ struct Job {
   const float* portfolios = nullptr;  // months by n_portfolios
   const Index* month = nullptr;       // read on the device, so one CUDA graph serves every month
   const float* parameters = nullptr;  // models by n_parameters
-  const float* penalties = nullptr;   // models by (bottleneck, L1)
+  const float* penalties = nullptr;   // models by kPenalties
   const float* premia = nullptr;      // models by n_factors: the factors to forecast with
   float* workspace = nullptr;
+  Index workspace_size = 0;
 
   // With `gradient`, `loss` gets each model's mean loss; without, its summed held-out error.
   float* loss = nullptr;
   float* gradient = nullptr;
   // Optional, and only without `gradient`. A row holds max_chunks * kChunk stocks.
-  float* summary = nullptr;  // models by (factors, sum of mean^2, sum of variance) by n_factors
-  float* rows = nullptr;     // models by (fitted, held out, forecast) rows
+  float* summary = nullptr;  // models by kSummaryRows by n_factors
+  float* rows = nullptr;     // models by kResultRows rows
   // Instead, for one model: each hidden layer and then the loadings, as n_rows by its width.
   float* activations = nullptr;
 
   // Optional, and only without `gradient`: the first layer's products, chunks by n_seeds by outputs
-  // by kChunk. Model m then has the parameters of seed m % n_seeds, and does without characteristic
-  // first_omitted + m / n_seeds, if there is one.
+  // by kChunk. Model m then has the parameters of seed m % n_seeds, and sets characteristic
+  // first_omitted + m / n_seeds, if there is one, to zero.
   const float* first_products = nullptr;
   Index n_seeds = 0, first_omitted = 0;
 
-  // Of several months, each has its own entry in `month`, `loss` and `summary`.
+  // The job for month t of n_months, each of which has an entry in `month`, `loss` and `summary`.
   IB_INLINE Job for_month(Index t) const {
     Job job = *this;
     job.month += t;
     job.loss += t * n_models;
-    if (summary) job.summary += t * n_models * 3 * shape.n_factors;
+    if (summary) job.summary += t * n_models * kSummaryRows * shape.n_factors;
     return job;
   }
 };
@@ -158,7 +170,7 @@ struct Weights {
   int row_step, depth_step;
 };
 
-// The chunks that a team takes, and its model's memory.
+// The chunks that a block takes, and its model's memory.
 struct Slice {
   Index model, index, count, chunks_each;
   float *records, *stored, *scratch;

@@ -1,11 +1,12 @@
-// The end of a pass: one team adds up a model's slices. See network_pass.hpp.
+// The end of a pass: one block adds up the records of a model's slices into its loss, and its
+// gradient or summary. It also adds the L1 penalty. See network_pass.hpp.
 #pragma once
 
 #include "pricing/network_layout.hpp"
 
 namespace ib::network {
 
-// Adds l1 * |weight| for `count` weights to the loss, through its gradient and this thread's sum.
+// Returns this thread's part of l1 * sum |weight|, and adds the derivative of that to `gradient`.
 IB_SHARED IB_INLINE float penalise(const float* weights, float* gradient, float l1, int first,
                                    int count, int step) {
   float sum = 0;
@@ -19,15 +20,17 @@ IB_SHARED IB_INLINE float penalise(const float* weights, float* gradient, float 
   return l1 * sum;
 }
 
-// Team::sum adds a float over all its threads.
-template <class Team>
-IB_SHARED IB_INLINE void finish(const Team& team, const Job& job, const Slice& slice) {
+// Block::sum adds a float over all its threads.
+template <class Block>
+IB_SHARED IB_INLINE void reduce_slices(const Block& block, const Job& job, const Slice& slice) {
   const Shape& shape = job.shape;
-  const int k = shape.n_factors, rank = team.rank(), size = team.size();
+  const int k = shape.n_factors, rank = block.rank(), size = block.size();
   if (!job.gradient) {
     if (rank == 0) job.loss[slice.model] = slice.total(shape, shape.losses);
     for (int i = rank; job.summary && i < 2 * k; i += size) {
-      job.summary[(3 * slice.model + 1) * k + i] = slice.total(shape, shape.mean_squares + i);
+      // The variance sums follow the mean squares, both in a record and in the summary.
+      const Index row = kSummaryRows * slice.model + kMeanSquares;
+      job.summary[row * k + i] = slice.total(shape, shape.mean_squares + i);
     }
     return;
   }
@@ -37,26 +40,26 @@ IB_SHARED IB_INLINE void finish(const Team& team, const Job& job, const Slice& s
   float* gradient = job.gradient + slice.model * shape.n_parameters;
   const int n_weights = shape.mixing, n_portfolios = shape.n_portfolios;
   for (int i = rank; i < n_weights; i += size) gradient[i] = share * slice.total(shape, i);
-  for (int f = team.group(); f < k; f += team.groups()) {
-    const float slope = share * slice.total(shape, shape.factor_slopes + f);
+  for (int f = block.group(); f < k; f += block.groups()) {
+    const float outer = share * slice.total(shape, shape.factor_gradients + f);
     float* row = gradient + n_weights + f * n_portfolios;
-    for (int j = team.lane(); j < n_portfolios; j += Team::kLanes) row[j] = slope * portfolios[j];
+    for (int j = block.lane(); j < n_portfolios; j += Block::kLanes) row[j] = outer * portfolios[j];
   }
-  team.sync();
+  block.sync();
 
-  const float l1 = job.penalties[2 * slice.model + 1];
+  const float l1 = job.penalties[kPenalties * slice.model + kL1];
   float loss =
       penalise(parameters + n_weights, gradient + n_weights, l1, rank, k * n_portfolios, size);
   if (shape.n_hidden) {
     loss += penalise(parameters, gradient, l1, rank, shape.biases[0], size);
   } else {
     // The head is the first layer, and only its means are penalised.
-    for (int i = team.group() * 2 * k; i < shape.biases[0]; i += team.groups() * 2 * k) {
-      loss += penalise(parameters + i, gradient + i, l1, team.lane(), k, Team::kLanes);
+    for (int i = block.group() * 2 * k; i < shape.biases[0]; i += block.groups() * 2 * k) {
+      loss += penalise(parameters + i, gradient + i, l1, block.lane(), k, Block::kLanes);
     }
   }
   for (int f = rank; f < k; f += size) loss += 0.5f * share * slice.total(shape, shape.losses + f);
-  loss = team.sum(loss);
+  loss = block.sum(loss);
   if (rank == 0) job.loss[slice.model] = loss;
 }
 

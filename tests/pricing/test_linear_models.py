@@ -151,12 +151,17 @@ def test_normal_equations_match_lapack(n):
     np.testing.assert_allclose(solve(x.mT @ x, x[:, :3]), expected, atol=1e-6)
 
 
-def test_a_panel_whose_arrays_disagree_is_refused():
-    for model in pricing.IPCA(2).fit(TRAIN), pricing.PCA(2).fit(TRAIN):
+def test_the_kernels_refuse_arrays_that_disagree():
+    table = np.ones((len(TEST.assets), 2))
+    for loadings in (
+        Loadings(TEST.characteristics[:-1]),
+        Loadings(table, TEST.asset_codes[:-1]),
+        Loadings(table[:3], TEST.asset_codes),
+    ):
         with pytest.raises(ValueError, match="do not match"):
-            model.predict(replace(TEST, returns=TEST.returns[:-1]))
+            loadings.regress(TEST)
     with pytest.raises(ValueError, match="do not match"):
-        model.predict(replace(TEST, assets=TEST.assets[:3]))
+        _native.squared_errors(TEST.offsets, TEST.returns[:-1], None)
 
 
 def test_descent_follows_a_curved_valley_and_says_when_it_runs_out_of_steps():

@@ -1,6 +1,8 @@
 """What every model promises: no look-ahead, repeatable results, and finite ones on untidy data."""
 
+import io
 import pickle
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 
@@ -11,8 +13,8 @@ import torch
 
 import infobottle as ib
 from infobottle import pricing
+from infobottle.pricing.networks.device import ComputeDevice
 from infobottle.pricing.networks.estimators import _Network
-from infobottle.pricing.networks.fused_pass import Processor
 from support.panels import MODELS, QUICK, ragged_panel
 
 PANEL = ragged_panel([60, 150, 90] * 12, 5, unknown=0.03)
@@ -79,6 +81,55 @@ def test_networks_depend_on_their_seed_and_not_on_threads_or_torch_state(kind):
     with torch.inference_mode():
         assert_same(one, forecasts(threads=3))
     assert not one.equals(forecasts(seed=1))
+
+
+@contextmanager
+def default_dtype(dtype):
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
+
+
+TORCH_MODES = {
+    "autocast to bfloat16": lambda: torch.autocast("cpu", torch.bfloat16),
+    "autocast to float16": lambda: torch.autocast("cpu", torch.float16),
+    "default float64": lambda: default_dtype(torch.float64),
+    "default bfloat16": lambda: default_dtype(torch.bfloat16),
+}
+
+
+def every_result(model):
+    methods = model.predict, model.evaluate, model.factors, model.tangency_weights
+    methods += model.loadings, model.pricing_errors, model.importance
+    results = [method(TEST) for method in methods] + model.layers(TEST)
+    return [pd.DataFrame(result) for result in results]
+
+
+@pytest.mark.parametrize("mode", TORCH_MODES)
+@pytest.mark.parametrize("name", ["CA0", "CA1+bias", "NeuralIPCA+IB"])
+def test_torch_precision_modes_change_no_fit_or_result(name, mode):
+    with TORCH_MODES[mode]():
+        found = every_result(MODELS[name]().fit(TRAIN, VALIDATION))
+    for result, expected in zip(found, every_result(fitted(name)), strict=True):
+        assert_same(result, expected)
+
+
+@every_model
+def test_pickles_name_only_public_classes(name):
+    class Checking(pickle.Unpickler):
+        def find_class(self, module, name):
+            if module.startswith("infobottle"):
+                assert module == "infobottle.pricing"
+                assert name in pricing.__all__
+            return super().find_class(module, name)
+
+    scores, unfitted = fitted(name).score(TEST), MODELS[name]()
+    copies = Checking(io.BytesIO(pickle.dumps([fitted(name), scores, unfitted]))).load()
+    assert copies[0].score(TEST) == copies[1] == scores
+    assert copies[2].settings == unfitted.settings
 
 
 def test_a_stacked_model_trains_as_it_would_alone():
@@ -274,6 +325,10 @@ def test_bad_settings(options, message):
 
 
 def test_bad_calls():
+    changed = pickle.loads(pickle.dumps(fitted("NeuralIPCA")))
+    changed.hidden = (8,)
+    with pytest.raises(ValueError, match="settings no longer match"):
+        changed.predict(TEST)
     with pytest.raises(ValueError, match="has not been fitted"):
         pricing.IPCA().score(TEST)
     with pytest.raises(ValueError, match="train is a DataFrame"):
@@ -301,7 +356,7 @@ def test_a_gpu_fit_agrees_with_the_cpu(torch_gpu, kind, monkeypatch):
     expected = kind(2, **options).fit(train, validation)
     results = expected.predict(test), expected.loadings(test), expected.importance(test[:1])
     if small:
-        monkeypatch.setattr(_Network, "_processor", lambda _: Processor(torch_gpu.device))
+        monkeypatch.setattr(_Network, "_device", lambda _: ComputeDevice(torch_gpu.device))
     model, again = (kind(2, device="cuda", **options).fit(train, validation) for _ in range(2))
     assert_same(model.predict(test), again.predict(test))
     pd.testing.assert_frame_equal(model.predict(test), results[0], atol=1e-3)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-import pricing_quality
 from infobottle import pricing
+from support import quality
 
 
 def assert_met(checks):
@@ -14,12 +14,12 @@ def assert_met(checks):
 
 def test_ipca_is_near_the_published_values():
     # Draws vary by 3 points, so the mean of eight is good to about one.
-    for name, value, target, _ in pricing_quality.ipca(n_draws=8):
+    for name, value, target, _ in quality.ipca(n_draws=8):
         assert abs(value - np.mean([float(end) for end in target.split(" to ")])) < 3, name
 
 
 def test_networks_come_close_to_the_true_model():
-    assert_met(pricing_quality.networks(n_draws=2, n_seeds=2))
+    assert_met(quality.networks(n_draws=2, n_seeds=2))
 
 
 def test_auto_finds_three_factors_among_many():

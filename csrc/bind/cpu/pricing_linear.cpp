@@ -1,11 +1,12 @@
-// The linear pricing models and the scores. pricing/regression.py is the usual caller.
-#include "pricing/cpu/regression.hpp"
-
+// Bindings of the linear pricing models, the scores and the monthly ranks. `offsets` and `returns`
+// are a Panel's. pricing/cpu/regression.hpp and monthly_ranks.hpp say what each function computes.
 #include <pybind11/stl.h>
 
 #include <optional>
 
 #include "bind/common.hpp"
+#include "pricing/cpu/monthly_ranks.hpp"
+#include "pricing/cpu/regression.hpp"
 
 namespace ib::bind {
 namespace {
@@ -14,10 +15,12 @@ using namespace linear;
 using Doubles = Array<double>;
 using Stocks = std::optional<Array<std::int32_t>>;
 
-// Waking the pool costs about as much as this many operations.
+// Waking the thread pool costs about as much as this many operations, so less runs on one thread.
+constexpr Index kSerialOperations = 100'000;
+
 template <class Body>
 void run(Index operations, const Body& body) {
-  run_released(operations < 100'000 ? 1 : 0, body);
+  run_released(operations < kSerialOperations ? 1 : 0, body);
 }
 
 void check_rows(bool match) {
@@ -64,14 +67,11 @@ py::tuple regress(Array<Index> offsets, Doubles returns, py::array values, Stock
   const Loadings loadings = loadings_of(values, stocks, returns.size());
   check_rows(variances.size() == loadings.k);
   Doubles factors({months.count, Index(loadings.k)}), held_out(leave_out ? returns.size() : 0);
-  const Regression regression{months,
-                              loadings,
-                              variances.data(),
-                              ridge,
-                              factors.mutable_data(),
-                              leave_out ? held_out.mutable_data() : nullptr};
-  run(4 * loadings.k * returns.size(),
-      [&](auto& context) { IB_DISPATCH(regress_months)(context, regression); });
+  Regression regression{months, loadings, variances.data(), ridge, factors.mutable_data(), nullptr};
+  if (leave_out) regression.held_out = held_out.mutable_data();
+  run(4 * loadings.k * returns.size(), [&](auto& context) {
+    IB_DISPATCH(regress_months)(context, regression);
+  });
   return py::make_tuple(factors, held_out);
 }
 
@@ -127,39 +127,42 @@ py::tuple solve(Doubles matrices, Doubles right, double ridge) {
   Doubles solutions(std::vector<Index>(right.shape(), right.shape() + right.ndim()));
   Doubles independence(count);
   const int n_right = count ? int(right.size() / count / n) : 0;
-  const Systems systems{count,
-                        n,
-                        n_right,
-                        matrices.data(),
-                        right.data(),
-                        ridge,
-                        solutions.mutable_data(),
-                        independence.mutable_data()};
+  double *to = solutions.mutable_data(), *shares = independence.mutable_data();
+  const Systems systems{count, n, n_right, matrices.data(), right.data(), ridge, to, shares};
   run(10 * n * right.size(), [&](auto& context) { IB_DISPATCH(solve_systems)(context, systems); });
   return py::make_tuple(solutions, independence);
 }
 
-// A sparse matrix, as its entries' rows, columns and values, times a dense one.
-Doubles sparse_times(Index n_rows, Array<Index> rows, Array<Index> columns, Doubles entries,
-                     Doubles dense) {
-  const Index width = dense.shape(1);
-  Doubles out({n_rows, width});
-  const Matrix<double> to{out.mutable_data(), width};
-  std::fill_n(to.data, n_rows * width, 0.0);
-  const Entries sparse{entries.size(), rows.data(), columns.data(), entries.data()};
-  run_released(1, [&](auto&) { IB_DISPATCH(add_entries)(sparse, {dense.data(), width}, to); });
-  return out;
+// `tiles` is (tiles, columns, rank_tile), of which this fills column j. `others` may be empty.
+Index rank(Doubles column, Array<Index> rows, Array<Index> offsets, Array<float> others,
+           Array<float> tiles, Index j, Doubles correlations) {
+  const RankJob job{column.data(),
+                    rows.data(),
+                    offsets.data(),
+                    offsets.size() - 1,
+                    tiles.mutable_data() + j * kRankTile,
+                    tiles.shape(1) * kRankTile,
+                    others.size() ? others.data() : nullptr,
+                    correlations.mutable_data()};
+  Index present = 0;
+  run_released(1, [&](auto& context) { present = rank_months(context, job); });
+  return present;
 }
 
 Binding binding([](py::module_& module) {
-  module.def("project_rows", project);
-  module.def("regress_months", regress);
-  module.def("combine_months", combine);
-  module.def("sum_columns", columns);
-  module.def("squared_errors", squared_errors);
-  module.def("long_short", spreads);
-  module.def("solve_systems", solve);
-  module.def("sparse_times", sparse_times);
+  using py::arg;
+  const arg offsets("offsets"), returns("returns"), loadings("loadings"), stocks("stocks");
+  module.def("project_rows", project, arg("characteristics"), arg("gamma"));
+  module.def("regress_months", regress, offsets, returns, loadings, stocks, arg("variances"),
+             arg("ridge"), arg("leave_out"));
+  module.def("combine_months", combine, offsets, returns, loadings, stocks, arg("factors"));
+  module.def("sum_columns", columns, offsets, returns, arg("characteristics"));
+  module.def("squared_errors", squared_errors, offsets, returns, arg("fitted"));
+  module.def("long_short", spreads, offsets, returns, arg("forecasts"), arg("market_values"));
+  module.def("solve_systems", solve, arg("matrices"), arg("right"), arg("ridge"));
+  module.def("rank_months", rank, arg("column"), arg("rows"), offsets, arg("others"), arg("tiles"),
+             arg("j"), arg("correlations"));
+  module.attr("rank_tile") = kRankTile;
 });
 
 }  // namespace

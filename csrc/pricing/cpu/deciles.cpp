@@ -1,65 +1,55 @@
-// Long-short portfolios of each month's extreme deciles.
+// The monthly return of a long-short portfolio, which buys the tenth of stocks with the highest
+// forecasts and sells the tenth with the lowest, weighted equally and by market value.
 #include <algorithm>
+#include <cmath>
 
-#include "pricing/cpu/regression.hpp"
 #include "common/cpu/buffer.hpp"
+#include "pricing/cpu/regression.hpp"
 
 namespace ib::linear {
 namespace {
 
-// The value that would be at `rank` if the n values were sorted, which it overwrites. The passes
-// have no branches, since half of a partition's would be mispredicted.
-double select(double* values, double* spare, Index n, Index rank) {
-  for (std::uint64_t round = 0;; ++round) {
-    const double pivot = values[random_bits(0, round) % std::uint64_t(n)];
-    Index below = 0, above = 0;
-    for (Index i = 0; i < n; ++i) {
-      const double value = values[i];
-      values[below] = spare[above] = value;
-      below += value < pivot;
-      above += value > pivot;
-    }
-    if (rank < below) {
-      n = below;
-    } else if (rank >= n - above) {
-      rank -= n - above;
-      n = above;
-      std::swap(values, spare);
-    } else {
-      return pivot;
-    }
-  }
-}
+constexpr Index kDeciles = 10;
 
-// The sums over one decile, equally weighted and then by value.
+// One side of a portfolio: the sums of its weights, and of its weighted returns.
 struct Leg {
-  double weight[2] = {}, gain[2] = {};
+  double weight = 0, gain = 0;
+
+  void add(double stock_weight, double stock_return) {
+    weight += stock_weight;
+    gain += stock_weight * stock_return;
+  }
 };
 
-// Stocks tied at the edge of the lowest tenth of sign * forecast split what is left of it.
-Leg lowest_decile(double sign, const double* forecasts, const double* returns, const double* values,
-                  Index n) {
-  const runtime::Buffer<double> keys(2 * n);
-  const runtime::Buffer<Index> members(n);
+struct Decile {
+  Leg equal, by_value;
+};
+
+// The lowest tenth of sign * forecast. Stocks tied at its edge share the places that are left.
+Decile lowest_decile(double sign, const double* forecasts, const double* returns,
+                     const double* values, Index n) {
+  const runtime::Buffer<double> buffer(n);
+  double* keys = buffer.data();
   for (Index i = 0; i < n; ++i) keys[i] = sign * forecasts[i];
-  const Index size = greater<Index>(n / 10, 1);
-  const double edge = select(keys.data(), keys.data() + n, n, size - 1);
-  Index count = 0, within = 0;
+  const Index size = greater<Index>(n / kDeciles, 1);
+  std::nth_element(keys, keys + size - 1, keys + n);
+  const double edge = keys[size - 1];
+  const Index inside = std::count_if(keys, keys + size, [&](double key) { return key < edge; });
+  const double share = double(size - inside) / double(std::count(keys, keys + n, edge));
+  Decile decile;
   for (Index i = 0; i < n; ++i) {
-    members[count] = i;
-    count += sign * forecasts[i] <= edge;
-    within += sign * forecasts[i] < edge;
+    if (sign * forecasts[i] > edge || std::isnan(returns[i])) continue;
+    const double weight = sign * forecasts[i] < edge ? 1 : share;
+    decile.equal.add(weight, returns[i]);
+    if (values && values[i] > 0) decile.by_value.add(weight * values[i], returns[i]);
   }
-  const double share = double(size - within) / double(count - within);
-  Leg leg;
-  for (Index member = 0; member < count; ++member) {
-    const Index i = members[member];
-    if (returns[i] != returns[i]) continue;
-    const double equal = sign * forecasts[i] < edge ? 1 : share;
-    const double weights[] = {equal, values && values[i] > 0 ? equal * values[i] : 0};
-    for (int w = 0; w < 2; ++w) leg.weight[w] += weights[w], leg.gain[w] += weights[w] * returns[i];
-  }
-  return leg;
+  return decile;
+}
+
+// No position is taken unless both sides hold a stock.
+double spread(Leg top, Leg bottom) {
+  if (!(top.weight > 0 && bottom.weight > 0)) return 0;
+  return top.gain / top.weight - bottom.gain / bottom.weight;
 }
 
 }  // namespace
@@ -68,16 +58,12 @@ void long_short(runtime::Context& context, const Months& months, const double* f
                 const double* values, double* spreads) {
   runtime::parallel_for(context, months.count, [&](Index month, int) {
     const Index first = months.offsets[month], n = months.offsets[month + 1] - first;
-    const auto leg = [&](double sign) {
-      const double* own = values ? values + first : nullptr;
-      return lowest_decile(sign, forecasts + first, months.returns + first, own, n);
-    };
-    const Leg top = leg(-1), bottom = leg(1);
-    for (int w = 0; w < 2; ++w) {
-      const bool held = top.weight[w] > 0 && bottom.weight[w] > 0;
-      const double spread = top.gain[w] / top.weight[w] - bottom.gain[w] / bottom.weight[w];
-      spreads[2 * month + w] = w && !values ? __builtin_nan("") : held ? spread : 0;
-    }
+    const double* month_values = values ? values + first : nullptr;
+    const double* returns = months.returns + first;
+    const Decile top = lowest_decile(-1, forecasts + first, returns, month_values, n);
+    const Decile bottom = lowest_decile(1, forecasts + first, returns, month_values, n);
+    spreads[2 * month] = spread(top.equal, bottom.equal);
+    spreads[2 * month + 1] = values ? spread(top.by_value, bottom.by_value) : NAN;
   });
 }
 

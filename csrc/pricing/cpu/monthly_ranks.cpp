@@ -1,12 +1,12 @@
-// A month is sorted by radix on the leading bits of its values. Rounding keeps the order, so only
-// the values that it makes equal need a second look, and the ranks are those of the exact values.
+// A month is sorted by radix on the leading bits of its values. Dropping bits keeps the order, so
+// only values whose leading bits are equal are then compared in full, and the ranks are exact.
 #include "pricing/cpu/monthly_ranks.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "common/cpu/radix_sort.hpp"
 #include "common/cpu/buffer.hpp"
+#include "common/cpu/radix_sort.hpp"
 
 namespace ib {
 namespace {
@@ -17,25 +17,39 @@ using Key = std::uint64_t;
 constexpr double kLeastPairs = 5;
 // From this many rows on, wide digits repay their larger tables.
 constexpr Index kManyRows = 2048;
+// A key holds a value's leading bits, and then its position in the month, as key % kPositions.
 constexpr Key kPositions = Key(1) << 31;
+// Sums of this many ranks lose nothing that matters in float32.
+constexpr Index kSumRows = 64;
+// A column is constant if its variance is below this share of its mean square.
+constexpr double kLeastVariance = 1e-5;
 
-// Pearson's, of `ranks` and `others`, over the rows that have a value and another.
+// Pearson's correlation of `ranks` and `others`, over rows where `values` and `others` are known.
 double correlation(const float* values, const float* ranks, const float* others, Index size) {
   double n = 0, x = 0, y = 0, xx = 0, yy = 0, xy = 0;
-  // Sums of 64 ranks lose nothing that matters in float32.
-  for (Index first = 0; first < size; first += 64) {
+  for (Index first = 0; first < size; first += kSumRows) {
     float dn = 0, dx = 0, dy = 0, dxx = 0, dyy = 0, dxy = 0;
 #pragma omp simd reduction(+ : dn, dx, dy, dxx, dyy, dxy)
-    for (Index i = first; i < lesser(first + 64, size); ++i) {
+    for (Index i = first; i < lesser(first + kSumRows, size); ++i) {
       const float rank = ranks[i], other = others[i];
       const bool both = (values[i] == values[i]) & (other == other);
       const float a = both ? rank : 0.0f, b = both ? other : 0.0f;
-      dn += both ? 1.0f : 0.0f, dx += a, dy += b, dxx += a * a, dyy += b * b, dxy += a * b;
+      dn += both ? 1.0f : 0.0f;
+      dx += a;
+      dy += b;
+      dxx += a * a;
+      dyy += b * b;
+      dxy += a * b;
     }
-    n += dn, x += dx, y += dy, xx += dxx, yy += dyy, xy += dxy;
+    n += dn;
+    x += dx;
+    y += dy;
+    xx += dxx;
+    yy += dyy;
+    xy += dxy;
   }
   const double spread_x = n * xx - x * x, spread_y = n * yy - y * y;
-  const bool varies = spread_x > 1e-5 * n * xx && spread_y > 1e-5 * n * yy;
+  const bool varies = spread_x > kLeastVariance * n * xx && spread_y > kLeastVariance * n * yy;
   return n >= kLeastPairs && varies ? (n * xy - x * y) / std::sqrt(spread_x * spread_y) : NAN;
 }
 
@@ -48,18 +62,18 @@ void midranks(runtime::Context& context, Key* keys, Key* spare, Index n, const d
   const auto value = [&](Key key) { return values[key % kPositions]; };
   const double scale = 1.0 / double(n + 1);
   for (Index first = 0, last = 1; first < n; first = last++) {
-    bool mixed = false;
+    bool differ = false;
     for (; last < n && (keys[last] ^ keys[first]) >> kUnsorted == 0; ++last) {
-      mixed |= value(keys[last]) != value(keys[first]);
+      differ |= value(keys[last]) != value(keys[first]);
     }
     if (last == first + 1) {
       ranks[keys[first] % kPositions] = float(double(first + last - n) * scale);
       continue;
     }
-    if (mixed)
+    if (differ)
       std::sort(keys + first, keys + last, [&](Key a, Key b) { return value(a) < value(b); });
     for (Index end; first < last; first = end) {
-      end = mixed ? first + 1 : last;
+      end = differ ? first + 1 : last;
       while (end < last && value(keys[end]) == value(keys[first])) ++end;
       const float rank = float(double(first + end - n) * scale);
       for (Index i = first; i < end; ++i) ranks[keys[i] % kPositions] = rank;
@@ -84,9 +98,9 @@ Index rank_months(runtime::Context& context, const RankJob& job) {
     for (Index i = 0; i < size; ++i) values[i] = job.column[job.rows[first + i]];
     for (Index i = 0; i < size; ++i) rounded[i] = float(values[i]);
     for (Index i = 0; i < size; ++i) spare[i] = sort_key(rounded[i]) / kPositions * kPositions + i;
-    // NaN of either sign sorts beyond the infinities.
-    const Key lowest = sort_key(-INFINITY) / kPositions,
-              span = sort_key(INFINITY) / kPositions - lowest;
+    // Keeps the n keys that are not NaN, which lies beyond the infinity of either sign.
+    const Key lowest = sort_key(-INFINITY) / kPositions;
+    const Key span = sort_key(INFINITY) / kPositions - lowest;
     in_batches(
         spare.data(), size,
         [&](Key key) { return std::exchange(n, n + (key / kPositions - lowest <= span)); },

@@ -1,4 +1,5 @@
-// One characteristic, ranked within each month of a panel.
+// Ranks one characteristic within each month of a panel, into (-1, 1), ties at their mean rank.
+// It can also correlate the ranks with another column, which is how look-ahead is detected.
 #pragma once
 
 #include "common/cpu/thread_pool.hpp"

@@ -1,14 +1,14 @@
 // The pricing networks' CPU kernels. csrc/pricing/network_layout.hpp describes the data.
 #pragma once
 
-#include "pricing/adam.hpp"
-#include "pricing/network_layout.hpp"
 #include "common/cpu/dispatch.hpp"
 #include "common/cpu/thread_pool.hpp"
+#include "pricing/adam.hpp"
+#include "pricing/network_layout.hpp"
 
 namespace ib::network {
 
-// A panel's rows, and what to make of each month. Any result may be null.
+// The inputs and outputs of pack_months. An output that is null is not computed.
 struct Packing {
   Index n_months;
   int n_characteristics, data_rows;

@@ -1,4 +1,5 @@
-// The CPU kernels of the linear pricing models, and of every model's scores.
+// The CPU kernels of the linear pricing models, and of every model's scores: cross-sectional
+// regressions of returns on loadings, month by month, and the sums and portfolios that follow.
 #pragma once
 
 #include "common/cpu/dispatch.hpp"
@@ -13,7 +14,7 @@ struct Months {
   const double* returns;
 };
 
-// Each row's k loadings: its own, or else those of its stock in a table.
+// Row i's k loadings are row i of `own`, or if that is null, row stocks[i] of `table`.
 struct Loadings {
   int k;
   const float* own;
@@ -21,12 +22,12 @@ struct Loadings {
   const std::int32_t* stocks;
 };
 
-// Each month's returns on its loadings. Each known return adds `variances` to the diagonal.
+// Regresses each month's returns on its loadings. A known return adds `variances` to the diagonal.
 struct Regression {
   Months months;
   Loadings loadings;
   const double* variances;
-  double ridge;      // of the mean diagonal
+  double ridge;      // as a share of the mean diagonal
   double* factors;   // months by k
   double* held_out;  // optional: each row's fitted value without its own return
 };
@@ -36,17 +37,10 @@ struct Systems {
   Index count;
   int n, n_right;
   const double *matrices, *right;  // count by n by n; count by n_right by n
-  double ridge;                    // of the mean diagonal
+  double ridge;                    // as a share of the mean diagonal
   double* solutions;
   // The least share of a diagonal entry that the rows before it leave unexplained.
   double* independence;
-};
-
-// Of a sparse matrix, in any order.
-struct Entries {
-  Index count;
-  const Index *rows, *columns;
-  const double* values;
 };
 
 // Each month's top less bottom decile of forecasts: equally weighted, then by `values` or NaN.
@@ -71,9 +65,6 @@ IB_PER_ISA(void sum_columns(runtime::Context& context, const linear::Months& mon
 // Each month's sum of (r - fitted)^2 over known returns, or of r^2 if `fitted` is null.
 IB_PER_ISA(void sum_errors(runtime::Context& context, const linear::Months& months,
                            const double* fitted, double* sums));
-// out += sparse dense.
-IB_PER_ISA(void add_entries(const linear::Entries& sparse, Matrix<const double> dense,
-                            Matrix<double> out));
 IB_PER_ISA(void solve_systems(runtime::Context& context, const linear::Systems& systems));
 
 }  // namespace ib

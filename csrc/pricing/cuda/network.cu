@@ -1,13 +1,13 @@
-// A stack of pricing networks: a kernel for each phase, a block for each model and slice of stocks.
+// The pricing networks on a GPU: a kernel for each phase, a block for each model and slice.
 //
-// The grid covers the largest month, and blocks past the month in hand leave at once. So launches
-// do not depend on the month, and one CUDA graph replays them all without padding any.
+// The grid covers the largest month, and blocks past the end of the current month return at once.
+// So launches do not depend on the month, and one CUDA graph serves all months without padding.
 #include "pricing/cuda/network.hpp"
 
-#include "pricing/network_reduce.hpp"
-#include "pricing/network_pass.hpp"
 #include "common/cuda/launch.cuh"
 #include "common/cuda/reduce.cuh"
+#include "pricing/network_pass.hpp"
+#include "pricing/network_reduce.hpp"
 
 namespace ib::cuda {
 namespace {
@@ -23,9 +23,9 @@ __device__ __forceinline__ float4 load4(const float* from) {
   return *reinterpret_cast<const float4*>(from);
 }
 
-// A block as a Team (see pricing/network_pass.hpp). Its scratch is in shared memory if that has room.
+// The GPU's Block (see pricing/network_pass.hpp). With kShared, its scratch is in shared memory.
 template <bool kShared>
-struct Block {
+struct GpuBlock {
   using Value = float;
   static constexpr int kLanes = kWarp, kWidth = 1;
 
@@ -40,7 +40,7 @@ struct Block {
   __device__ static void store(float* to, float value) { *to = value; }
   __device__ static float exp(float value) { return expf(value); }
 
-  __device__ static void expect(const float*, Index) {}
+  __device__ static void prefetch(const float*, Index) {}
   __device__ static Matrix<float> staging(Matrix<float> scratch, Matrix<float>) { return scratch; }
 
   __device__ static void sync() {
@@ -65,7 +65,7 @@ struct Block {
       to[i / rows][i % rows] = from[i % rows][i / rows];
   }
 
-  // Only one thread ever adds to an address, so sums repeat exactly. The atomic spares it the wait.
+  // Only one thread ever adds to an address, so sums repeat exactly. An atomic need not wait.
   __device__ static void add(float* total, float value) {
     value = warp_reduce(value, Sum());
     if (lane() == 0) atomicAdd(total, value);
@@ -140,7 +140,7 @@ struct Block {
           }
         }
       }
-      // Each exchange halves the sums that a lane holds, down to numbers 2 part and 2 part + 1.
+      // Each exchange halves the sums that a lane holds, leaving those at 2 part and 2 part + 1.
 #pragma unroll
       for (int step = 4; step; step /= 2) {
 #pragma unroll
@@ -161,10 +161,10 @@ struct Block {
 };
 
 // A model's workspace holds its slices' records, its stored rows and any scratch that spills.
-struct Plan {
+struct LaunchPlan {
   Index chunks_each, slices, spilled, model_size;
 
-  Plan(Stream stream, const Job& job) {
+  LaunchPlan(Stream stream, const Job& job) {
     const Limits& gpu = limits(stream);
     const Index blocks = kBlocksPerMultiprocessor * gpu.multiprocessors;
     chunks_each = greater(lesser(ceil_div(job.n_models * job.max_chunks, blocks), kMaxSliceChunks),
@@ -186,17 +186,17 @@ struct Plan {
 };
 
 template <Phase kPhase, bool kShared>
-__global__ void __launch_bounds__(kThreads, 2)
-    phase_kernel(const __grid_constant__ Job job, Plan plan, int layer, bool is_first) {
+__global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
+    phase_kernel(const __grid_constant__ Job job, LaunchPlan plan, int layer, bool is_first) {
   Slice slice = plan.slice(job, blockIdx.x, blockIdx.y);
   if (slice.index >= slice.count) return;
   if constexpr (kShared) slice.scratch = shared_memory<float>();
-  run_phase(Block<kShared>(), job, slice, layer, kPhase, is_first);
+  run_phase(GpuBlock<kShared>(), job, slice, layer, kPhase, is_first);
 }
 
 __global__ void __launch_bounds__(kThreads)
-    finish_kernel(const __grid_constant__ Job job, Plan plan) {
-  finish(Block<false>(), job, plan.slice(job, blockIdx.x, 0));
+    reduce_kernel(const __grid_constant__ Job job, LaunchPlan plan) {
+  reduce_slices(GpuBlock<false>(), job, plan.slice(job, blockIdx.x, 0));
 }
 
 __global__ void adam_kernel(Adam adam) {
@@ -212,20 +212,20 @@ auto kernel_for(Phase phase) {
 }
 
 void run_month(Stream stream, const Job& job) {
-  const Plan plan(stream, job);
+  const LaunchPlan plan(stream, job);
   const dim3 blocks(unsigned(job.n_models), unsigned(plan.slices));
   for_each_phase(job, [&](Phase phase, int layer, bool is_first) {
     const Index bytes = plan.spilled ? 0 : Scratch(job.shape, layer).size * sizeof(float);
     const auto kernel = plan.spilled ? kernel_for<false>(phase) : kernel_for<true>(phase);
     launch(stream, kernel, {blocks, kThreads, bytes}, job, plan, layer, is_first);
   });
-  launch(stream, finish_kernel, {dim3(blocks.x), kThreads}, job, plan);
+  launch(stream, reduce_kernel, {dim3(blocks.x), kThreads}, job, plan);
 }
 
 }  // namespace
 
 Index network_workspace(Stream stream, const Job& job) {
-  return job.n_models * Plan(stream, job).model_size;
+  return job.n_models * LaunchPlan(stream, job).model_size;
 }
 
 void run_network(Stream stream, const Job& job) {

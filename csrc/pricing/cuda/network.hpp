@@ -1,9 +1,9 @@
 // The pricing networks' GPU kernels. csrc/pricing/network_layout.hpp describes the data.
 #pragma once
 
+#include "common/cuda/stream.hpp"
 #include "pricing/adam.hpp"
 #include "pricing/network_layout.hpp"
-#include "common/cuda/stream.hpp"
 
 namespace ib::cuda {
 

@@ -1,8 +1,8 @@
-// A stack of pricing networks, a model and month to a task, and its Adam update.
+// The pricing networks on the CPU: a pass, with a task for each model and month, and Adam's update.
 #include "pricing/cpu/network.hpp"
 
-#include "pricing/network_reduce.hpp"
 #include "pricing/network_pass.hpp"
+#include "pricing/network_reduce.hpp"
 #include "pricing/simd/network_block.hpp"
 
 namespace ib::IB_ISA {
@@ -16,12 +16,13 @@ void run_network(runtime::Context& context, const network::Job& all) {
     float* records = job.workspace + worker * each;
     float* stored = records + job.shape.record_size;
     float* scratch = stored + job.max_chunks * job.shape.stored_size();
-    const Slice slice{task % all.n_models, 0, 1, job.max_chunks, records, stored, scratch};
+    const Index model = task % all.n_models;
+    const Slice slice{model, /*index=*/0, /*count=*/1, job.max_chunks, records, stored, scratch};
     for_each_phase(job, [&](Phase phase, int layer, bool is_first) {
-      run_phase(chunks::Team(), job, slice, layer, phase, is_first);
+      run_phase(CpuBlock(), job, slice, layer, phase, is_first);
       context.check();
     });
-    finish(chunks::Team(), job, slice);
+    reduce_slices(CpuBlock(), job, slice);
   });
 }
 

@@ -1,4 +1,5 @@
-// Packs a panel's months into chunks, and forms their moments and managed portfolios.
+// Copies a panel's months into the chunks of network_layout.hpp, and forms each month's moments
+// [Z'Z, Z'r] and managed portfolios. Z is the characteristics with a constant, and r the returns.
 #include "common/simd/cholesky.hpp"
 #include "common/simd/transpose.hpp"
 #include "pricing/cpu/network.hpp"
@@ -8,7 +9,7 @@ namespace {
 
 using namespace network;
 
-constexpr double kPortfolioRidge = 0.01;  // for each stock
+constexpr double kPortfolioRidge = 0.01;  // times the number of known returns
 
 class MonthPacker {
  public:
@@ -83,7 +84,7 @@ class MonthPacker {
     for (int j = 0; j < padded_; j += kTileColumns<float>) {
       const int columns = lesser(kTileColumns<float>, padded_ - j);
       multiply({packed.data, kStride}, {right[0] + j, padded_}, sums.from(0, j),
-                       lesser(n_, j + columns), count, columns, false);
+               lesser(n_, j + columns), count, columns, /*accumulate=*/false);
     }
     for (int i = 0; i < n_; ++i) {
       for (int j = i; j <= n_; ++j) system_[i][j] += sums[i][j];
@@ -100,7 +101,7 @@ class MonthPacker {
     system_.substitute(0, portfolios());
   }
 
-  // The identity has become a lower triangular U, and the inverse is U'U.
+  // Returns (Z'Z + ridge)^-1 = U'U. Elimination has turned the identity into the triangular U.
   Matrix<const float> invert() const {
     const runtime::Buffer<float> memory(Index(2 * n_) * padded_);
     const Matrix<float> lower{memory.data(), padded_}, upper = lower.from(n_), inverse = spare();
@@ -109,16 +110,16 @@ class MonthPacker {
     }
     transpose({lower.data, padded_}, upper, n_, n_);
     for (int j = 0; j < n_; j += kTileColumns<float>) {
-      multiply({upper[0] + j, padded_}, {lower[j] + j, padded_}, inverse.from(0, j), n_,
-                       n_ - j, lesser(kTileColumns<float>, padded_ - j), false);
+      multiply({upper[0] + j, padded_}, {lower[j] + j, padded_}, inverse.from(0, j), n_, n_ - j,
+               lesser(kTileColumns<float>, padded_ - j), /*accumulate=*/false);
     }
     return {inverse.data, inverse.stride};
   }
 
-  // (Z'Z + ridge)^-1 z e / (1 - h), for a stock's residual e and leverage h.
+  // Fills the kLeaveOut rows with (Z'Z + ridge)^-1 z e / (1 - h), for residual e and leverage h.
   void leave_out(Matrix<const float> inverse, Matrix<float> packed) const {
     const Matrix<float> drops = packed.from(p_ + kLeaveOut);
-    multiply(inverse, {packed.data, kStride}, drops, n_, n_, kChunk, false);
+    multiply(inverse, {packed.data, kStride}, drops, n_, n_, kChunk, /*accumulate=*/false);
     for (int n = 0; n < kChunk; n += kLanes<float>) {
       Vector<float> leverage{}, residual = load(packed[p_ + kReturn] + n);
       for (int j = 0; j < n_; ++j) {
@@ -134,7 +135,7 @@ class MonthPacker {
   const Packing& packing_;
   const Index index_;
   const Month month_;
-  const int p_, n_, padded_;  // characteristics; with the constant; and the return, to a vector
+  const int p_, n_, padded_;  // characteristics; instruments; n_ + 1 in whole vectors
   const runtime::Buffer<float> floats_;
   const bool leaves_out_;
   const System system_;  // [Z'Z | Z'r], then the identity if it leaves out

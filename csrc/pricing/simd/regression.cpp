@@ -1,4 +1,5 @@
-// Loadings, factors and fitted values of the linear pricing models, a month to a task.
+// The kernels of the linear pricing models: loadings from characteristics, each month's
+// factors, fitted values and sums of errors. Most give a month to a task. See cpu/regression.hpp.
 #include "pricing/cpu/regression.hpp"
 
 #include "common/simd/cholesky.hpp"
@@ -10,6 +11,9 @@ namespace {
 
 using namespace linear;
 using network::kChunk;
+
+constexpr double kMinRidge = 1e-30;         // for a matrix that is all zero
+constexpr double kMinHeldOutShare = 1e-13;  // a smaller 1 - leverage is only rounding error
 
 // Calls body(i, loadings of row first + i) for `count` rows.
 template <class Body>
@@ -25,7 +29,7 @@ IB_INLINE void each_row(const Loadings& from, Index first, Index count, const Bo
 void eliminate_with_ridge(const System& system, int n, double share) {
   double trace = 0;
   for (int i = 0; i < n; ++i) trace += system[i][i];
-  const double ridge = share / n * trace + 1e-30;
+  const double ridge = share / n * trace + kMinRidge;
   for (int i = 0; i < n; ++i) system[i][i] += ridge;
   system.eliminate(ridge);
 }
@@ -69,44 +73,44 @@ class MonthRegression {
     const double* returns = regression_.months.returns + first;
     int known = 0;
     each_row(regression_.loadings, first, count_from(first), [&](Index i, const auto* own) {
-      const bool counts = returns[i] == returns[i];
+      const bool is_known = returns[i] == returns[i];
       store(rows[known] + padded_ - kStep, Vector<double>{});
       for (int k = 0; k < k_; ++k) columns_[k][known] = rows[known][k] = own[k];
       rows[known][k_] = returns[i];
-      known += counts;
+      known += is_known;
     });
-    multiply({columns_.data, kStride}, {rows.data, padded_}, system_.rows(), k_, known,
-                     padded_, true);
+    multiply({columns_.data, kStride}, {rows.data, padded_}, system_.rows(), k_, known, padded_,
+             /*accumulate=*/true);
     return known;
   }
 
   // Leaving out a stock's return divides its residual by 1 - leverage (Sherman and Morrison).
   void leave_out(Index first) const {
     const int count = count_from(first), width = int(round_up(count, kStep));
-    const Matrix<double> white = columns_.from(k_);
+    const Matrix<double> whitened = columns_.from(k_);
     for (int k = 0; k < k_; ++k) store(columns_[k] + width - kStep, Vector<double>{});
     each_row(regression_.loadings, first, count, [&](Index i, const auto* own) {
       for (int k = 0; k < k_; ++k) columns_[k][i] = own[k];
     });
-    multiply({system_[0] + k_ + 1, system_.rows().stride}, {columns_.data, kStride}, white,
-                     k_, k_, width, false);
+    multiply({system_[0] + k_ + 1, system_.rows().stride}, {columns_.data, kStride}, whitened, k_,
+             k_, width, /*accumulate=*/false);
     for (int n = 0; n < width; n += kStep) {
       Vector<double> fitted{}, rest = splat(1.0);
       for (int k = 0; k < k_; ++k) {
         fitted += factors_[k] * load(columns_[k] + n);
-        rest -= load(white[k] + n) * load(white[k] + n);
+        rest -= load(whitened[k] + n) * load(whitened[k] + n);
       }
       store(columns_[0] + n, fitted);
-      store(white[0] + n, greater(rest, splat(1e-13)));
+      store(whitened[0] + n, greater(rest, splat(kMinHeldOutShare)));
     }
     const double* returns = regression_.months.returns + first;
     for (int i = 0; i < count; ++i) {
-      regression_.held_out[first + i] = returns[i] - (returns[i] - columns_[0][i]) / white[0][i];
+      regression_.held_out[first + i] = returns[i] - (returns[i] - columns_[0][i]) / whitened[0][i];
     }
   }
 
   const Regression& regression_;
-  const int k_, padded_;  // with the return, to a vector
+  const int k_, padded_;  // factors; k_ + 1 in whole vectors
   const Index begin_, end_;
   double* const factors_;
   const System system_;  // [L'L | L'r], then the identity if it leaves out
@@ -129,7 +133,7 @@ void project_rows(runtime::Context& context, Matrix<const float> z, Index n,
     const Matrix<float> sums{memory.data(), padded};
     for (Index first = task * kTask; first < lesser(n, (task + 1) * kTask); first += kRows) {
       const int count = int(lesser(kRows, n - first));
-      multiply(z.from(first), {wide.data(), padded}, sums, count, p, padded, false);
+      multiply(z.from(first), {wide.data(), padded}, sums, count, p, padded, /*accumulate=*/false);
       for (int c = 0; c < k; ++c) {
         const float constant = gamma[p][c];
         for (int i = 0; i < count; ++i) out[(first + i) * k + c] = sums[i][c] + constant;
@@ -194,18 +198,10 @@ void sum_errors(runtime::Context& context, const Months& months, const double* f
   });
 }
 
-void add_entries(const Entries& sparse, Matrix<const double> dense, Matrix<double> out) {
-  for (Index e = 0; e < sparse.count; ++e) {
-    const double *from = dense[sparse.columns[e]], value = sparse.values[e];
-    double* to = out[sparse.rows[e]];
-#pragma omp simd
-    for (Index j = 0; j < out.stride; ++j) to[j] += value * from[j];
-  }
-}
-
 void solve_systems(runtime::Context& context, const Systems& systems) {
   const int n = systems.n, n_right = systems.n_right;
-  const Index each = ceil_div(4096, n * n);
+  constexpr Index kTaskEntries = 4096;
+  const Index each = ceil_div(kTaskEntries, n * n);
   runtime::parallel_for(context, ceil_div(systems.count, each), [&](Index task, int) {
     const System system(n, n_right);
     system.clear();

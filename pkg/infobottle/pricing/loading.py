@@ -1,4 +1,4 @@
-"""Back from a file to the model that wrote it."""
+"""`load`, which reads a model file. It names every model class, so it stands above them all."""
 
 import os
 
@@ -38,9 +38,9 @@ def load(path: str | os.PathLike[str], *, device: str = "cpu") -> Model:
     ...     load(f"{folder}/model.safetensors")
     IPCA(n_factors=3)
     """
-    name, settings, fitted = saving.read(path)
+    name, settings, state = saving.read(path)
     if name not in _MODELS:
         raise ValueError(f"{path} holds a {name!r}, which this infobottle does not have.")
     if "device" in settings:
         settings["device"] = device
-    return _MODELS[name]._restore(settings, fitted)
+    return _MODELS[name].from_state(settings, state)

@@ -1,11 +1,14 @@
-"""Portfolios formed from what was known before their month."""
+"""The factors' tangency portfolio, and the long-short portfolio of the forecasts' deciles.
+
+Each month's weights use only what was known before that month.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from infobottle import _native
+from infobottle.common.arrays import Floats
 from infobottle.pricing.data.panel import Panel
-from infobottle.pricing.models.packing import Floats
 
 TARGET_VOLATILITY = 0.01
 #: Factors are good to about seven digits, so smaller eigenvalues of their correlation are rounding.
@@ -48,7 +51,8 @@ def tangency(
     """
     running, weights = RunningMean(history), np.empty_like(later)
     centred = (history - running.mean).transpose(1, 0, 2)
-    scatter, size = centred.mT @ centred, -(-_BATCH_VALUES // (active.size * active.shape[1]))
+    scatter = centred.mT @ centred
+    size = max(_BATCH_VALUES // scatter.size, 1)
     for start in range(0, len(later), size):
         batch = slice(start, start + size)
         means, counts = running.through(later[batch], known[batch])
@@ -87,4 +91,6 @@ def long_short(panel: Panel, forecasts: Floats) -> Floats:
     Stocks tied at a decile's edge split what is left of it. Deciles are formed before it is known
     whose return will be missing. If either then has no stock left, no position is taken.
     """
-    return _native.long_short(panel.offsets, panel.returns, forecasts, panel.market_values)
+    return _native.long_short(
+        panel.offsets, panel.returns, forecasts=forecasts, market_values=panel.market_values
+    )

@@ -7,7 +7,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from infobottle.pricing.models.packing import Floats
+from infobottle import _native
+from infobottle.common.arrays import Floats
+from infobottle.common.public import public
+from infobottle.pricing.data.panel import Panel
 
 _R2_COLUMNS = {
     "total_r2": "total_error",
@@ -19,9 +22,11 @@ _SHARPE_COLUMNS = {
     "long_short_sharpe": "long_short",
     "value_weighted_sharpe": "long_short_value",
 }
+_MONTHS_A_YEAR = 12
 NAMES = (*_R2_COLUMNS, *_SHARPE_COLUMNS)
 
 
+@public("infobottle.pricing")
 @dataclass(frozen=True, repr=False)
 class Scores:
     """How well a model did. R² is an uncentred fraction; Sharpe ratios are annualised.
@@ -72,18 +77,15 @@ class Scores:
             repeated = months.index[months.index.duplicated()][0]
             raise ValueError(f"months has {repeated} twice; refits must not share test months.")
         names = ["squared_returns", *_R2_COLUMNS.values(), *_SHARPE_COLUMNS.values(), "n_active"]
-        return cls._from_columns({name: months[name].to_numpy() for name in names})
-
-    @classmethod
-    def _from_columns(cls, months: dict[str, Floats]) -> Self:
+        table = score_table({name: months[name].to_numpy() for name in names})
         values, errors = (
             {name: None if math.isnan(v) else v for name, v in zip(NAMES, part, strict=True)}
-            for part in score_table(months).tolist()
+            for part in table.tolist()
         )
         return cls(
             **values,  # type: ignore[arg-type]
-            n_active=float(months["n_active"].mean()),
-            n_months=len(months["n_active"]),
+            n_active=float(months["n_active"].to_numpy().mean()),
+            n_months=len(months),
             standard_errors=errors,
         )
 
@@ -91,6 +93,18 @@ class Scores:
         names = [*NAMES, "n_active"]
         shown = (f"{name}={v:.4g}" for name in names if (v := getattr(self, name)) is not None)
         return f"Scores({', '.join(shown)})"
+
+
+def squared_errors(panel: Panel, fitted: Floats | None = None) -> Floats:
+    """Each month's sum of (return − fitted)², or of return², over the known returns."""
+    return _native.squared_errors(panel.offsets, panel.returns, fitted)
+
+
+def errors_of_each(returns: Floats, fitted: Floats) -> Floats:
+    """The sum of squared errors of each row of ``fitted``, over one month's known returns."""
+    errors = returns - fitted
+    errors[:, np.isnan(returns)] = 0
+    return np.einsum("ij,ij->i", errors, errors)
 
 
 def score_table(months: dict[str, Floats]) -> Floats:
@@ -113,13 +127,13 @@ def score_table(months: dict[str, Floats]) -> Floats:
         gaps, spread = _centred(returns)
         ratio, standard = returns.sum(-1) / count / spread, gaps / spread[..., None]
         ratio_error = _centred(standard - ratio[..., None] / 2 * standard**2)[1] / math.sqrt(count)
-    sharpe = math.sqrt(12) * np.array([ratio, ratio_error])
+    sharpe = math.sqrt(_MONTHS_A_YEAR) * np.array([ratio, ratio_error])
     if (constant := (returns == returns[..., :1]).all(-1)).any():
         sharpe[:, constant] = np.where((returns[constant, 0] == 0) & (count > 1), 0, np.nan)
     return np.concatenate([[1 - share, share_error], sharpe], axis=1)
 
 
 def _centred(values: Floats) -> tuple[Floats, Floats]:
-    """Gaps from the mean, and the sample standard deviation, in a fraction of np.std's time."""
+    """Gaps from the mean, and the sample standard deviation, which for one value is NaN."""
     gaps = values - values.sum(-1, keepdims=True) / values.shape[-1]
     return gaps, np.sqrt(np.vecdot(gaps, gaps) / (values.shape[-1] - 1))

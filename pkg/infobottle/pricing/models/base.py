@@ -1,36 +1,39 @@
-"""What every pricing model can do. A subclass only estimates, and explains a panel's returns."""
+"""`Model`: fitting, forecasting, scoring and saving, as every pricing model does them.
+
+A subclass supplies the estimation, and the loadings and factors of a panel. All else is here.
+"""
 
 import inspect
 import os
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from infobottle.common.arrays import Floats
 from infobottle.common.checks import whole_number
+from infobottle.common.public import public
 from infobottle.pricing.data.panel import Panel, known_counts, listed_assets
 from infobottle.pricing.evaluation.portfolios import RunningMean, long_short, tangency
-from infobottle.pricing.evaluation.scores import Scores
+from infobottle.pricing.evaluation.scores import Scores, squared_errors
 from infobottle.pricing.models import saving
 from infobottle.pricing.models.checks import (
-    Fits,
-    Fitted,
-    Progress,
     check_finite,
     check_later,
     check_panel,
     known_months,
     with_characteristics,
 )
-from infobottle.pricing.models.packing import Floats, Singles, pack, squared_errors
+from infobottle.pricing.models.packing import Singles, pack
+from infobottle.pricing.models.state import FittedValues, ModelState, Progress
 
 MAX_FACTORS = 256
 
 
+@public("infobottle.pricing")
 class Model(ABC):
     """A factor model of returns, r = loadings · factors + error.
 
@@ -43,15 +46,17 @@ class Model(ABC):
 
     def __init__(self, n_factors: int) -> None:
         self.n_factors = whole_number("n_factors", n_factors, maximum=MAX_FACTORS)
-        self._fitted: Fitted | None = None
+        self._fitted: ModelState | None = None
 
     @abstractmethod
-    def _estimate(self, train: Panel, validation: Panel | None, progress: Progress) -> Fitted:
+    def _estimate(self, train: Panel, validation: Panel | None, progress: Progress) -> ModelState:
         """The fitted state, with a row of history for every month that has a known return."""
 
     @abstractmethod
-    def _fits(self, panel: Panel, premia: RunningMean | None, held_out: bool) -> Fits:
-        """Forecasts are wanted only with ``premia``, which each known month's factors join."""
+    def _fitted_values(
+        self, panel: Panel, premia: RunningMean | None, held_out: bool
+    ) -> FittedValues:
+        """The panel's values. With ``premia``, also forecasts; the panel's factors join it."""
 
     @abstractmethod
     def _factors(self, panel: Panel, seed: int) -> Floats:
@@ -61,7 +66,7 @@ class Model(ABC):
     def _layers(self, panel: Panel, seed: int) -> list[Singles]:
         """The activations after the input, ending with the loadings."""
 
-    def _errors_without(self, panel: Panel, fits: Fits) -> Floats:
+    def _errors_without(self, panel: Panel, values: FittedValues) -> Floats:
         """How much the squared error rises with each characteristic at its median, (P,)."""
         raise ValueError(f"{type(self).__name__} uses no characteristics.")
 
@@ -73,10 +78,19 @@ class Model(ABC):
         return [f"F{k + 1}" for k in range(self.n_factors)]
 
     @classmethod
-    def _restore(cls, settings: dict[str, Any], fitted: Fitted) -> Self:
+    def from_state(cls, settings: dict[str, Any], state: ModelState) -> Self:
+        """The fitted model that a saved file describes. Users call ``pricing.load``."""
         model = cls(**settings)
-        model._fitted = fitted
+        model._fitted = state
         return model
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The attributes, with the state as a dict, so that a pickle names no private class."""
+        return vars(self) | {"_fitted": self._fitted and self._fitted._asdict()}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        state = attributes["_fitted"]
+        vars(self).update(attributes, _fitted=state and ModelState(**state))
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -90,7 +104,7 @@ class Model(ABC):
         return f"{type(self).__name__}({', '.join(shown)})"
 
     @property
-    def _state(self) -> Fitted:
+    def _state(self) -> ModelState:
         if self._fitted is None:
             raise ValueError(f"{self!r} has not been fitted; call fit(train, validation) first.")
         return self._fitted
@@ -142,8 +156,8 @@ class Model(ABC):
             months = np.concatenate([months, later])
             if self.uses_characteristics:
                 validation = with_characteristics("validation", validation, train.names)
-        fitted = self._estimate(train, validation, progress)
-        self._fitted = replace(fitted, months=months, names=tuple(train.names))
+        state = self._estimate(train, validation, progress)
+        self._fitted = state._replace(months=months, names=tuple(train.names))
         return self
 
     def predict(self, panel: Panel, *, in_sample: bool = False) -> pd.DataFrame:
@@ -152,19 +166,17 @@ class Model(ABC):
         ``forecast`` uses only what was known before ``date``. ``fitted`` uses that month's factors,
         so it is NaN in a month with no known return. Both are in decimals, averaged over seeds.
         """
-        panel = self._admit(panel, in_sample)
-        fits, known = self._explain(panel, forecasts=True), known_counts(panel) > 0
-        if not known.all():
-            fits.fitted[np.repeat(~known, np.diff(panel.offsets))] = np.nan
-        assets = panel.assets.array.take(panel.asset_codes)
-        columns = panel.dates.array, assets, fits.fitted, fits.forecast
-        table = pd.DataFrame(dict(enumerate(columns)), copy=False)
-        table.columns = _labels("date", "asset", "fitted", "forecast")
-        return table
+        panel = self._checked(panel, in_sample)
+        values = self._explain(panel, forecasts=True)
+        values.fitted[np.repeat(known_counts(panel) == 0, np.diff(panel.offsets))] = np.nan
+        rows = {"date": panel.dates, "asset": panel.assets.take(panel.asset_codes)}
+        return pd.DataFrame(
+            rows | {"fitted": values.fitted, "forecast": values.forecast}, copy=False
+        )
 
     def score(self, panel: Panel, *, in_sample: bool = False) -> Scores:
         """R², Sharpe ratios and their standard errors on later months. See ``Scores``."""
-        return Scores._from_columns(self._monthly(self._admit(panel, in_sample))[0])
+        return Scores.from_months(self.evaluate(panel, in_sample=in_sample))
 
     def evaluate(self, panel: Panel, *, in_sample: bool = False) -> pd.DataFrame:
         """What the scores are made of: a row for each month that has a known return.
@@ -173,9 +185,25 @@ class Model(ABC):
         ``held_out_error`` and ``predictive_error``; the portfolio returns ``tangency``,
         ``long_short`` and ``long_short_value`` (NaN without market values); and ``n_active``.
         """
-        panel = self._admit(panel, in_sample)
-        columns, known = self._monthly(panel)
-        return _by_month(np.array(list(columns.values())).T, panel.months, list(columns), known)
+        panel = self._checked(panel, in_sample)
+        known = known_months("panel", panel)
+        values = self._explain(panel, forecasts=True, held_out=True)
+        weights, traded = self._tangency(panel, values.factors, known)
+        equal_weighted, value_weighted = long_short(panel, values.forecast).T
+        columns = {
+            "n_stocks": known_counts(panel).astype(float),
+            "squared_returns": squared_errors(panel),
+            "total_error": squared_errors(panel, values.fitted),
+            "held_out_error": squared_errors(panel, values.held_out),
+            "predictive_error": squared_errors(panel, values.forecast),
+            "tangency": np.einsum("tsk,tsk->t", weights, traded) / traded.shape[1],
+            "long_short": equal_weighted,
+            "long_short_value": value_weighted,
+            "n_active": np.full(len(known), self.n_active_),
+        }
+        return _by_month(
+            np.column_stack(list(columns.values()))[known], panel.months[known], list(columns)
+        )
 
     def factors(
         self, panel: Panel | None = None, *, seed: int = 0, in_sample: bool = False
@@ -187,17 +215,17 @@ class Model(ABC):
         seed = self._check_seed(seed)
         if panel is None:
             months = pd.PeriodIndex.from_ordinals(self._state.months, freq="M")
-            return _by_month(self._state.history[:, seed].copy(), months, self._factor_names())
-        panel = self._admit(panel, in_sample)
+            return _by_month(self._state.history[:, seed], months, self._factor_names())
+        panel = self._checked(panel, in_sample)
         known = known_months("panel", panel)
         check_finite(panel, factors := self._factors(panel, seed))
-        return _by_month(factors[known], panel.months, self._factor_names(), known)
+        return _by_month(factors[known], panel.months[known], self._factor_names())
 
     def tangency_weights(
         self, panel: Panel, *, seed: int = 0, in_sample: bool = False
     ) -> pd.DataFrame:
         """The weights on one seed's factors held through each month, set the month before."""
-        seed, panel = self._check_seed(seed), self._admit(panel, in_sample)
+        seed, panel = self._check_seed(seed), self._checked(panel, in_sample)
         check_finite(panel, factors := self._factors(panel, seed))
         own = slice(seed, seed + 1)
         weights = self._tangency(panel, factors[:, None], known_counts(panel) > 0, own)[0]
@@ -206,19 +234,19 @@ class Model(ABC):
     def loadings(self, panel: Panel, *, seed: int = 0) -> pd.DataFrame:
         """One seed's loadings, indexed by date and asset. The panel may hold any months."""
         values = self.layers(panel, seed=seed)[-1]
-        (assets, codes), n = listed_assets(panel), len(panel.months)
-        months = np.arange(n, dtype=np.min_scalar_type(-n - 1)).repeat(np.diff(panel.offsets))
+        assets, asset_codes = listed_assets(panel)
+        month_codes = np.arange(len(panel.months)).repeat(np.diff(panel.offsets))
         index = pd.MultiIndex(
-            [panel.months, assets], [months, codes], names=["date", "asset"], verify_integrity=False
+            [panel.months, assets], [month_codes, asset_codes], names=["date", "asset"]
         )
-        return pd.DataFrame(values, index, _labels(*self._factor_names()), copy=False)
+        return pd.DataFrame(values, index, self._factor_names(), copy=False)
 
     def layers(self, panel: Panel, *, seed: int = 0) -> list[Singles]:
         """One seed's activations, each (rows, width): characteristics, hidden layers, loadings.
 
         Rows are the panel's own, of any months. PCA and Fama-French have loadings only.
         """
-        seed, panel = self._check_seed(seed), self._admit(panel, in_sample=True)
+        seed, panel = self._check_seed(seed), self._checked(panel, in_sample=True)
         inputs = panel.characteristics.view()
         inputs.flags.writeable = False
         return [inputs] * self.uses_characteristics + self._layers(panel, seed)
@@ -228,7 +256,7 @@ class Model(ABC):
 
         A row for each characteristic and the constant: ``alpha``, ``standard_error`` and ``t``.
         """
-        panel = self._admit(panel, in_sample)
+        panel = self._checked(panel, in_sample)
         known = known_months("panel", panel)
         if known.sum() < 2:
             raise ValueError("panel has one month of returns; pricing errors need at least two.")
@@ -236,23 +264,23 @@ class Model(ABC):
         errors = pack(residuals, portfolios=True).portfolios[known]
         alpha, spread = errors.mean(axis=0), errors.std(axis=0, ddof=1) / np.sqrt(len(errors))
         t = np.divide(alpha, spread, out=np.zeros_like(alpha), where=spread > 0)
-        index = _labels(*panel.names, "constant", name="portfolio")
-        table = np.column_stack([alpha, spread, t])
-        return pd.DataFrame(table, index, _labels("alpha", "standard_error", "t"), copy=False)
+        index = pd.Index([*panel.names, "constant"], name="portfolio")
+        return pd.DataFrame({"alpha": alpha, "standard_error": spread, "t": t}, index)
 
     def importance(self, panel: Panel, *, in_sample: bool = False) -> pd.Series:
         """The fall in total R² when each characteristic is put at its median, largest first.
 
         The weights and the factors stay as they are.
         """
-        panel = self._admit(panel, in_sample)
+        panel = self._checked(panel, in_sample)
         squares = squared_errors(panel).sum()
         if not squares > 0:
             raise ValueError("panel holds no return other than zero, so R² is undefined.")
         falls = self._errors_without(panel, self._explain(panel)) / squares
-        order = np.argsort(-falls, kind="stable")
-        index = _labels(*panel.names, name="characteristic").take(order)
-        return pd.Series(falls[order], index, name="importance")
+        index = pd.Index(panel.names, name="characteristic")
+        return pd.Series(falls, index, name="importance").sort_values(
+            ascending=False, kind="stable"
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, whole or not at all. ``pricing.load`` reads it."""
@@ -261,7 +289,8 @@ class Model(ABC):
     def _check_seed(self, seed: int) -> int:
         return whole_number("seed", seed, 0, len(self._state.active) - 1)
 
-    def _admit(self, panel: Panel, in_sample: bool) -> Panel:
+    def _checked(self, panel: Panel, in_sample: bool) -> Panel:
+        """The panel with the fit's order of characteristics, if the model may be run on it."""
         state = self._state
         check_panel("panel", panel)
         if self.uses_characteristics:
@@ -274,11 +303,13 @@ class Model(ABC):
     def _history_before(self, panel: Panel) -> Floats:
         return self._state.history[: self._state.months.searchsorted(panel.months.asi8[0])]
 
-    def _explain(self, panel: Panel, forecasts: bool = False, held_out: bool = False) -> Fits:
+    def _explain(
+        self, panel: Panel, *, forecasts: bool = False, held_out: bool = False
+    ) -> FittedValues:
         premia = RunningMean(self._history_before(panel)) if forecasts else None
-        fits = self._fits(panel, premia, held_out)
-        check_finite(panel, fits.factors, fits.fitted, fits.forecast)
-        return fits
+        values = self._fitted_values(panel, premia, held_out)
+        check_finite(panel, values.factors, values.fitted, values.forecast)
+        return values
 
     def _tangency(
         self, panel: Panel, factors: Floats, known: NDArray[np.bool_], seeds: slice = slice(None)
@@ -288,45 +319,6 @@ class Model(ABC):
         history, traded = self._history_before(panel)[:, seeds] - constants, factors - constants
         return tangency(history, traded, known, self._state.active[seeds]), traded
 
-    def _monthly(self, panel: Panel) -> tuple[dict[str, Floats], NDArray[np.bool_]]:
-        """The columns of ``evaluate``, and which of the panel's months they hold."""
-        known = known_months("panel", panel)
-        fits = self._explain(panel, forecasts=True, held_out=True)
-        weights, traded = self._tangency(panel, fits.factors, known)
-        spreads = long_short(panel, fits.forecast)
-        columns = {
-            "n_stocks": known_counts(panel).astype(float),
-            "squared_returns": squared_errors(panel),
-            "total_error": squared_errors(panel, fits.fitted),
-            "held_out_error": squared_errors(panel, fits.held_out),
-            "predictive_error": squared_errors(panel, fits.forecast),
-            "tangency": np.einsum("tsk,tsk->t", weights, traded) / traded.shape[1],
-            "long_short": spreads[:, 0],
-            "long_short_value": spreads[:, 1],
-            "n_active": np.full(len(known), self.n_active_),
-        }
-        return {name: column[known] for name, column in columns.items()}, known
 
-
-@lru_cache(maxsize=64)
-def _shared_labels(labels: tuple[str, ...]) -> pd.Index:
-    return pd.Index(labels)
-
-
-def _labels(*labels: str, name: str | None = None) -> pd.Index:
-    """Pandas takes longer to build an index of text than a small panel takes to score."""
-    index = _shared_labels(labels).view()
-    index.name = name
-    return index
-
-
-def _by_month(
-    values: Floats,
-    months: pd.PeriodIndex,
-    columns: list[str],
-    kept: NDArray[np.bool_] | None = None,
-) -> pd.DataFrame:
-    """``values`` has a row for each of the months that are kept."""
-    index = months.view() if len(values) == len(months) else months[kept]
-    index.name = "date"
-    return pd.DataFrame(values, index, _labels(*columns), copy=False)
+def _by_month(values: Floats, months: pd.PeriodIndex, columns: list[str]) -> pd.DataFrame:
+    return pd.DataFrame(values, months.rename("date"), columns, copy=True)

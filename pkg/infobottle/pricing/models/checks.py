@@ -1,40 +1,15 @@
-"""What a fit leaves behind, and the checks on the panels that go into and through a model."""
+"""The checks on the panels that a model is given, and on the numbers that it gives back."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from infobottle.common.arrays import Floats
 from infobottle.common.text import listed
 from infobottle.pricing.data.panel import Panel, known_counts
-from infobottle.pricing.models.packing import Floats
-
-#: Called with the epochs done and their most, after each one.
-Progress = Callable[[int, int], None] | None
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """A model's whole fitted state: plain arrays, and values that JSON can hold."""
-
-    weights: dict[str, NDArray[Any]]
-    history: Floats  # (T, seeds, K): the factors of the training and validation months
-    active: NDArray[np.bool_]  # (seeds, K)
-    values: dict[str, Any] = field(default_factory=dict)
-    months: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))  # ordinals
-    names: tuple[str, ...] = ()
-
-
-class Fits(NamedTuple):
-    """A panel's factors, and each row's means over seeds. What was not asked for may be empty."""
-
-    factors: Floats  # (T, seeds, K)
-    fitted: Floats
-    held_out: Floats
-    forecast: Floats
 
 
 def check_finite(panel: Panel, factors: Floats, *rows: Floats) -> None:

@@ -1,10 +1,10 @@
-"""L-BFGS, in a dozen NumPy calls a step. SciPy's takes longer to import than most fits take."""
+"""L-BFGS, in a dozen NumPy calls a step. SciPy's takes longer to import than most values take."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from infobottle.pricing.models.packing import Floats
+from infobottle.common.arrays import Floats
 
 Objective = Callable[[Floats], tuple[float, Floats]]
 

@@ -1,4 +1,4 @@
-"""The model of observed factors."""
+"""The Fama-French model: observed factors, and a time-series regression for each stock."""
 
 from typing import Any, Self
 
@@ -6,17 +6,24 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from infobottle.common.arrays import Floats
 from infobottle.common.exceptions import UnavailableError
+from infobottle.common.public import public
 from infobottle.pricing.data.column_names import name_key
 from infobottle.pricing.data.panel import Panel, known_counts
 from infobottle.pricing.evaluation.portfolios import RunningMean
-from infobottle.pricing.models.checks import Fits, Fitted, Progress
-from infobottle.pricing.models.fixed_loadings import ReturnTable, StaticModel, outer_rows
-from infobottle.pricing.models.packing import Floats
+from infobottle.pricing.models.fixed_loadings import FixedLoadingsModel, ReturnTable, outer_rows
 from infobottle.pricing.models.regression import solve
+from infobottle.pricing.models.state import FittedValues, ModelState, Progress
+
+#: A stock with a shorter history gets the pooled loadings.
+_MIN_MONTHS = 12
+#: Factors are in percent if most are larger than this.
+_PERCENT_SIZE = 0.5
 
 
-class FamaFrench(StaticModel):
+@public("infobottle.pricing")
+class FamaFrench(FixedLoadingsModel):
     """Observed factors, with each stock's loadings from a time-series regression on them.
 
     A stock with fewer than 12 training months, or than twice the number of factors, gets the
@@ -50,21 +57,23 @@ class FamaFrench(StaticModel):
         return {"factors": self._factor_names(), "n_factors": self.n_factors}
 
     @classmethod
-    def _restore(cls, settings: dict[str, Any], fitted: Fitted) -> Self:
-        months = pd.PeriodIndex.from_ordinals(fitted.weights["months"], freq="M")
-        table = pd.DataFrame(fitted.weights["factors"], months, settings["factors"])
-        return super()._restore({**settings, "factors": table}, fitted)
+    def from_state(cls, settings: dict[str, Any], state: ModelState) -> Self:
+        months = pd.PeriodIndex.from_ordinals(state.weights["months"], freq="M")
+        table = pd.DataFrame(state.weights["factors"], months, settings["factors"])
+        return super().from_state({**settings, "factors": table}, state)
 
     @property
-    def _table(self) -> pd.DataFrame:
+    def supplied_factors(self) -> pd.DataFrame:
+        """The ``n_factors`` columns that the model uses, by month."""
         months = pd.PeriodIndex.from_ordinals(self._months, freq="M")
         return pd.DataFrame(self._values, months, self._names)
 
     def _factor_names(self) -> list[str]:
         return list(self._names)
 
-    def _observed(self, months: pd.PeriodIndex) -> Floats:
-        return self._at(months.asi8)
+    def check_covers(self, months: pd.PeriodIndex) -> None:
+        """Raise ValueError unless the factors were supplied for all of these months."""
+        self._at(months.asi8)
 
     def _at(self, months: NDArray[np.int64]) -> Floats:
         """The factors of the months with these ordinals, all of which must have been supplied."""
@@ -80,23 +89,24 @@ class FamaFrench(StaticModel):
             )
         return values
 
-    def _estimate(self, train: Panel, validation: Panel | None, progress: Progress) -> Fitted:
+    def _estimate(self, train: Panel, validation: Panel | None, progress: Progress) -> ModelState:
         table, k = ReturnTable(train, validation), self.n_factors
         factors = self._at(table.months)
-        known, n = table.known.astype(float), len(table.assets)
-        grams, projections = np.empty((n + 1, k * k)), np.empty((n + 1, k))
-        for sums, left, right in (
-            (grams, known, outer_rows(factors)),
-            (projections, table.returns, factors),
-        ):
-            np.matmul(left, right, out=sums[:n]).sum(axis=0, out=sums[n])
-        loadings = solve(grams.reshape(-1, k, k), projections)
-        loadings[:n][known.sum(axis=1) < max(12, 2 * k)] = loadings[n]
+        known = table.known.astype(float)
+        # The normal equations of each stock, and last those of the pooled regression.
+        grams, projections = known @ outer_rows(factors), table.returns @ factors
+        grams = np.vstack([grams, grams.sum(axis=0)]).reshape(-1, k, k)
+        loadings = solve(grams, np.vstack([projections, projections.sum(axis=0)]))
+        loadings[:-1][known.sum(axis=1) < max(_MIN_MONTHS, 2 * k)] = loadings[-1]
         weights = {"loadings": loadings, "factors": self._values, "months": self._months}
-        return Fitted(weights, factors[:, None], np.ones((1, k), bool), {"assets": table.assets})
+        return ModelState(
+            weights, factors[:, None], np.ones((1, k), bool), {"assets": table.assets}
+        )
 
-    def _fits(self, panel: Panel, premia: RunningMean | None, held_out: bool) -> Fits:
-        return self._loadings(panel).fits(panel, self._factors(panel, 0), None, premia)
+    def _fitted_values(
+        self, panel: Panel, premia: RunningMean | None, held_out: bool
+    ) -> FittedValues:
+        return self._loadings(panel).fitted_values(panel, self._factors(panel, 0), None, premia)
 
     def _factors(self, panel: Panel, seed: int) -> Floats:
         known = known_counts(panel) > 0
@@ -147,7 +157,7 @@ def _select_factors(factors: pd.DataFrame, k: int) -> tuple[NDArray[np.int64], F
     except (TypeError, ValueError) as error:
         raise ValueError(f"factors must hold numbers: {error}") from None
     sizes = np.abs(values[np.isfinite(values)])
-    if 2 * np.count_nonzero(sizes > 0.5) > sizes.size:
+    if 2 * np.count_nonzero(sizes > _PERCENT_SIZE) > sizes.size:
         raise ValueError(
             f"factors are in percent (their median size is {np.median(sizes):.3g}); divide by 100."
         )

@@ -15,28 +15,30 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from infobottle import _native
-from infobottle.common.exceptions import ConvergenceWarning
+from infobottle.common.arrays import Floats
+from infobottle.common.exceptions import ConvergenceWarning, UnavailableError
+from infobottle.common.public import public
 from infobottle.pricing.data.panel import Panel, known_counts
 from infobottle.pricing.evaluation.portfolios import RunningMean
-from infobottle.pricing.models import penalty as ib
+from infobottle.pricing.evaluation.scores import squared_errors
+from infobottle.pricing.models import penalty
 from infobottle.pricing.models.base import Model
-from infobottle.pricing.models.checks import Fits, Fitted, Progress, training_parts
+from infobottle.pricing.models.checks import training_parts
 from infobottle.pricing.models.descent import minimise
-from infobottle.pricing.models.packing import (
-    Floats,
-    Singles,
-    pack,
-    return_scale,
-    singles,
-    squared_errors,
-)
+from infobottle.pricing.models.packing import Singles, pack, return_scale
 from infobottle.pricing.models.regression import Loadings, errors_without_each, solve
+from infobottle.pricing.models.state import FittedValues, ModelState, Progress
 
 _MAX_ITERATIONS = 2000
 #: The gain in R² below which L-BFGS stops.
 _TOLERANCE = 1e-10
+#: A factor that explains less does not exist, as with collinear instruments or few months.
+_MIN_SHARE = 1e-12
+#: The least squared length of a starting column of M, since the gradient vanishes at zero.
+_MIN_START = 0.01
 
 
+@public("infobottle.pricing")
 class IPCA(Model):
     """Instrumented PCA (Kelly, Pruitt and Su, 2019): loadings linear in the characteristics.
 
@@ -62,10 +64,10 @@ class IPCA(Model):
     """
 
     def __init__(
-        self, n_factors: int = 6, bottleneck: ib.Bottleneck = None, constant: bool = True
+        self, n_factors: int = 6, bottleneck: penalty.Bottleneck = None, constant: bool = True
     ) -> None:
         super().__init__(n_factors)
-        self.bottleneck = ib.check_bottleneck(bottleneck)
+        self.bottleneck = penalty.check_bottleneck(bottleneck)
         self.constant = bool(constant)
 
     @property
@@ -75,10 +77,10 @@ class IPCA(Model):
         gamma = self._state.weights["gamma"][: len(names)]
         return pd.DataFrame(gamma, names, self._factor_names(), copy=True)
 
-    def _estimate(self, train: Panel, validation: Panel | None, progress: Progress) -> Fitted:
+    def _estimate(self, train: Panel, validation: Panel | None, progress: Progress) -> ModelState:
         instruments = len(train.names) + self.constant
         if self.n_factors > instruments:
-            raise ib.UnavailableError(
+            raise UnavailableError(
                 f"n_factors={self.n_factors} exceeds the {instruments} instruments."
             )
         if self.bottleneck == "auto":
@@ -99,21 +101,22 @@ class IPCA(Model):
         solution = problem.solve(chosen)
         if chosen and not solution.active.any():
             if self.bottleneck != "auto":
-                raise ib.switched_off(chosen, problem.spectrum.lambda_max)
+                raise penalty.switched_off(chosen, problem.spectrum.lambda_max)
             solution = problem.solve(chosen := 0.0)
-        return Fitted(
+        return ModelState(
             {"gamma": solution.gamma, "variances": solution.variances},
             scale * solution.factors[counts > 0, None],
             solution.active[None],
             {**values, "bottleneck": chosen or None},
         )
 
-    def _fits(self, panel: Panel, premia: RunningMean | None, held_out: bool) -> Fits:
+    def _fitted_values(
+        self, panel: Panel, premia: RunningMean | None, held_out: bool
+    ) -> FittedValues:
         weights = self._state.weights
         loadings = _loadings(panel, weights["gamma"])
-        return loadings.fits(
-            panel, *loadings.regress(panel, weights["variances"], held_out), premia
-        )
+        factors, left_out = loadings.regress(panel, weights["variances"], held_out=held_out)
+        return loadings.fitted_values(panel, factors, left_out, premia)
 
     def _factors(self, panel: Panel, seed: int) -> Floats:
         weights = self._state.weights
@@ -122,13 +125,13 @@ class IPCA(Model):
     def _layers(self, panel: Panel, seed: int) -> list[Singles]:
         return [_loadings(panel, self._state.weights["gamma"]).values]
 
-    def _errors_without(self, panel: Panel, fits: Fits) -> Floats:
-        slopes = fits.factors[:, 0] @ self._state.weights["gamma"][:-1].T
-        return errors_without_each(panel, fits.fitted, slopes)
+    def _errors_without(self, panel: Panel, values: FittedValues) -> Floats:
+        coefficients = values.factors[:, 0] @ self._state.weights["gamma"][:-1].T
+        return errors_without_each(panel, values.fitted, coefficients)
 
 
 def _loadings(panel: Panel, gamma: Floats) -> Loadings:
-    return Loadings(_native.project_rows(singles(panel), gamma.astype(np.float32)))
+    return Loadings(_native.project_rows(panel.characteristics, gamma.astype(np.float32)))
 
 
 class _Solution(NamedTuple):
@@ -142,27 +145,29 @@ class _Problem:
     """The loss of the module's docstring, for any λ."""
 
     def __init__(self, moments: Floats, counts: NDArray[np.int64], n_factors: int) -> None:
-        self.spectrum = ib.spectrum(moments, counts)
+        self.spectrum = penalty.spectrum(moments, counts)
         self.moments, self.projections = moments, moments[..., -1].copy()
         self.counts, self.n_rows, self.n_factors = counts[:, None], int(counts.sum()), n_factors
         shares = self.spectrum.shares[:n_factors]
-        self.shares = shares[shares > 1e-12]  # collinear instruments or few months leave fewer
+        self.shares = shares[shares > _MIN_SHARE]
         if not self.shares.size:
-            raise ib.UnavailableError("The instruments explain nothing of the training returns.")
+            raise UnavailableError("The instruments explain nothing of the training returns.")
 
     def regress(self, gamma: Floats, variances: Floats | None) -> tuple[Floats, Floats]:
         """Each month's factors, and its Z'Z Γ."""
         months, width = self.projections.shape
-        images = (self.moments.reshape(-1, width + 1)[:, :-1] @ gamma).reshape(months, width, -1)
-        grams = gamma.T @ images
+        moments_gamma = (self.moments.reshape(-1, width + 1)[:, :-1] @ gamma).reshape(
+            months, width, -1
+        )
+        grams = gamma.T @ moments_gamma
         if variances is not None:
             grams.reshape(months, -1)[:, :: gamma.shape[1] + 1] += self.counts * variances
-        return solve(grams, self.projections @ gamma), images
+        return solve(grams, self.projections @ gamma), moments_gamma
 
     def loss(self, weights: Floats, bottleneck: float) -> tuple[float, Floats]:
         gamma = self.spectrum.basis @ weights
-        factors, images = self.regress(gamma, np.ones(1) if bottleneck else None)
-        residuals = self.projections - np.einsum("tik,tk->ti", images, factors)
+        factors, moments_gamma = self.regress(gamma, np.ones(1) if bottleneck else None)
+        residuals = self.projections - np.einsum("tik,tk->ti", moments_gamma, factors)
         loss = -float(np.vdot(self.projections @ gamma, factors)) / self.n_rows
         gradient = -2 / self.n_rows * (self.spectrum.basis.T @ (residuals.T @ factors))
         if bottleneck:
@@ -171,11 +176,15 @@ class _Problem:
             gradient += 2 * bottleneck * np.linalg.solve(spread, weights.T).T
         return loss, gradient
 
-    def descend(self, bottleneck: float) -> Floats:
-        """From the exact answer for a Z'Z / N that never changes, in units of its curvature."""
+    def minimise(self, bottleneck: float) -> Floats:
+        """The best Γ in whitened instruments, or M if there is a bottleneck.
+
+        The search starts from the exact answer for a Z'Z / N that never changes. Each factor is
+        scaled by its curvature there, which saves most of the steps.
+        """
         shares = self.shares
         if bottleneck:
-            lengths = np.maximum(shares / bottleneck - 1, 0.01)
+            lengths = np.maximum(shares / bottleneck - 1, _MIN_START)
             curvature = (shares * lengths / (1 + lengths) + bottleneck) / (1 + lengths)
         else:
             lengths, curvature = np.ones_like(shares), shares
@@ -196,7 +205,7 @@ class _Problem:
         return point.reshape(start.shape) * unit
 
     def solve(self, bottleneck: float) -> _Solution:
-        weights, basis = self.descend(bottleneck), self.spectrum.basis
+        weights, basis = self.minimise(bottleneck), self.spectrum.basis
         if bottleneck:
             directions, lengths, _ = np.linalg.svd(weights, full_matrices=False)
             variances, active = 1 / (1 + lengths**2), lengths > 1
@@ -209,24 +218,25 @@ class _Problem:
             variances, active = np.zeros_like(self.shares), np.ones(len(self.shares), bool)
         factors = self.regress(basis @ weights, variances)[0]
         signs = np.where(factors.sum(axis=0) < 0, -1.0, 1.0)
-        parts = basis @ weights * signs, variances, factors * signs, active
-        whole = [np.zeros((*part.shape[:-1], self.n_factors), part.dtype) for part in parts]
-        for padded, part in zip(whole, parts, strict=True):
-            padded[..., : len(active)] = part
-        return _Solution(*whole)
+        gamma, factors = basis @ weights * signs, factors * signs
+        absent = (0, self.n_factors - len(active))  # factors that do not exist are zero
+        gamma, factors = (np.pad(part, [(0, 0), absent]) for part in (gamma, factors))
+        return _Solution(gamma, np.pad(variances, absent), factors, np.pad(active, absent))
 
 
 def _tune(problem: _Problem, validation: Panel) -> tuple[float, dict[str, list[float]]]:
     """The λ that the validation months choose, and the table of candidates."""
     lambda_max = problem.spectrum.lambda_max
-    lambdas = ib.candidates("auto", lambda_max)
+    lambdas = penalty.candidates("auto", lambda_max)
     solutions = [problem.solve(value) for value in lambdas]
     held_out = (
-        _loadings(validation, solution.gamma).regress(validation, solution.variances, True)[1]
+        _loadings(validation, solution.gamma).regress(
+            validation, solution.variances, held_out=True
+        )[1]
         for solution in solutions
     )
     errors = np.array([squared_errors(validation, values) for values in held_out])
     errors = errors[:, known_counts(validation) > 0]
     n_active = np.array([solution.active.sum() for solution in solutions], float)
-    table = ib.describe(errors, validation, bottleneck=lambdas, n_active=n_active.tolist())
-    return lambdas[ib.choose(lambdas, errors, n_active, lambda_max)], table
+    table = penalty.describe(errors, validation, bottleneck=lambdas, n_active=n_active.tolist())
+    return lambdas[penalty.choose(lambdas, errors, n_active, lambda_max)], table

@@ -5,34 +5,26 @@ Z is a month's characteristics with a constant last, over the stocks whose retur
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from infobottle import _native
+from infobottle.common.arrays import Floats
 from infobottle.pricing.data.panel import Panel, known_counts
 
-Floats = NDArray[np.floating]
 Singles = NDArray[np.float32]
 
-CHUNK, _STRIDE, _MARKER_ROWS = _native.chunk_layout
 MAX_CHARACTERISTICS = 2000
-
-
-def squared_errors(panel: Panel, fitted: Floats | None = None) -> Floats:
-    """Each month's sum of (return − fitted)², or of return², over the known returns."""
-    return _native.squared_errors(panel.offsets, panel.returns, fitted)
-
-
-def singles(panel: Panel) -> Singles:
-    return panel.characteristics.astype(np.float32, copy=False)
+_CACHE_LINE_BYTES = 64
 
 
 @dataclass(frozen=True)
 class Packed:
     """A panel in the layout of csrc/pricing/network_layout.hpp. Parts not asked for are None."""
 
-    table: NDArray[np.int64]  # (T, 4): first chunk, stocks, known returns, first row
+    table: NDArray[np.void]  # a record for each month: first_chunk, n_stocks, n_known, first_row
     chunks: Singles  # (chunks, rows, stride)
     moments: Floats  # (T, P + 1, P + 2): Z'Z, then Z'r
     portfolios: Floats  # (T, P + 1): (Z'Z + 0.01 N)⁻¹ Z'r
@@ -53,47 +45,46 @@ def pack(
 
     ``leave_out`` adds to the chunks how far the portfolios drop without each stock's own return.
     """
-    n_rows, width = panel.characteristics.shape
+    width = panel.characteristics.shape[1]
     if width > MAX_CHARACTERISTICS:
         raise ValueError(
             f"The panel has {width} characteristics; the most is {MAX_CHARACTERISTICS}."
         )
-    stocks = panel.offsets[1:] - panel.offsets[:-1]
-    if (panel.offsets[0], panel.offsets[-1], len(panel.returns)) != (
-        0,
-        n_rows,
-        n_rows,
-    ) or stocks.min() < 1:
-        raise ValueError("The panel's offsets do not match its returns and characteristics.")
-    counts = -(-stocks // CHUNK)
-    table = np.array([counts.cumsum() - counts, stocks, known_counts(panel), panel.offsets[:-1]])
-    table = table.T.copy()
+    table = np.empty(len(panel.months), _native.month_dtype)
+    table["first_row"], table["n_stocks"] = panel.offsets[:-1], np.diff(panel.offsets)
+    n_chunks = -(-table["n_stocks"] // _native.network_chunk)
+    table["first_chunk"], table["n_known"] = n_chunks.cumsum() - n_chunks, known_counts(panel)
     n = width + 1
-    results = (
-        aligned(counts.sum(), width + _MARKER_ROWS + n * leave_out, _STRIDE) if chunks else None,
-        np.empty((len(table), n, n + 1)) if moments else None,
-        np.empty((len(table), n)) if portfolios or leave_out else None,
+    rows = width + _native.network_marker_rows + n * leave_out
+    outputs: dict[str, Any] = {
+        "data": aligned(n_chunks.sum(), rows, _native.network_stride) if chunks else None,
+        "moments": np.empty((len(table), n, n + 1)) if moments else None,
+        "portfolios": np.empty((len(table), n)) if portfolios or leave_out else None,
+    }
+    _native.pack_months(
+        panel.characteristics, panel.returns, months=table, scale=scale, threads=threads, **outputs
     )
-    _native.pack_months(singles(panel), panel.returns, table, scale, *results, threads)
-    return Packed(table, *results)  # type: ignore[arg-type]
+    return Packed(table, outputs["data"], outputs["moments"], outputs["portfolios"])
 
 
 def pack_returns(panel: Panel, scale: float, threads: int) -> Packed:
     """Chunks for a single pass of one model, which reads the characteristics where they lie."""
-    bare = replace(panel, characteristics=panel.characteristics[:, :0])
-    return replace(pack(bare, scale, chunks=True, threads=threads), characteristics=singles(panel))
+    bare = replace(panel, characteristics=panel.characteristics[:, :0], names=())
+    packed = pack(bare, scale, chunks=True, threads=threads)
+    return replace(packed, characteristics=panel.characteristics)
 
 
 def aligned(*shape: int) -> Singles:
+    """An empty array that starts on a cache line."""
     size = math.prod(shape)
-    memory = np.empty(size + 16, np.float32)
-    return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
+    memory = np.empty(size + _CACHE_LINE_BYTES, np.float32)
+    start = -memory.ctypes.data % _CACHE_LINE_BYTES // memory.itemsize
+    return memory[start : start + size].reshape(shape)
 
 
 def return_scale(panel: Panel) -> float:
     """The standard deviation of the training returns, which sets the units of the loss."""
-    missing = np.isnan(panel.returns)
-    known = panel.returns[~missing] if missing.any() else panel.returns
+    known = panel.returns[~np.isnan(panel.returns)]
     if known.min() == known.max():
         raise ValueError(f"Every training return is {known[0]}, so there is nothing to explain.")
     return float(known.std())

@@ -1,25 +1,31 @@
-"""Principal components of an unbalanced panel of returns."""
+"""Principal components of an unbalanced panel of returns, by the EM of probabilistic PCA."""
 
 import warnings
 
 import numpy as np
 from numpy.typing import NDArray
 
-from infobottle import _native
+from infobottle.common.arrays import Floats
 from infobottle.common.exceptions import ConvergenceWarning, UnavailableError
+from infobottle.common.public import public
 from infobottle.pricing.data.panel import Panel
 from infobottle.pricing.evaluation.portfolios import RunningMean
-from infobottle.pricing.models.checks import Fits, Fitted, Progress
-from infobottle.pricing.models.fixed_loadings import ReturnTable, StaticModel, outer_rows
-from infobottle.pricing.models.packing import Floats, return_scale
+from infobottle.pricing.models.fixed_loadings import FixedLoadingsModel, ReturnTable, outer_rows
+from infobottle.pricing.models.packing import return_scale
 from infobottle.pricing.models.regression import solve
+from infobottle.pricing.models.state import FittedValues, ModelState, Progress
 
 _MAX_ITERATIONS = 1000
 #: EM stops once a step moves the fitted values by this share of the returns' sum of squares.
 _TOLERANCE = 1e-7
+#: The least noise variance, as a share of the mean squared return.
+_MIN_NOISE = 1e-9
+#: A component is rounding error if its singular value is below this share of the largest.
+_RANK_TOLERANCE = 1e-6
 
 
-class PCA(StaticModel):
+@public("infobottle.pricing")
+class PCA(FixedLoadingsModel):
     """Uncentred principal components of returns, by EM for stocks that come and go.
 
     The EM is that of probabilistic PCA, so a stock with a short history gets small loadings and
@@ -41,70 +47,69 @@ class PCA(StaticModel):
     def __init__(self, n_factors: int = 6) -> None:
         super().__init__(n_factors)
 
-    def _estimate(self, train: Panel, validation: Panel | None, progress: Progress) -> Fitted:
-        return_scale(train)
+    def _estimate(self, train: Panel, validation: Panel | None, progress: Progress) -> ModelState:
+        return_scale(train)  # refuses returns that are all equal
         table = ReturnTable(train, validation)
         for count, what in zip(table.returns.shape, ("stocks", "months"), strict=True):
             if self.n_factors > count:
                 raise UnavailableError(
                     f"n_factors={self.n_factors} exceeds the {count} training {what}."
                 )
-        listings = _Listings(table.known)
-        loadings = _principal_loadings(table, listings, self.n_factors)
+        patterns = _MonthPatterns(table.known)
+        loadings = _principal_loadings(table, patterns, self.n_factors)
         no_noise = np.zeros((self.n_factors, self.n_factors))
-        factors = solve(listings.second_moments(loadings, no_noise)[0], table.returns.T @ loadings)
+        factors = solve(patterns.second_moments(loadings, no_noise)[0], table.returns.T @ loadings)
         signs = np.where(factors.sum(axis=0) < 0, -1.0, 1.0)
-        return Fitted(
+        return ModelState(
             {"loadings": np.vstack([loadings, loadings.mean(axis=0)]) * signs},
             (factors * signs)[:, None],
             np.ones((1, self.n_factors), bool),
             {"assets": table.assets},
         )
 
-    def _fits(self, panel: Panel, premia: RunningMean | None, held_out: bool) -> Fits:
+    def _fitted_values(
+        self, panel: Panel, premia: RunningMean | None, held_out: bool
+    ) -> FittedValues:
         loadings = self._loadings(panel)
-        return loadings.fits(panel, *loadings.regress(panel, held_out=held_out), premia)
+        return loadings.fitted_values(panel, *loadings.regress(panel, held_out=held_out), premia)
 
     def _factors(self, panel: Panel, seed: int) -> Floats:
         return self._loadings(panel).regress(panel)[0]
 
 
-class _Listings:
-    """Sums over the stocks that a table lists in each month, or the months of each stock.
+class _MonthPatterns:
+    """Sums over each stock's known months, and over each month's known stocks.
 
-    Stocks listed in the same months share their normal equations. A listing is a few runs of
-    months, so a sum over it is a few differences of cumulative sums.
+    Stocks with the same pattern of known months share their normal equations. A pattern is a few
+    runs of months, so a sum over it is a few differences of cumulative sums.
     """
 
     def __init__(self, known: NDArray[np.bool_]) -> None:
-        packed = np.ascontiguousarray(np.packbits(known, axis=1))
-        keys = packed.view(f"V{packed.shape[1]}")[:, 0]
-        _, first, self.of_stock = np.unique(keys, return_index=True, return_inverse=True)
-        self._sizes, self._n_months = np.bincount(self.of_stock)[:, None], known.shape[1]
-        self._members = self.of_stock, np.arange(len(keys)), np.ones(len(keys))
-        edges = np.diff(known[first].view(np.int8), axis=1, prepend=np.int8(0), append=np.int8(0))
-        self._listing, self._month = np.divmod(np.flatnonzero(edges != 0), edges.shape[1])
-        self._signs = edges[self._listing, self._month].astype(float)  # 1 where a run starts
+        from scipy.sparse import csr_array
 
-    def __len__(self) -> int:
-        return len(self._sizes)
+        packed = np.ascontiguousarray(np.packbits(known, axis=1))
+        keys = packed.view(f"V{packed.shape[1]}")[:, 0]  # each row as one value, to sort quickly
+        _, first, self.of_stock = np.unique(keys, return_index=True, return_inverse=True)
+        self.sizes = np.bincount(self.of_stock)
+        self._members = csr_array((np.ones(len(keys)), (self.of_stock, np.arange(len(keys)))))
+        # Patterns by months: 1 where a run starts, and −1 just after it ends.
+        self._edges = csr_array(
+            np.diff(np.pad(known[first], [(0,), (1,)]).view(np.int8)), dtype=float
+        )
 
     def grams(self, factors: Floats) -> Floats:
-        """Σ f f' over each listing's months, (listings, K, K)."""
+        """Σ f f' over each pattern's months, (patterns, K, K)."""
         k = factors.shape[1]
-        sums = np.zeros((self._n_months + 1, k * k))
-        (-outer_rows(factors)).cumsum(axis=0, out=sums[1:])
-        edges = self._listing, self._month, self._signs
-        return _native.sparse_times(len(self), *edges, sums).reshape(-1, k, k)
+        sums_before = np.vstack([np.zeros(k * k), outer_rows(factors).cumsum(axis=0)])
+        return (self._edges @ -sums_before).reshape(-1, k, k)
 
     def second_moments(self, loadings: Floats, covariances: Floats) -> tuple[Floats, Floats]:
-        """Σ (l l' + its listing's covariance) over each month's stocks, and over all stocks."""
+        """Σ (l l' + its pattern's covariance) over each month's stocks, and over all stocks."""
         k = loadings.shape[1]
-        listed = _native.sparse_times(len(self), *self._members, outer_rows(loadings))
-        listed += self._sizes * covariances.reshape(-1, k * k)
-        edges = self._month, self._listing, self._signs
-        monthly = _native.sparse_times(self._n_months + 1, *edges, listed).cumsum(axis=0)[:-1]
-        return monthly.reshape(-1, k, k), listed.sum(axis=0).reshape(k, k)
+        sums = self._members @ outer_rows(loadings)
+        sums += self.sizes[:, None] * covariances.reshape(-1, k * k)
+        monthly = (self._edges.T @ sums).cumsum(axis=0)[:-1]
+        return monthly.reshape(-1, k, k), sums.sum(axis=0).reshape(k, k)
 
 
 def _components(returns: Floats, k: int) -> tuple[Floats, Floats, float]:
@@ -117,23 +122,23 @@ def _components(returns: Floats, k: int) -> tuple[Floats, Floats, float]:
     return values, vectors, np.trace(scatter)
 
 
-def _principal_loadings(table: ReturnTable, listings: _Listings, k: int) -> Floats:
+def _principal_loadings(table: ReturnTable, patterns: _MonthPatterns, k: int) -> Floats:
     """EM for r = l·f + noise with standard normal loadings l (Tipping and Bishop, 1999)."""
     returns, n = table.returns, np.count_nonzero(table.known)
     values, vectors, squares = _components(returns, k)
-    floor = 1e-9 * squares / n
-    # The start would be the answer if there were no gaps, and allows for their share.
+    floor = _MIN_NOISE * squares / n
+    # Start from the exact answer for a table without gaps, rescaled for the share that is known.
     months, density = returns.shape[1], n / returns.size
     noise = max((squares - values.sum()) / n * months / max(months - k, 1), floor)
     variances = (values / len(returns) - noise * density) / density**2
     factors = vectors * np.sqrt(np.maximum(variances, 0.01 * noise))
-    fitted, last, run = np.zeros_like(returns.T), factors, 0
-    identities = np.tile(np.eye(k), (len(listings), 1, 1))
+    fitted, last, streak = np.zeros_like(returns.T), factors, 0
+    identities = np.tile(np.eye(k), (len(patterns.sizes), 1, 1))
     for _ in range(_MAX_ITERATIONS):
         start = factors
-        inverses = solve(listings.grams(factors) + noise * identities, identities)
-        loadings = np.einsum("ijk,ik->ij", inverses.take(listings.of_stock, 0), returns @ factors)
-        monthly, overall = listings.second_moments(loadings, noise * inverses)
+        inverses = solve(patterns.grams(factors) + noise * identities, identities)
+        loadings = np.einsum("ijk,ik->ij", inverses.take(patterns.of_stock, 0), returns @ factors)
+        monthly, overall = patterns.second_moments(loadings, noise * inverses)
         projections = returns.T @ loadings
         factors = solve(monthly, projections)
         noise = max((squares - np.sum(factors * projections)) / n, floor)
@@ -144,9 +149,9 @@ def _principal_loadings(table: ReturnTable, listings: _Listings, k: int) -> Floa
             break
         # Moving the loadings' second moment into the factors saves most of EM's steps.
         factors = factors @ np.linalg.cholesky(overall / len(returns))
-        # So does Nesterov's momentum, which starts afresh whenever EM pulls against it.
-        run = run + 1 if np.vdot(factors - start, factors - last) > 0 else 1
-        last, factors = factors, factors + (run - 1) / (run + 2) * (factors - last)
+        # So does Nesterov's momentum, which restarts whenever EM's step opposes it.
+        streak = streak + 1 if np.vdot(factors - start, factors - last) > 0 else 1
+        last, factors = factors, factors + (streak - 1) / (streak + 2) * (factors - last)
     else:
         warnings.warn(
             f"PCA did not converge in {_MAX_ITERATIONS} iterations; lower n_factors.",
@@ -156,5 +161,5 @@ def _principal_loadings(table: ReturnTable, listings: _Listings, k: int) -> Floa
     # Uncorrelated loadings of unit mean square, in descending order of the variance explained.
     directions, lengths, rotation = np.linalg.svd(loadings, full_matrices=False)
     scaled = factors @ rotation.T * lengths
-    directions = directions * (lengths > 1e-6 * lengths[0])
+    directions = directions * (lengths > _RANK_TOLERANCE * lengths[0])
     return directions @ np.linalg.eigh(scaled.T @ scaled)[1][:, ::-1] * np.sqrt(len(returns))

@@ -1,4 +1,7 @@
-"""The bottleneck's onset λ_max, and the choice of λ on validation months."""
+"""The weight λ of the bottleneck penalty: its check, its upper limit, and its choice.
+
+Above λ_max no linear factor survives. "auto" tries shares of λ_max on the validation months.
+"""
 
 import math
 from collections.abc import Sequence
@@ -8,10 +11,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from infobottle.common.arrays import Floats
 from infobottle.common.checks import real_number
 from infobottle.common.exceptions import UnavailableError
 from infobottle.pricing.data.panel import Panel
-from infobottle.pricing.models.packing import Floats, squared_errors
+from infobottle.pricing.evaluation.scores import squared_errors
 
 Bottleneck = float | Literal["auto"] | None
 

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infobottle import _native
+from infobottle.common.arrays import Floats
 from infobottle.pricing.data.panel import Panel, known_counts
 from infobottle.pricing.evaluation.portfolios import RunningMean
-from infobottle.pricing.models.checks import Fits
-from infobottle.pricing.models.packing import Floats, singles
+from infobottle.pricing.models.state import FittedValues
 
-#: Of the mean diagonal: enough for a month with fewer stocks than factors, too little to bias.
+#: A share of the mean diagonal: enough for fewer stocks than factors, and too small to bias.
 _RIDGE = 1e-9
 
 
@@ -21,37 +21,49 @@ def solve(grams: Floats, projections: Floats) -> Floats:
 
 
 class Loadings(NamedTuple):
-    """Float32 with a row for each of a panel's; or float64, and each row's place in that table."""
+    """Float32 ``values`` for each row of a panel, or float64 ones that ``stocks`` looks up."""
 
     values: Floats
     stocks: NDArray[np.int32] | None = None
 
     def regress(
-        self, panel: Panel, variances: Floats | None = None, held_out: bool = False
+        self, panel: Panel, variances: Floats | None = None, *, held_out: bool = False
     ) -> tuple[Floats, Floats]:
         """The factors (T, K); if asked, also the fitted values without each stock's own return."""
         if variances is None:
             variances = np.zeros(self.values.shape[1])
-        arguments = self.values, self.stocks, variances, _RIDGE, held_out
-        return _native.regress_months(panel.offsets, panel.returns, *arguments)
+        return _native.regress_months(
+            panel.offsets,
+            panel.returns,
+            loadings=self.values,
+            stocks=self.stocks,
+            variances=variances,
+            ridge=_RIDGE,
+            leave_out=held_out,
+        )
 
     def times(self, panel: Panel, factors: Floats) -> Floats:
         """Each row's loadings times its month's factors."""
-        return _native.combine_months(panel.offsets, panel.returns, *self, factors)
+        return _native.combine_months(
+            panel.offsets, panel.returns, loadings=self.values, stocks=self.stocks, factors=factors
+        )
 
-    def fits(
+    def fitted_values(
         self, panel: Panel, factors: Floats, held_out: Floats | None, premia: RunningMean | None
-    ) -> Fits:
+    ) -> FittedValues:
         """``held_out`` is None if no stock's return has a part in the factors."""
         fitted = self.times(panel, factors)
         forecast = fitted[:0]
         if premia is not None:
             expected = premia.through(factors[:, None], known_counts(panel) > 0)[0]
             forecast = self.times(panel, expected)
-        return Fits(factors[:, None], fitted, fitted if held_out is None else held_out, forecast)
+        return FittedValues(
+            factors[:, None], fitted, fitted if held_out is None else held_out, forecast
+        )
 
 
-def errors_without_each(panel: Panel, fitted: Floats, slopes: Floats) -> Floats:
-    """The rise in squared error with each characteristic at zero, for monthly slopes (T, P)."""
-    sums = _native.sum_columns(panel.offsets, panel.returns - fitted, singles(panel))
-    return (slopes * (2 * sums[:, 0] + slopes * sums[:, 1])).sum(axis=0)
+def errors_without_each(panel: Panel, fitted: Floats, coefficients: Floats) -> Floats:
+    """The rise in squared error with each characteristic at zero; coefficients are (T, P)."""
+    sums = _native.sum_columns(panel.offsets, panel.returns - fitted, panel.characteristics)
+    products, squares = sums.swapaxes(0, 1)
+    return (coefficients * (2 * products + coefficients * squares)).sum(axis=0)

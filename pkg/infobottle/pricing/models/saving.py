@@ -13,7 +13,7 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from infobottle.pricing.models.checks import Fitted
+from infobottle.pricing.models.state import ModelState
 
 FORMAT_VERSION = 1
 _KEY = "infobottle"
@@ -46,7 +46,7 @@ def _checksum(document: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> str:
 
 
 def write(
-    path: str | os.PathLike[str], model: str, settings: dict[str, Any], state: Fitted
+    path: str | os.PathLike[str], model: str, settings: dict[str, Any], state: ModelState
 ) -> None:
     arrays = {name: getattr(state, name) for name in _STATE}
     arrays |= {f"weights.{name}": array for name, array in state.weights.items()}
@@ -62,7 +62,7 @@ def write(
     write_atomically(path, safetensors.numpy.save(arrays, {_KEY: text}))
 
 
-def read(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any], Fitted]:
+def read(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any], ModelState]:
     """The model's class name, its settings and its fitted state."""
     path = os.path.expanduser(path)
     open(path, "rb").close()  # for the usual errors, which name the path
@@ -87,5 +87,5 @@ def read(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any], Fitted]:
     state = {name: arrays.pop(name) for name in _STATE}
     weights = {name.removeprefix("weights."): array for name, array in arrays.items()}
     names = tuple(document["characteristics"])
-    fitted = Fitted(weights, values=document["values"], names=names, **state)
-    return document["model"], document["settings"], fitted
+    whole = ModelState(weights, values=document["values"], names=names, **state)
+    return document["model"], document["settings"], whole

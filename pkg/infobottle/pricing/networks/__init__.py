@@ -1,1 +1,5 @@
-"""The neural models."""
+"""The models whose loadings come from a neural network.
+
+``estimators`` holds the public classes, and ``parameters`` a network's shape. The rest use torch:
+``training`` runs Adam, ``fused_pass`` calls the kernels, and ``device`` is where they run.
+"""

@@ -13,23 +13,31 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from infobottle import _native
+from infobottle.common.arrays import Floats
 from infobottle.common.checks import real_number, thread_count, whole_number
+from infobottle.common.exceptions import UnavailableError
 from infobottle.common.extras import require
+from infobottle.common.public import public
 from infobottle.pricing.data.panel import Panel, blocks, month_rows
 from infobottle.pricing.evaluation.portfolios import RunningMean
-from infobottle.pricing.models import penalty as ib
+from infobottle.pricing.evaluation.scores import errors_of_each
+from infobottle.pricing.models import penalty
 from infobottle.pricing.models.base import Model
-from infobottle.pricing.models.checks import Fits, Fitted, Progress, training_parts
-from infobottle.pricing.models.packing import Floats, Singles, pack, pack_returns, return_scale
+from infobottle.pricing.models.checks import training_parts
+from infobottle.pricing.models.packing import Packed, Singles, pack, pack_returns
 from infobottle.pricing.models.regression import errors_without_each
+from infobottle.pricing.models.state import FittedValues, ModelState, Progress
 from infobottle.pricing.networks.parameters import Architecture
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from infobottle.pricing.networks.fused_pass import Processor, Stack
+    from infobottle.pricing.networks.device import ComputeDevice
+    from infobottle.pricing.networks.fused_pass import FusedPass
 
-MAX_LAYERS, MAX_WIDTH, MAX_SEEDS = 10, 2048, 1000
+MAX_LAYERS = _native.network_max_hidden
+MAX_WIDTH, MAX_SEEDS = 2048, 1000
 
 
 class _Network(Model):
@@ -40,7 +48,7 @@ class _Network(Model):
         self,
         n_factors: int = 6,
         hidden: Sequence[int] = (32,),
-        bottleneck: ib.Bottleneck = None,
+        bottleneck: penalty.Bottleneck = None,
         n_seeds: int = 10,
         seed: int = 0,
         device: str = "cpu",
@@ -60,7 +68,7 @@ class _Network(Model):
                 f"hidden is {hidden!r}; it must be up to {MAX_LAYERS} widths, such as (32, 16)."
             )
         self.hidden = tuple(whole_number("hidden", width, maximum=MAX_WIDTH) for width in hidden)
-        self.bottleneck = ib.check_bottleneck(bottleneck)
+        self.bottleneck = penalty.check_bottleneck(bottleneck)
         self.n_seeds = whole_number("n_seeds", n_seeds, maximum=MAX_SEEDS)
         self.seed = whole_number("seed", seed, 0)
         self.device = str(device)
@@ -86,98 +94,64 @@ class _Network(Model):
         portfolios = (n_characteristics + 1 + self.factor_bias) * self.mixes_portfolios
         return Architecture(n_characteristics, self.hidden, self.n_factors, portfolios)
 
-    def _processor(self) -> Processor:
-        from infobottle.pricing.networks.fused_pass import Processor
+    def _device(self) -> ComputeDevice:
+        from infobottle.pricing.networks.device import ComputeDevice
 
-        return Processor.open(self.device, self.threads or 0)
+        return ComputeDevice.open(self.device, self.threads or 0)
 
-    def _stack(self, panel: Panel, scale: float, processor: Processor, held_out: bool) -> Stack:
-        """The autoencoder's held-out values are meaningful only if asked for."""
-        wanted = {"portfolios": True, "leave_out": held_out} if self.mixes_portfolios else {}
-        packed = pack(panel, scale, chunks=True, threads=processor.threads, **wanted)
-        return processor.stack(self._architecture(len(panel.names)), packed)
+    def _estimate(self, train: Panel, validation: Panel | None, progress: Progress) -> ModelState:
+        from infobottle.pricing.networks.training import TrainingOptions, estimate
 
-    def _estimate(self, panel: Panel, validation: Panel | None, progress: Progress) -> Fitted:
-        from infobottle.pricing.networks.training import Schedule, train
+        if not train.names:
+            raise UnavailableError("The panel has no characteristics for a network to use.")
+        train, validation = training_parts(train, validation)
+        options = TrainingOptions(**{name: getattr(self, name) for name in TrainingOptions._fields})
+        architecture, device = self._architecture(len(train.names)), self._device()
+        with device.working():
+            return estimate(architecture, train, validation, options, device, progress)
 
-        if not panel.names:
-            raise ib.UnavailableError("The panel has no characteristics for a network to use.")
-        panel, validation = training_parts(panel, validation)
-        scale, processor = return_scale(panel), self._processor()
-        architecture, seeds = self._architecture(len(panel.names)), self.n_seeds
-        with processor.working():
-            everything = dict.fromkeys(["chunks", "moments", "portfolios"], True)
-            packed = pack(panel, scale, threads=processor.threads, **everything)
-            lambda_max = ib.spectrum(packed.moments, packed.table[:, 2]).lambda_max
-            early = processor.stack(architecture, packed)
-            late = self._stack(validation, scale, processor, held_out=True)
-
-            # Every candidate starts from the same seeds, so that comparisons are paired.
-            grid = [(v, l1) for v in ib.candidates(self.bottleneck, lambda_max) for l1 in self.l1]
-            order, *starts = np.random.default_rng(self.seed).spawn(1 + seeds)
-            initial = np.tile([architecture.initial(start) for start in starts], (len(grid), 1))
-            penalties = np.repeat(grid, seeds, axis=0).astype(np.float32)
-            schedule = Schedule(self.learning_rate, self.max_epochs, self.patience)
-            best, epochs = train(early, late, initial, penalties, schedule, order, progress)
-
-            models = processor.put(best), processor.put(penalties)
-            summaries = early.summaries(*models)[early.n_known > 0]
-            later, errors = _validate(late, models, validation, scale, seeds)
-
-        squares, variances = summaries[:, :, 1:].sum(axis=0, dtype=np.float64).transpose(1, 0, 2)
-        active = (squares > variances) | (penalties[:, :1] == 0)
-        n_active = active.reshape(len(grid), -1).sum(axis=1) / seeds
-        lambdas, l1s = map(list, zip(*grid, strict=True))
-        choice = ib.choose(lambdas, errors, n_active, lambda_max)
-        chosen = slice(choice * seeds, (choice + 1) * seeds)
-        columns = {"bottleneck": lambdas, "l1": l1s, "n_active": n_active.tolist()}
-        columns["epochs"] = epochs.reshape(len(grid), -1).mean(axis=1).tolist()
-        values = {
-            "scale": scale,
-            "lambda_max": lambda_max,
-            "bottleneck": lambdas[choice] or None,
-            "l1": l1s[choice],
-            "candidates": ib.describe(errors, validation, **columns),
-        }
-        history = np.concatenate([summaries[:, chosen, 0], later[:, chosen]], dtype=np.float64)
-        weights = {name: part.copy() for name, part in architecture.split(best[chosen]).items()}
-        return Fitted(weights, scale * history, active[chosen], values)
-
-    def _models(self, processor: Processor, seeds: slice = slice(None)) -> tuple[Tensor, Tensor]:
+    def _models(self, device: ComputeDevice, seeds: slice = slice(None)) -> tuple[Tensor, Tensor]:
+        """These seeds' parameters and penalties."""
         weights = {name: part[seeds] for name, part in self._state.weights.items()}
         parameters = self._architecture(len(self._state.names)).join(weights)
         penalties = np.full((len(parameters), 2), [self.bottleneck_ or 0.0, self.l1_])
-        return processor.put(parameters), processor.put(penalties)
+        return device.put(parameters), device.put(penalties)
 
     def _loading_networks(
-        self, processor: Processor, seeds: slice = slice(None)
+        self, device: ComputeDevice, seeds: slice = slice(None)
     ) -> tuple[Architecture, Tensor]:
-        """Autoencoders with one idle mixture, which spend no time on factors."""
+        """Networks for the loadings alone: their factors mix one portfolio with weight zero."""
         architecture = replace(self._architecture(len(self._state.names)), n_portfolios=1)
-        weights = self._state.weights | {"mixing": np.zeros(self._state.active.shape)}
+        weights = self._state.weights | {"mixing": np.zeros((*self._state.active.shape, 1))}
         parameters = architecture.join({name: part[seeds] for name, part in weights.items()})
-        return architecture, processor.put(parameters)
+        return architecture, device.put(parameters)
 
-    def _fits(self, panel: Panel, premia: RunningMean | None, held_out: bool) -> Fits:
-        scale, processor = self._state.values["scale"], self._processor()
-        shape, t = self._state.active.shape, 0
-        factors, rows = np.empty((len(panel.months), *shape)), np.empty((3, len(panel.returns)))
-        running = premia or RunningMean(factors[:0])
-        with processor.working():
-            models = self._models(processor)
+    def _fitted_values(
+        self, panel: Panel, premia: RunningMean | None, held_out: bool
+    ) -> FittedValues:
+        scale, device = self._state.values["scale"], self._device()
+        architecture, (n_seeds, k) = self._architecture(len(panel.names)), self._state.active.shape
+        factors = np.empty((len(panel.months), n_seeds, k))
+        rows = {name: np.empty(len(panel.returns)) for name in _native.network_result_rows}
+        running, t = premia or RunningMean(factors[:0]), 0
+        wanted = {"portfolios": True, "leave_out": held_out} if self.mixes_portfolios else {}
+        with device.working():
+            models = self._models(device)
             for block in blocks(panel):
-                stack = self._stack(block, scale, processor, held_out)
-                for month, count in enumerate(stack.n_known):
-                    expected = processor.put(running.mean / scale)
-                    factors[t], rows[:, month_rows(panel, t)] = stack.explain(
-                        *models, month, expected, shape[0]
-                    )
+                packed = pack(block, scale, chunks=True, threads=device.threads, **wanted)
+                months = _fused_pass(architecture, packed, device)
+                for month, n_known in enumerate(packed.table["n_known"]):
+                    expected = device.put(running.mean / scale)
+                    factors[t], values = months.explain(*models, month, expected, n_seeds)
                     factors[t] *= scale
-                    if count:
+                    for name, row in values.items():
+                        np.multiply(
+                            row[0], scale, out=rows[name][month_rows(panel, t)], dtype=float
+                        )
+                    if n_known:
                         running.add(factors[t])
                     t += 1
-        rows *= scale
-        return Fits(factors, *rows)
+        return FittedValues(factors, **rows)
 
     def _factors(self, panel: Panel, seed: int) -> Floats:
         scale = self._state.values["scale"]
@@ -185,35 +159,39 @@ class _Network(Model):
             portfolios = pack(panel, scale, portfolios=True, threads=self.threads or 0).portfolios
             mixing = self._state.weights["mixing"][seed, :, : portfolios.shape[1]]
             return scale * portfolios @ mixing.T + self._factor_constants()[seed]
-        processor = self._processor()
-        with processor.working():
-            packed = pack_returns(panel, scale, processor.threads)
-            stack = processor.stack(self._architecture(len(panel.names)), packed)
-            summaries = stack.summaries(*self._models(processor, slice(seed, seed + 1)))
-        return scale * summaries[:, 0, 0].astype(np.float64)
+        device = self._device()
+        with device.working():
+            packed = pack_returns(panel, scale, device.threads)
+            months = _fused_pass(self._architecture(len(panel.names)), packed, device)
+            summaries = months.summaries(*self._models(device, slice(seed, seed + 1)))
+        return scale * summaries["factors"][:, 0].astype(np.float64)
 
     def _layers(self, panel: Panel, seed: int) -> list[Singles]:
-        processor = self._processor()
-        with processor.working():
-            architecture, parameters = self._loading_networks(processor, slice(seed, seed + 1))
-            stack = processor.stack(architecture, pack_returns(panel, 1.0, processor.threads))
-            return stack.activations(parameters)
+        device = self._device()
+        with device.working():
+            architecture, parameters = self._loading_networks(device, slice(seed, seed + 1))
+            months = _fused_pass(architecture, pack_returns(panel, 1.0, device.threads), device)
+            return months.activations(parameters)
 
-    def _errors_without(self, panel: Panel, fits: Fits) -> Floats:
+    def _errors_without(self, panel: Panel, values: FittedValues) -> Floats:
         weights, (seeds, k) = self._state.weights, self._state.active.shape
         if not self.hidden:
-            slopes = np.tensordot(fits.factors, weights["head.weight"][..., :k], ([1, 2], [0, 2]))
-            return errors_without_each(panel, fits.fitted, slopes / seeds)
-        processor, errors = self._processor(), np.zeros(len(panel.names) + 1)
-        with processor.working():
-            (architecture, parameters), t = self._loading_networks(processor), 0
+            coefficients = np.tensordot(
+                values.factors, weights["head.weight"][..., :k], ([1, 2], [0, 2])
+            )
+            return errors_without_each(panel, values.fitted, coefficients / seeds)
+        device, errors = self._device(), np.zeros(len(panel.names) + 1)
+        with device.working():
+            (architecture, parameters), t = self._loading_networks(device), 0
             for block in blocks(panel):
-                packed = pack(block, chunks=True, threads=processor.threads)
-                stack = processor.stack(architecture, packed)
+                packed = pack(block, chunks=True, threads=device.threads)
+                months = _fused_pass(architecture, packed, device)
                 for month in range(len(block.months)):
                     returns = block.returns[month_rows(block, month)]
-                    variants = stack.without_each(parameters, month, fits.factors[t + month])
-                    errors += np.concatenate([_errors(returns, fitted) for fitted in variants])
+                    variants = months.without_each(parameters, month, values.factors[t + month])
+                    errors += np.concatenate(
+                        [errors_of_each(returns, fitted) for fitted in variants]
+                    )
                 t += len(block.months)
         return errors[:-1] - errors[-1]
 
@@ -223,32 +201,18 @@ class _Network(Model):
         return self._state.values["scale"] * self._state.weights["mixing"][..., -1].astype(float)
 
 
-def _errors(returns: Floats, fitted: Floats) -> Floats:
-    """The sum of squared errors of each row of ``fitted``, over the known returns."""
-    errors = returns - fitted
-    errors[:, np.isnan(returns)] = 0
-    return np.einsum("ij,ij->i", errors, errors)
+def _fused_pass(architecture: Architecture, packed: Packed, device: ComputeDevice) -> FusedPass:
+    from infobottle.pricing.networks.fused_pass import FusedPass
+
+    return FusedPass(architecture, packed, device)
 
 
-def _validate(
-    stack: Stack, models: tuple[Tensor, Tensor], panel: Panel, scale: float, n_seeds: int
-) -> tuple[Singles, Floats]:
-    """By known month: every model's factors, and each candidate's held-out error as an ensemble."""
-    premia = stack.processor.put(np.zeros((len(models[0]), stack.architecture.n_factors)))
-    history, errors = [], []
-    for month in np.flatnonzero(stack.n_known).tolist():
-        factors, rows = stack.explain(*models, month, premia, n_seeds)
-        returns = panel.returns[month_rows(panel, month)]
-        history.append(factors)
-        errors.append(_errors(returns, scale * rows[:, 1]))
-    return np.array(history), np.array(errors).T
-
-
+@public("infobottle.pricing")
 class Autoencoder(_Network):
     """The conditional autoencoder of Gu, Kelly and Xiu (2021), with an optional bottleneck.
 
     A network maps each stock's characteristics to its loadings, and the factors are learned
-    mixtures of the month's managed portfolios. All seeds and penalties train as one stack.
+    mixtures of the month's managed portfolios. All seeds and penalties train together.
 
     Parameters
     ----------
@@ -288,6 +252,7 @@ class Autoencoder(_Network):
     mixes_portfolios = True
 
 
+@public("infobottle.pricing")
 class NeuralIPCA(_Network):
     """The autoencoder's loading network, with factors by regression on each month's loadings.
 

@@ -1,13 +1,15 @@
-"""The shape of a network. Its parameters are one row; see csrc/pricing/network_layout.hpp."""
+"""A network's shape, and its parameters by name. The kernels take each model's as one row."""
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from infobottle import _native
 from infobottle.pricing.models.packing import Singles
 
 INITIAL_LOG_VARIANCE = -3.0
@@ -26,41 +28,49 @@ class Architecture:
     def widths(self) -> tuple[int, ...]:
         return (self.n_characteristics, *self.hidden)
 
-    @property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        """The parameters in their order. The head gives means, then log variances."""
-        shapes: dict[str, tuple[int, ...]] = {}
-        for layer, (inputs, outputs) in enumerate(pairwise(self.widths)):
-            shapes[f"hidden{layer}.weight"] = (inputs, outputs)
-            shapes[f"hidden{layer}.bias"] = shapes[f"hidden{layer}.scale"] = (outputs,)
-        shapes["head.weight"] = (self.widths[-1], 2 * self.n_factors)
-        shapes["head.bias"] = (2 * self.n_factors,)
-        if self.n_portfolios:
-            shapes["mixing"] = (self.n_factors, self.n_portfolios)
-        return shapes
+    @cached_property
+    def shape(self) -> _native.NetworkShape:
+        return _native.NetworkShape(self.widths, self.n_factors, self.n_portfolios)
 
     def split(self, parameters: Singles) -> dict[str, Singles]:
-        """Named views of a (models, parameters) matrix."""
-        shapes = self.shapes
-        parts = np.split(parameters, np.cumsum([math.prod(s) for s in shapes.values()]), axis=1)
-        return {
-            name: part.reshape(len(part), *shape)
-            for (name, shape), part in zip(shapes.items(), parts, strict=False)
-        }
+        """Named views of a (models, parameters) matrix. The head has means, then log variances."""
+
+        def view(offset: int, *shape: int) -> Singles:
+            return parameters[:, offset : offset + math.prod(shape)].reshape(-1, *shape)
+
+        shape, named = self.shape, {}
+        for layer, (inputs, outputs) in enumerate(pairwise(self.widths)):
+            named[f"hidden{layer}.weight"] = view(shape.weights(layer), inputs, outputs)
+            named[f"hidden{layer}.bias"] = view(shape.biases(layer), outputs)
+            named[f"hidden{layer}.scale"] = view(shape.scales(layer), outputs)
+        head = len(self.hidden)
+        named["head.weight"] = view(shape.weights(head), self.widths[-1], 2 * self.n_factors)
+        named["head.bias"] = view(shape.biases(head), 2 * self.n_factors)
+        if self.n_portfolios:
+            named["mixing"] = view(shape.mixing, self.n_factors, self.n_portfolios)
+        return named
 
     def join(self, named: dict[str, NDArray[Any]]) -> Singles:
-        rows = [named[name].reshape(len(named[name]), -1) for name in self.shapes]
-        return np.concatenate(rows, axis=1, dtype=np.float32)
+        """The inverse of `split`."""
+        parameters = np.empty((len(named["head.bias"]), self.shape.n_parameters), np.float32)
+        for name, view in self.split(parameters).items():
+            if np.shape(named.get(name, ())) != view.shape:
+                raise ValueError("The model's settings no longer match its weights; fit it again.")
+            view[...] = named[name]
+        return parameters
 
     def initial(self, generator: np.random.Generator) -> Singles:
         """One model: weights uniform within 1 / √inputs, and the same variance for every stock."""
-        named = {}
-        for name, shape in self.shapes.items():
-            inputs = {"mixing": shape[-1], "head.bias": self.widths[-1]}.get(name, shape[0])
-            named[name] = generator.uniform(-1, 1, (1, *shape)) / np.sqrt(inputs)
+        parameters = np.empty((1, self.shape.n_parameters), np.float32)
+        named = self.split(parameters)
+        for name, view in named.items():
+            inputs = {"mixing": self.n_portfolios, "head.bias": self.widths[-1]}.get(
+                name, view.shape[1]
+            )
+            view[...] = generator.uniform(-1, 1, view.shape) / np.sqrt(inputs)
         for layer in range(len(self.hidden)):
             named[f"hidden{layer}.bias"][:] = 0
             named[f"hidden{layer}.scale"][:] = 1
         named["head.weight"][..., self.n_factors :] = 0
         named["head.bias"][..., self.n_factors :] = INITIAL_LOG_VARIANCE
-        return self.join(named)[0]
+        return parameters[0]

@@ -149,8 +149,8 @@ class Head : public Layer<Block> {
       Value loss{}, bias_gradient{}, factor_gradient{};
       each_column([&](int n) {
         const Value mean = Block::load(head[k] + n), error = Block::load(residuals + n);
-        const Value prior_gradient = bottleneck * mean * Block::load(known + n),
-                    gradient = prior_gradient - factor * error;
+        const Value prior_gradient = bottleneck * mean * Block::load(known + n);
+        const Value gradient = prior_gradient - factor * error;
         Block::store(gradients[k] + n, gradient);
         loss += prior_gradient * mean;
         if (k == 0) loss += error * error;
@@ -201,10 +201,9 @@ class Head : public Layer<Block> {
       for (int k = 0; leave_out && k < k_; ++k) {
         own_effect += Block::load(projected[k] + n) * Block::load(other[k] + n);
       }
-      const Value one_less_leverage =
+      const Value remainder =
           1.f - own_effect > kMinHeldOutShare ? 1.f - own_effect : Value{} + kMinHeldOutShare;
-      const Value error =
-          mixed ? actual - fitted + own_effect : (actual - fitted) / one_less_leverage;
+      const Value error = mixed ? actual - fitted + own_effect : (actual - fitted) / remainder;
       Block::store(errors + n, Block::load(data(kKnown) + n) > 0 ? error * error : Value{});
       if (!job_.rows) continue;
       Block::store(result(kFitted) + n, fitted);

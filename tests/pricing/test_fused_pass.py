@@ -114,7 +114,6 @@ def test_held_out_values_equal_refits_without_each_stock(device, count, hidden, 
     premia = np.array([[0.1, -0.2, 0.3]] * 2)
     factors, rows = case.months.explain(*case.models, 0, device.put(premia), 1)
     summaries = case.months.summaries(*case.models)
-    rows = np.stack([rows[name] for name in ("fitted", "held_out", "forecast")], axis=1)
     errors = case.months.held_out_errors(*case.models)
     z, r, known = case.month(0)
     for model, (bottleneck, _) in enumerate(PENALTIES):

@@ -13,8 +13,12 @@ namespace {
 using namespace network;
 using Tensor = py::object;
 
-Index size_of(const Tensor& tensor) { return tensor.attr("numel")().cast<Index>(); }
-Index length_of(const Tensor& tensor, int axis) { return tensor.attr("size")(axis).cast<Index>(); }
+// Python caches the lookups of interned names only, and every training step makes some sixty.
+py::object get(const Tensor& tensor, const char* name) {
+  return tensor.attr(py::reinterpret_steal<py::str>(PyUnicode_InternFromString(name)));
+}
+Index size_of(const Tensor& tensor) { return get(tensor, "numel")().cast<Index>(); }
+Index length_of(const Tensor& tensor, int axis) { return get(tensor, "size")(axis).cast<Index>(); }
 
 // A job, and the tensors that it points into.
 template <class T>
@@ -26,17 +30,17 @@ struct Held {
   void point(Value*& field, const char* name, const Tensor& tensor, Index size) {
     const bool real = std::is_floating_point_v<Value>;
     const std::string wanted = real ? "torch.float32" : "torch.int64";
-    const py::object dtype = tensor.attr("dtype"), device = tensor.attr("device");
+    const py::object dtype = get(tensor, "dtype"), device = get(tensor, "device");
     const auto refuse = [&](const char* fault, auto... details) {
       throw py::value_error(name + std::string(py::str(fault).format(details...)));
     };
     if (std::string(py::str(dtype)) != wanted)
       refuse(" has dtype {}; it must be {}.", dtype, wanted);
     if (size_of(tensor) != size) refuse(" has {} values; it must have {}.", size_of(tensor), size);
-    if (!tensor.attr("is_contiguous")().cast<bool>()) refuse(" is not contiguous.");
+    if (!get(tensor, "is_contiguous")().cast<bool>()) refuse(" is not contiguous.");
     tensors.push_back(tensor);
-    if (!device.equal(tensors[0].attr("device"))) refuse(" is on {}, unlike the rest.", device);
-    field = reinterpret_cast<Value*>(tensor.attr("data_ptr")().cast<std::uintptr_t>());
+    if (!device.equal(get(tensors[0], "device"))) refuse(" is on {}, unlike the rest.", device);
+    field = reinterpret_cast<Value*>(get(tensor, "data_ptr")().cast<std::uintptr_t>());
   }
 
   template <class Value>
@@ -45,7 +49,7 @@ struct Held {
   }
 
   const T& on_cpu() const {
-    if (!py::bool_(tensors[0].attr("is_cpu"))) throw py::value_error("The job is not on the CPU.");
+    if (!py::bool_(get(tensors[0], "is_cpu"))) throw py::value_error("The job is not on the CPU.");
     return job;
   }
 

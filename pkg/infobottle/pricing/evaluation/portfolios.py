@@ -66,12 +66,11 @@ def tangency(
 
 def _weights(scatters: Floats, means: Floats, counts: Floats, active: NDArray[np.bool_]) -> Floats:
     """Overwrites ``scatters``. Directions in which the factors never varied get no weight."""
-    variances = scatters.reshape(*means.shape[:2], -1)[..., :: means.shape[2] + 1]
+    variances = np.einsum("tskk->tsk", scatters)  # a view of the diagonals
     used = active & (variances > _RANK_TOLERANCE * counts * means**2)
-    if not used.all():
-        scatters *= used[..., None] & used[..., None, :]
-        variances += ~used
-        means = means * used
+    scatters *= used[..., None] & used[..., None, :]
+    variances += ~used
+    means = means * used
     weights, independence = _native.solve_systems(scatters, means, 0.0)
     collinear = independence.reshape(used.shape[:2]) < _NEARLY_COLLINEAR
     if collinear.any():

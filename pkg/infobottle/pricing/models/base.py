@@ -169,10 +169,9 @@ class Model(ABC):
         panel = self._checked(panel, in_sample)
         values = self._explain(panel, forecasts=True)
         values.fitted[np.repeat(known_counts(panel) == 0, np.diff(panel.offsets))] = np.nan
-        rows = {"date": panel.dates, "asset": panel.assets.take(panel.asset_codes)}
-        return pd.DataFrame(
-            rows | {"fitted": values.fitted, "forecast": values.forecast}, copy=False
-        )
+        labels = {"date": panel.dates, "asset": panel.assets.take(panel.asset_codes)}
+        columns = labels | {"fitted": values.fitted, "forecast": values.forecast}
+        return pd.DataFrame(columns, copy=False)
 
     def score(self, panel: Panel, *, in_sample: bool = False) -> Scores:
         """R², Sharpe ratios and their standard errors on later months. See ``Scores``."""
@@ -201,9 +200,8 @@ class Model(ABC):
             "long_short_value": value_weighted,
             "n_active": np.full(len(known), self.n_active_),
         }
-        return _by_month(
-            np.column_stack(list(columns.values()))[known], panel.months[known], list(columns)
-        )
+        table = np.column_stack(list(columns.values()))
+        return _by_month(table[known], panel.months[known], list(columns))
 
     def factors(
         self, panel: Panel | None = None, *, seed: int = 0, in_sample: bool = False
@@ -278,9 +276,8 @@ class Model(ABC):
             raise ValueError("panel holds no return other than zero, so R² is undefined.")
         falls = self._errors_without(panel, self._explain(panel)) / squares
         index = pd.Index(panel.names, name="characteristic")
-        return pd.Series(falls, index, name="importance").sort_values(
-            ascending=False, kind="stable"
-        )
+        series = pd.Series(falls, index, name="importance")
+        return series.sort_values(ascending=False, kind="stable")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, whole or not at all. ``pricing.load`` reads it."""

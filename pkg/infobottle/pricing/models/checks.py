@@ -14,15 +14,14 @@ from infobottle.pricing.data.panel import Panel, known_counts
 
 def check_finite(panel: Panel, factors: Floats, *rows: Floats) -> None:
     """Name the first month whose factors, or whose entries in ``rows``, are not numbers."""
-    if all(np.isfinite(part).all() for part in (factors, *rows)):
-        return
     finite = np.isfinite(factors).reshape(len(factors), -1).all(axis=1)
     for part in filter(len, rows):
         finite &= np.logical_and.reduceat(np.isfinite(part), panel.offsets[:-1])
-    raise ValueError(
-        f"The characteristics or returns of {panel.months[finite.argmin()]} hold values "
-        "that are missing or too large; build the panel with read_panel."
-    )
+    if not finite.all():
+        raise ValueError(
+            f"The characteristics or returns of {panel.months[finite.argmin()]} hold values "
+            "that are missing or too large; build the panel with read_panel."
+        )
 
 
 def check_panel(name: str, panel: Panel) -> Panel:

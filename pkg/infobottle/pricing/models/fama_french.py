@@ -99,9 +99,8 @@ class FamaFrench(FixedLoadingsModel):
         loadings = solve(grams, np.vstack([projections, projections.sum(axis=0)]))
         loadings[:-1][known.sum(axis=1) < max(_MIN_MONTHS, 2 * k)] = loadings[-1]
         weights = {"loadings": loadings, "factors": self._values, "months": self._months}
-        return ModelState(
-            weights, factors[:, None], np.ones((1, k), bool), {"assets": table.assets}
-        )
+        active = np.ones((1, k), bool)
+        return ModelState(weights, factors[:, None], active, {"assets": table.assets})
 
     def _fitted_values(
         self, panel: Panel, premia: RunningMean | None, held_out: bool

@@ -20,7 +20,7 @@ class ReturnTable:
         assets, parts = as_text(labels), [(train, codes)]
         if validation is not None:
             others, codes = listed_assets(validation)
-            places = find_assets(labels, others)
+            places = find_assets(labels, others).astype(np.int32)
             new = np.flatnonzero(places < 0)
             places[new] = len(assets) + np.arange(len(new))
             assets += as_text(others[new])
@@ -29,13 +29,13 @@ class ReturnTable:
         wide = np.full((len(months), len(assets)), np.nan)
         for panel, codes in parts:
             rows = months.searchsorted(panel.months.asi8).repeat(np.diff(panel.offsets))
-            wide[rows, codes] = panel.returns
+            wide.ravel()[rows * len(assets) + codes] = panel.returns
         known = ~np.isnan(wide)
-        wide[~known] = 0
         has_stocks, has_months = known.any(axis=1), known.any(axis=0)
-        self.months, self.assets = months[has_stocks], list(compress(assets, has_months))
-        self.known = known[has_stocks].compress(has_months, axis=1).T
-        self.returns = wide[has_stocks].compress(has_months, axis=1).T
+        if not (has_stocks.all() and has_months.all()):
+            wide, known = (part[has_stocks].compress(has_months, axis=1) for part in (wide, known))
+        self.months, self.assets = months[has_stocks], list(compress(assets, has_months.tolist()))
+        self.known, self.returns = known.T, np.where(known, wide, 0.0).T
 
 
 def outer_rows(rows: Floats) -> Floats:

@@ -132,7 +132,7 @@ class _Network(Model):
         scale, device = self._state.values["scale"], self._device()
         architecture, (n_seeds, k) = self._architecture(len(panel.names)), self._state.active.shape
         factors = np.empty((len(panel.months), n_seeds, k))
-        rows = {name: np.empty(len(panel.returns)) for name in _native.network_result_rows}
+        rows = np.empty((len(_native.network_result_rows), len(panel.returns)))
         running, t = premia or RunningMean(factors[:0]), 0
         wanted = {"portfolios": True, "leave_out": held_out} if self.mixes_portfolios else {}
         with device.working():
@@ -144,14 +144,12 @@ class _Network(Model):
                     expected = device.put(running.mean / scale)
                     factors[t], values = months.explain(*models, month, expected, n_seeds)
                     factors[t] *= scale
-                    for name, row in values.items():
-                        np.multiply(
-                            row[0], scale, out=rows[name][month_rows(panel, t)], dtype=float
-                        )
+                    rows[:, month_rows(panel, t)] = values
                     if n_known:
                         running.add(factors[t])
                     t += 1
-        return FittedValues(factors, **rows)
+        rows *= scale
+        return FittedValues(factors, **dict(zip(_native.network_result_rows, rows, strict=True)))
 
     def _factors(self, panel: Panel, seed: int) -> Floats:
         scale = self._state.values["scale"]
@@ -176,9 +174,8 @@ class _Network(Model):
     def _errors_without(self, panel: Panel, values: FittedValues) -> Floats:
         weights, (seeds, k) = self._state.weights, self._state.active.shape
         if not self.hidden:
-            coefficients = np.tensordot(
-                values.factors, weights["head.weight"][..., :k], ([1, 2], [0, 2])
-            )
+            means = weights["head.weight"][..., :k]
+            coefficients = np.tensordot(values.factors, means, ([1, 2], [0, 2]))
             return errors_without_each(panel, values.fitted, coefficients / seeds)
         device, errors = self._device(), np.zeros(len(panel.names) + 1)
         with device.working():
@@ -189,9 +186,7 @@ class _Network(Model):
                 for month in range(len(block.months)):
                     returns = block.returns[month_rows(block, month)]
                     variants = months.without_each(parameters, month, values.factors[t + month])
-                    errors += np.concatenate(
-                        [errors_of_each(returns, fitted) for fitted in variants]
-                    )
+                    errors += np.concatenate([errors_of_each(returns, part) for part in variants])
                 t += len(block.months)
         return errors[:-1] - errors[-1]
 

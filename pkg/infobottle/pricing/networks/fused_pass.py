@@ -69,19 +69,20 @@ class FusedPass:
         loss = self.device.empty(len(self.positions), len(parameters))
         summary = self._empty_summary(*loss.shape)
         self.run(parameters, penalties, self.positions, loss=loss, summary=summary)
-        return _by_name(network_summary_rows, summary.numpy(force=True))
+        parts = np.moveaxis(summary.numpy(force=True), -2, 0)
+        return dict(zip(network_summary_rows, parts, strict=True))
 
     def explain(
         self, parameters: Tensor, penalties: Tensor, month: int, premia: Tensor, n_seeds: int
-    ) -> tuple[Singles, dict[str, Singles]]:
-        """Every model's factors; and the fitted, held-out and forecast values (ensembles, stocks).
+    ) -> tuple[Singles, Singles]:
+        """Every model's factors, and the values (ensembles, ``network_result_rows``, stocks).
 
         Each run of ``n_seeds`` models is an ensemble, over which the values are averaged.
         """
-        summary = self._empty_summary(len(parameters))
+        summary = self._empty_summary(parameters.shape[0])
         rows = self._rows(parameters, penalties, month, n_seeds, premia=premia, summary=summary)
-        factors = _by_name(network_summary_rows, summary.numpy(force=True))["factors"]
-        return factors, _by_name(network_result_rows, self._mean_of_seeds(rows, month))
+        factors = summary.numpy(force=True)[:, network_summary_rows.index("factors")]
+        return factors, self._mean_of_seeds(rows, month)
 
     def without_each(self, parameters: Tensor, month: int, factors: Floats) -> Iterator[Singles]:
         """The ensemble's fitted values with each characteristic at zero in turn, then with none.
@@ -122,8 +123,9 @@ class FusedPass:
         self, parameters: Tensor, penalties: Tensor, month: int, n_seeds: int, **fields: Any
     ) -> Tensor:
         """The Job's ``rows`` for one month, as (ensembles, seeds, result rows, padded stocks)."""
-        loss, length = self.device.empty(len(penalties)), self._max_chunks * network_chunk
-        rows = self.device.empty(len(loss) // n_seeds, n_seeds, len(network_result_rows), length)
+        n_models, length = penalties.shape[0], self._max_chunks * network_chunk
+        rows = self.device.empty(n_models // n_seeds, n_seeds, len(network_result_rows), length)
+        loss = self.device.empty(n_models)
         self.run(parameters, penalties, self.positions[month], loss=loss, rows=rows, **fields)
         return rows
 
@@ -135,11 +137,6 @@ class FusedPass:
         else:
             total = rows.numpy()[..., :stocks].sum(axis=1)
         return total / rows.shape[1]
-
-
-def _by_name(names: tuple[str, ...], values: Singles) -> dict[str, Singles]:
-    """Splits the last axis but one."""
-    return {name: values[..., row, :] for row, name in enumerate(names)}
 
 
 class MonthLoss(torch.autograd.Function):

@@ -63,11 +63,11 @@ class Architecture:
         """One model: weights uniform within 1 / √inputs, and the same variance for every stock."""
         parameters = np.empty((1, self.shape.n_parameters), np.float32)
         named = self.split(parameters)
+        inputs = {"mixing": self.n_portfolios, "head.bias": self.widths[-1]}
         for name, view in named.items():
-            inputs = {"mixing": self.n_portfolios, "head.bias": self.widths[-1]}.get(
-                name, view.shape[1]
+            view[...] = generator.uniform(-1, 1, view.shape) / np.sqrt(
+                inputs.get(name) or view.shape[1]
             )
-            view[...] = generator.uniform(-1, 1, view.shape) / np.sqrt(inputs)
         for layer in range(len(self.hidden)):
             named[f"hidden{layer}.bias"][:] = 0
             named[f"hidden{layer}.scale"][:] = 1

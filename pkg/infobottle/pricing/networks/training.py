@@ -31,7 +31,8 @@ class Trainer:
     ) -> None:
         self.months, self.device, self.rate = months, months.device, rate
         self.n_steps = 0
-        self._cursor = self.device.put(np.zeros(2), np.int64)  # the month, and the step's number
+        self._cursor = self.device.put(np.zeros(2), np.int64)
+        self._month, self._step = self._cursor
         self._graph: Any = None
         state = np.zeros((3, *parameters.shape), np.float32)  # with Adam's two averages
         state[0] = parameters
@@ -40,6 +41,7 @@ class Trainer:
     def _set_state(self, state: Tensor, penalties: Tensor) -> None:
         self._state, self.penalties = state, penalties
         self.parameters = state[0].detach().requires_grad_()
+        self._updated = dict(zip(("parameters", "mean", "square"), state, strict=True))
         self._is_captured = False
 
     def keep(self, models: NDArray[np.intp]) -> None:
@@ -48,13 +50,9 @@ class Trainer:
         self._set_state(self._state.index_select(1, index), self.penalties.index_select(0, index))
 
     def step(self) -> None:
-        month, step = self._cursor
-        loss = MonthLoss.apply(self.parameters, self.months, self.penalties, month)
+        loss = MonthLoss.apply(self.parameters, self.months, self.penalties, self._month)
         (gradient,) = torch.autograd.grad(loss.sum(), self.parameters)
-        parameters, mean, square = self._state
-        job = _native.AdamJob(
-            self.rate, step, gradient, parameters=parameters, mean=mean, square=square
-        )
+        job = _native.AdamJob(self.rate, self._step, gradient, **self._updated)
         self.device.call("run_adam", job)
 
     def epoch(self, order: NDArray[np.intp]) -> None:
@@ -187,7 +185,6 @@ def _validate(
     for month in np.flatnonzero(months.table["n_known"]).tolist():
         factors, rows = months.explain(*models, month, premia, n_seeds)
         history.append(factors)
-        errors.append(
-            errors_of_each(panel.returns[month_rows(panel, month)], scale * rows["held_out"])
-        )
+        held_out = scale * rows[:, _native.network_result_rows.index("held_out")]
+        errors.append(errors_of_each(panel.returns[month_rows(panel, month)], held_out))
     return np.array(history), np.array(errors).T

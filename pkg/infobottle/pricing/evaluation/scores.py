@@ -119,21 +119,18 @@ def score_table(months: dict[str, Floats]) -> Floats:
     errors, returns = (
         np.array([months[key] for key in keys.values()]) for keys in (_R2_COLUMNS, _SHARPE_COLUMNS)
     )
+    # NaN for one month, which has no standard deviation.
+    degrees = count - 1 or math.nan
     with np.errstate(divide="ignore", invalid="ignore"):
         # R² is one less a ratio of sums; its error is by the delta method.
         share = errors.sum(-1) / total
-        share_error = _centred(errors - share[..., None] * squares)[1] * math.sqrt(count) / total
+        share_error = (errors - share[..., None] * squares).std(-1) * count / degrees**0.5 / total
         # The Sharpe ratio's error allows for skewness and fat tails.
-        gaps, spread = _centred(returns)
-        ratio, standard = returns.sum(-1) / count / spread, gaps / spread[..., None]
-        ratio_error = _centred(standard - ratio[..., None] / 2 * standard**2)[1] / math.sqrt(count)
+        mean, spread = returns.mean(-1), returns.std(-1) * (count / degrees) ** 0.5
+        ratio, standard = mean / spread, (returns - mean[..., None]) / spread[..., None]
+        ratio_error = (standard - ratio[..., None] / 2 * standard**2).std(-1) / degrees**0.5
     sharpe = math.sqrt(_MONTHS_A_YEAR) * np.array([ratio, ratio_error])
-    if (constant := (returns == returns[..., :1]).all(-1)).any():
-        sharpe[:, constant] = np.where((returns[constant, 0] == 0) & (count > 1), 0, np.nan)
+    # Returns that never vary have no Sharpe ratio, except that no position at all scores 0.
+    constant = (returns == returns[..., :1]).all(-1)
+    sharpe[:, constant] = np.where((returns[constant, 0] == 0) & (count > 1), 0, np.nan)
     return np.concatenate([[1 - share, share_error], sharpe], axis=1)
-
-
-def _centred(values: Floats) -> tuple[Floats, Floats]:
-    """Gaps from the mean, and the sample standard deviation, which for one value is NaN."""
-    gaps = values - values.sum(-1, keepdims=True) / values.shape[-1]
-    return gaps, np.sqrt(np.vecdot(gaps, gaps) / (values.shape[-1] - 1))

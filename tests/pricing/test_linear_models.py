@@ -1,5 +1,6 @@
 """IPCA, PCA and Fama-French against textbook versions."""
 
+import warnings
 from dataclasses import replace
 from itertools import permutations
 
@@ -7,11 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.linalg import subspace_angles
-from scipy.optimize import rosen, rosen_der
 
-from infobottle import _native, pricing
+from infobottle import ConvergenceWarning, _native, pricing
 from infobottle.pricing.data.panel import month_rows
-from infobottle.pricing.models.descent import minimise
 from infobottle.pricing.models.regression import Loadings, solve
 from reference import pricing as reference
 from support.panels import MODELS, observed_factors, ragged_panel
@@ -164,14 +163,12 @@ def test_the_kernels_refuse_arrays_that_disagree():
         _native.squared_errors(TEST.offsets, TEST.returns[:-1], None)
 
 
-def test_descent_follows_a_curved_valley_and_says_when_it_runs_out_of_steps():
-    def objective(point):
-        return rosen(point), rosen_der(point)
-
-    point, converged = minimise(objective, np.full(20, -0.5), 1e-16, 1000)
-    assert converged
-    np.testing.assert_allclose(point, 1, atol=1e-6)
-    assert not minimise(objective, np.full(20, -0.5), 1e-16, 5)[1]
+def test_ipca_warns_only_when_it_runs_out_of_steps(monkeypatch):
+    with warnings.catch_warnings(action="error"):
+        pricing.IPCA(3).fit(TRAIN)
+    monkeypatch.setattr("infobottle.pricing.models.ipca._MAX_ITERATIONS", 1)
+    with pytest.warns(ConvergenceWarning, match="did not converge in 1 iterations"):
+        pricing.IPCA(3).fit(TRAIN)
 
 
 def test_fama_french_regresses_each_stock_and_pools_short_histories():

@@ -24,7 +24,6 @@ from infobottle.pricing.evaluation.scores import squared_errors
 from infobottle.pricing.models import penalty
 from infobottle.pricing.models.base import Model
 from infobottle.pricing.models.checks import training_parts
-from infobottle.pricing.models.descent import minimise
 from infobottle.pricing.models.packing import Singles, pack, return_scale
 from infobottle.pricing.models.regression import Loadings, errors_without_each, solve
 from infobottle.pricing.models.state import FittedValues, ModelState, Progress
@@ -156,9 +155,8 @@ class _Problem:
     def regress(self, gamma: Floats, variances: Floats | None) -> tuple[Floats, Floats]:
         """Each month's factors, and its Z'Z Γ."""
         months, width = self.projections.shape
-        moments_gamma = (self.moments.reshape(-1, width + 1)[:, :-1] @ gamma).reshape(
-            months, width, -1
-        )
+        stacked = self.moments.reshape(-1, width + 1)[:, :-1]  # every month's Z'Z
+        moments_gamma = (stacked @ gamma).reshape(months, width, -1)
         grams = gamma.T @ moments_gamma
         if variances is not None:
             grams.reshape(months, -1)[:, :: gamma.shape[1] + 1] += self.counts * variances
@@ -182,6 +180,8 @@ class _Problem:
         The search starts from the exact answer for a Z'Z / N that never changes. Each factor is
         scaled by its curvature there, which saves most of the steps.
         """
+        from scipy.optimize import minimize
+
         shares = self.shares
         if bottleneck:
             lengths = np.maximum(shares / bottleneck - 1, _MIN_START)
@@ -195,14 +195,18 @@ class _Problem:
             loss, gradient = self.loss(point.reshape(start.shape) * unit, bottleneck)
             return loss, (gradient * unit).ravel()
 
-        point, converged = minimise(objective, (start / unit).ravel(), _TOLERANCE, _MAX_ITERATIONS)
-        if not converged:
+        options = {"ftol": _TOLERANCE, "gtol": 0, "maxiter": _MAX_ITERATIONS}
+        result = minimize(
+            objective, (start / unit).ravel(), jac=True, method="L-BFGS-B", options=options
+        )
+        # Not result.success, which is also false when only rounding error is left to gain.
+        if result.nit >= _MAX_ITERATIONS:
             warnings.warn(
                 f"IPCA did not converge in {_MAX_ITERATIONS} iterations; lower n_factors.",
                 ConvergenceWarning,
                 stacklevel=5,
             )
-        return point.reshape(start.shape) * unit
+        return result.x.reshape(start.shape) * unit
 
     def solve(self, bottleneck: float) -> _Solution:
         weights, basis = self.minimise(bottleneck), self.spectrum.basis
@@ -229,14 +233,12 @@ def _tune(problem: _Problem, validation: Panel) -> tuple[float, dict[str, list[f
     lambda_max = problem.spectrum.lambda_max
     lambdas = penalty.candidates("auto", lambda_max)
     solutions = [problem.solve(value) for value in lambdas]
-    held_out = (
-        _loadings(validation, solution.gamma).regress(
-            validation, solution.variances, held_out=True
-        )[1]
-        for solution in solutions
-    )
-    errors = np.array([squared_errors(validation, values) for values in held_out])
-    errors = errors[:, known_counts(validation) > 0]
+    rows = []
+    for solution in solutions:
+        loadings = _loadings(validation, solution.gamma)
+        _, held_out = loadings.regress(validation, solution.variances, held_out=True)
+        rows.append(squared_errors(validation, held_out))
+    errors = np.array(rows)[:, known_counts(validation) > 0]
     n_active = np.array([solution.active.sum() for solution in solutions], float)
     table = penalty.describe(errors, validation, bottleneck=lambdas, n_active=n_active.tolist())
     return lambdas[penalty.choose(lambdas, errors, n_active, lambda_max)], table

@@ -93,9 +93,9 @@ class _MonthPatterns:
         self.sizes = np.bincount(self.of_stock)
         self._members = csr_array((np.ones(len(keys)), (self.of_stock, np.arange(len(keys)))))
         # Patterns by months: 1 where a run starts, and −1 just after it ends.
-        self._edges = csr_array(
-            np.diff(np.pad(known[first], [(0,), (1,)]).view(np.int8)), dtype=float
-        )
+        edges = np.diff(np.pad(known[first], [(0,), (1,)]).view(np.int8))
+        rows, columns = np.divmod(np.flatnonzero(edges != 0), edges.shape[1])
+        self._edges = csr_array((edges[rows, columns].astype(float), (rows, columns)), edges.shape)
 
     def grams(self, factors: Floats) -> Floats:
         """Σ f f' over each pattern's months, (patterns, K, K)."""

@@ -4,10 +4,13 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet -c constraints.txt
 # OpenBLAS workarounds that some machines set slow NumPy, which would flatter our ratios.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+# Half a second of rounds, and at least three. A round repeats a tiny call for 2 ms.
+ROUNDS := --benchmark-max-time 0.5 --benchmark-min-rounds 3 --benchmark-min-time 0.002
+BENCH := $(FAIR) $(BIN)/python -m pytest bench --ignore bench/gpu $(ROUNDS)
 # nvcc takes minutes, which is wasted where there is no GPU.
 export INFOBOTTLE_CUDA ?= $(if $(shell command -v nvidia-smi),auto,0)
 
-.PHONY: demo test lint bench bench-page clean
+.PHONY: demo test lint bench bench-compare bench-page clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -37,11 +40,17 @@ lint: $(VENV)/has-test
 	$(BIN)/mypy
 
 bench: build-bench
-	$(FAIR) $(BIN)/python -m pytest bench --benchmark-quiet -m "not long" $(ARGS)
+	$(BENCH) -m "not long" --benchmark-quiet --benchmark-json build/bench.json $(ARGS)
+	$(BIN)/python bench/page.py build/bench.json
+
+# Our side alone, beside the run that was last saved in .benchmarks.
+bench-compare: build-bench
+	$(BENCH) -m "not long and not baseline" --benchmark-autosave --benchmark-compare \
+		--benchmark-columns min,median,rounds --benchmark-name short $(ARGS)
 
 bench-page: build-bench
-	$(FAIR) $(BIN)/python -m pytest bench --ignore bench/gpu --benchmark-quiet --rows build/rows.json
-	$(FAIR) $(BIN)/python bench/page.py build/rows.json docs/benchmarks.md
+	$(BENCH) --benchmark-quiet --benchmark-json build/bench.json
+	$(BIN)/python bench/page.py build/bench.json docs/benchmarks.md
 
 clean:
 	rm -rf build dist pkg/*.egg-info pkg/infobottle/*.so tests/emulation/*.so

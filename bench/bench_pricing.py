@@ -1,228 +1,173 @@
-"""Pricing models: training steps (per model), fits, scores and files."""
-
-import os
-from functools import cache
+"""The pricing models: training the networks, fitting the linear models, and using a fitted one."""
 
 import numpy as np
 import pytest
-import torch
 
-import pricing_baselines as baselines
+from baselines import pricing as baselines
+from baselines.training import R2_TOLERANCE, Fit
+from floors import Floor, one_read
 from infobottle import pricing
-from pricing_steps import Epochs, compare_steps
-from pricing_twins import twin
 from reference import pricing as reference
 from support.panels import observed_factors, ragged_panel
 
-#: Stocks, months and characteristics.
-SIZES = {"tiny": (31, 24, 5), "usual": (200, 120, 50), "large": (3001, 120, 57)}
-#: Networks have ten seeds.
-MODELS = {
-    "NeuralIPCA": lambda: pricing.NeuralIPCA(3, l1=1e-4, max_epochs=1),
-    "Autoencoder": lambda: pricing.Autoencoder(3, l1=1e-4, max_epochs=1),
-    "IPCA": lambda: pricing.IPCA(3),
-    "PCA": lambda: pricing.PCA(3),
-    "FamaFrench": lambda: pricing.FamaFrench(observed_factors(), 3),
-}
+N_MODELS = 20
 
 
-@cache
-def simulated(size):
-    return pricing.simulate("linear", *SIZES[size])
+@pytest.fixture(scope="module")
+def usual():
+    return pricing.simulate("linear", n_assets=200, n_months=120, n_characteristics=50)
 
 
-def label(size):
-    return "{:,} stocks × {} months × {}".format(*SIZES[size])
+@pytest.fixture(scope="module")
+def large():
+    return pricing.simulate("linear", n_assets=3001, n_months=120, n_characteristics=57)
 
 
-@cache
-def fitted(name, size):
-    """A model, its twin, and the later half of the panel."""
-    train, test = simulated(size).split(SIZES[size][1] // 2)
-    model = MODELS[name]().fit(train)
-    return model, twin(model), test
+@pytest.fixture(scope="module")
+def with_gaps():
+    return ragged_panel(np.linspace(5000 // 3, 5000, 120, dtype=int).tolist(), 1)
 
 
-def moment_flops(panel):
-    """Of one triangle of each month's Z'Z."""
-    return len(panel.returns) * (len(panel.names) + 1) ** 2
-
-
-def largest_gap(ours, theirs):
-    return np.abs(np.asarray(ours) - np.asarray(theirs)).max()
-
-
+@pytest.mark.against("PyTorch, models batched")
 @pytest.mark.parametrize(
-    ("name", "stocks", "width", "hidden", "k", "target"),
+    ("name", "stocks", "width", "k", "n_months", "batch", "target"),
     [
-        ("CA1", 5000, 94, (32,), 6, 3),
-        ("CA1", 200, 50, (32,), 6, 10),
-        ("CA1", 31, 5, (32,), 1, None),
-        ("CA3", 5701, 18, (32, 16, 8), 12, None),
-        ("NeuralIPCA", 5000, 94, (32,), 24, None),
-        ("NeuralIPCA", 200, 50, (32,), 3, None),
-        ("NeuralIPCA", 50_000, 94, (32,), 6, None),
+        ("Autoencoder", 5000, 94, 6, 10, 10, 3),
+        ("Autoencoder", 200, 50, 6, 32, 20, 10),
+        ("NeuralIPCA", 5000, 94, 24, 7, 5, None),
     ],
 )
-def test_step(compare, name, stocks, width, hidden, k, target):
-    months, n_models = (8 if stocks < 1000 else 2), (20 if stocks < 10_000 else 4)
-    epochs = Epochs([stocks] * months, width, n_models, hidden, k, name != "NeuralIPCA")
-    work = f"{name} step, {stocks:,} × {width}, K = {k}, {n_models} models"
-    compare_steps(compare, work, epochs, target)
+def test_step(compare, name, stocks, width, k, n_months, batch, target):
+    """``batch`` is PyTorch's fastest of 1, 2, 5, 10 and 20; more models fall out of the cache."""
+    fit = Fit(name, ragged_panel([stocks] * n_months, width), k, N_MODELS, n_epochs=8)
+    compare(
+        f"{name} step, {stocks:,} × {width}, K = {k}, {N_MODELS} models",
+        fit.ours,
+        lambda: fit.pytorch(batch),
+        error=fit.r2_shortfall,
+        tolerance=R2_TOLERANCE,
+        target=target,
+        floor=Floor(flops=fit.step_flops() * fit.n_steps, dtype="float32"),
+        per=fit.n_steps,
+        rounds=3,
+    )
 
 
-def ipca_r2(panel, gamma):
-    months = ((reference.instruments(z) @ gamma, r) for z, r in reference.months_of(panel))
-    return 1 - sum(np.linalg.lstsq(*month)[1][0] for month in months) / np.sum(panel.returns**2)
+def moments_floor(panel):
+    """One triangle of each month's Z'Z."""
+    return Floor(flops=len(panel.returns) * (len(panel.names) + 1) ** 2, dtype="float32")
 
 
-@pytest.mark.parametrize(
-    ("size", "k", "peer"),
-    [("tiny", 3, False), ("usual", 6, False), ("large", 6, False), ("usual", 3, True)],
-)
-def test_ipca(compare, size, k, peer):
+def span_r2(panel, loadings):
+    """The R² of each month's regression of returns on ``loadings``, which has a row for each."""
+    bounds = panel.offsets[1:-1]
+    months = zip(np.split(loadings, bounds), np.split(panel.returns, bounds), strict=True)
+    errors = sum(np.sum((r - x @ np.linalg.lstsq(x, r)[0]) ** 2) for x, r in months)
+    return 1 - errors / np.sum(panel.returns**2)
+
+
+def compare_ipca(compare, work, panel, ours, theirs, tolerance=1e-4, **options):
     """The error is in R², since surplus factors have many optima that are about as good."""
-    panel = simulated(size)
-    if peer:
-        pytest.importorskip("ipca")
-        baselines.peer_ipca(simulated("tiny"), k)  # it compiles on first use
-        rivals = {"the ipca package": lambda: baselines.peer_ipca(panel, k)}
-    else:
-        rivals = {"NumPy ALS on moments": lambda: baselines.numpy_ipca(panel, k)}
-    compare(
-        f"IPCA.fit, {label(size)}, K = {k}",
-        lambda: pricing.IPCA(k).fit(panel),
-        rivals,
-        error=lambda ours, gamma: abs(ipca_r2(panel, ours.gamma_.values) - ipca_r2(panel, gamma)),
-        target=10 if peer else None,
-        flops=moment_flops(panel),
-        dtype="f4",
+
+    def r2_shortfall(model, gamma):
+        z = reference.instruments(panel.characteristics)
+        return span_r2(panel, z @ gamma) - span_r2(panel, z @ model.gamma_.to_numpy())
+
+    floor = moments_floor(panel)
+    compare(work, ours, theirs, error=r2_shortfall, tolerance=tolerance, floor=floor, **options)
+
+
+@pytest.mark.against("NumPy ALS on moments")
+def test_ipca(compare, large):
+    compare_ipca(
+        compare,
+        "IPCA.fit, 3,001 stocks × 120 months × 57, K = 6",
+        large,
+        lambda: pricing.IPCA(6).fit(large),
+        lambda: baselines.numpy_ipca(large, 6),
     )
 
 
-def test_tuned_ipca(compare):
-    """The two sides choose λ by different rules, so their results are not comparable."""
-    panel = simulated("usual")
-    train, validation = panel.split(90)
-    compare(
-        f'IPCA.fit with "auto", {label("usual")}, K = 6',
+@pytest.mark.against("the ipca package")
+def test_ipca_package(compare, usual):
+    pytest.importorskip("ipca")
+    compare_ipca(
+        compare,
+        "IPCA.fit, 200 stocks × 120 months × 50, K = 3",
+        usual,
+        lambda: pricing.IPCA(3).fit(usual),
+        lambda: baselines.peer_ipca(usual, 3),
+        target=10,
+    )
+
+
+@pytest.mark.against("SciPy L-BFGS on moments")
+def test_tuned_ipca(compare, usual):
+    """The two sides choose λ by different rules, so they agree only roughly."""
+    train, validation = usual.split(90)
+    compare_ipca(
+        compare,
+        'IPCA.fit with "auto", 200 stocks × 120 months × 50, K = 6',
+        usual,
         lambda: pricing.IPCA(6, "auto").fit(train, validation),
-        {"SciPy L-BFGS on moments": lambda: baselines.scipy_tuned_ipca(train, validation, 6)},
-        flops=moment_flops(panel),
-        dtype="f4",
+        lambda: baselines.scipy_tuned_ipca(train, validation, 6),
+        tolerance=0.02,
     )
 
 
-@pytest.mark.parametrize(("name", "size"), [("Autoencoder", "usual"), ("NeuralIPCA", "tiny")])
-def test_network_fit(compare, name, size):
-    train, validation = simulated(size).split(SIZES[size][1] // 2)
-    model = getattr(pricing, name)(3, n_seeds=2, max_epochs=3)
-    first, head = len(train.names) * 32, 32 * 3
-    # Each epoch of each of four networks: a step on half of the rows, and a pass over the rest.
-    flops = 3 * 4 * 2 * len(train.returns) * (3 * first + 4 * head)
+def row_loadings(model, panel):
+    return model.loadings(panel).to_numpy(float)
+
+
+@pytest.mark.against("NumPy EM")
+def test_pca(compare, with_gaps):
+    def r2_shortfall(model, loadings):
+        theirs = span_r2(with_gaps, loadings[with_gaps.asset_codes])
+        return theirs - span_r2(with_gaps, row_loadings(model, with_gaps))
+
     compare(
-        f"{name}.fit, {label(size)}, 4 networks, 3 epochs",
-        lambda: model.fit(train, validation),
-        {"eager PyTorch, fused Adam": lambda: baselines.eager_fit(model, train, validation)},
-        flops=flops,
-        dtype="f4",
+        "PCA.fit, 5,000 stocks × 120 months with gaps, K = 3",
+        lambda: pricing.PCA(3).fit(with_gaps),
+        lambda: baselines.numpy_pca(with_gaps, 3),
+        error=r2_shortfall,
+        tolerance=1e-3,
+        floor=one_read(with_gaps.returns, with_gaps.asset_codes),
     )
 
 
-@pytest.mark.parametrize("stocks", [31, 500, 5000])
-@pytest.mark.parametrize("name", ["PCA", "FamaFrench"])
-def test_static_model(compare, name, stocks):
-    panel = ragged_panel(np.linspace(stocks // 3, stocks, 120, dtype=int).tolist(), 1)
-    work, factors = f"{name}.fit, {stocks:,} stocks × 120 months with gaps", observed_factors(6)
-    n_bytes = panel.returns.nbytes + panel.asset_codes.nbytes
-    if name == "PCA":
-        rivals = {"NumPy EM": lambda: baselines.numpy_pca(panel, 3)}
-        compare(f"{work}, K = 3", lambda: pricing.PCA(3).fit(panel), rivals, n_bytes=n_bytes)
-    else:
-        compare(
-            f"{work}, K = 6",
-            lambda: pricing.FamaFrench(factors, 6).fit(panel),
-            {"NumPy normal equations": lambda: baselines.numpy_fama_french(panel, factors)},
-            error=lambda ours, theirs: largest_gap(ours._state.weights["loadings"][:-1], theirs),
-            n_bytes=n_bytes,
-        )
+@pytest.mark.against("NumPy normal equations")
+def test_fama_french(compare, with_gaps):
+    factors = observed_factors(6)
 
+    def largest_gap(model, loadings):
+        return np.abs(row_loadings(model, with_gaps) - loadings[with_gaps.asset_codes]).max()
 
-ERRORS = {
-    "score": lambda ours, theirs: largest_gap([ours.total_r2, ours.held_out_r2], theirs[:2]),
-    "predict": lambda ours, theirs: largest_gap(ours.forecast, theirs.forecast),
-    "layers": lambda ours, theirs: largest_gap(ours[-1], theirs[-1]),
-    "evaluate": lambda ours, theirs: largest_gap(ours.tangency, theirs.tangency),
-    "pricing_errors": lambda ours, theirs: largest_gap(ours.alpha, theirs.alpha),
-    "importance": lambda ours, theirs: (ours - theirs).abs().max(),
-}
-METHODS = [
-    *(
-        ("NeuralIPCA", method, size)
-        for method in ("score", "predict", "layers", "pricing_errors", "importance")
-        for size in SIZES
-    ),
-    ("NeuralIPCA", "factors", "large"),
-    ("Autoencoder", "evaluate", "large"),
-    ("Autoencoder", "tangency_weights", "usual"),
-    ("Autoencoder", "loadings", "usual"),
-    ("IPCA", "score", "large"),
-    ("IPCA", "importance", "large"),
-    ("IPCA", "tangency_weights", "tiny"),
-    ("PCA", "evaluate", "usual"),
-    ("PCA", "factors", "tiny"),
-    ("FamaFrench", "predict", "large"),
-    ("FamaFrench", "loadings", "large"),
-]
-
-
-def least_work(name, method, panel):
-    """The products that a method cannot do without, and the bytes that it reads and writes."""
-    rows, width = panel.characteristics.shape
-    is_network, hidden, k = name in ("NeuralIPCA", "Autoencoder"), 32, 3
-    seeds = 10 if method in ("score", "evaluate", "predict", "pricing_errors", "importance") else 1
-    flops = 2 * rows * (seeds * hidden * (width + k) if is_network else k * k)
-    if method == "importance" and is_network:
-        flops += 2 * rows * seeds * width * hidden * (1 + k)
-    if name == "Autoencoder" and method in ("factors", "tangency_weights"):
-        flops = moment_flops(panel)
-    written = {"predict": 32, "loadings": 4 * k, "layers": 4 * (k + hidden * is_network)}
-    read = 4 if name in ("PCA", "FamaFrench") else 4 * width
-    read += 0 if method in ("loadings", "layers") else 8
-    return {"flops": flops, "n_bytes": rows * (read + written.get(method, 0)), "dtype": "f4"}
-
-
-@pytest.mark.parametrize(("name", "method", "size"), METHODS)
-def test_fitted_model(compare, name, method, size):
-    model, rival, test = fitted(name, size)
-    is_network = hasattr(model, "hidden")
-    test = test[:2] if method == "importance" and is_network else test
-    stocks, _, width = SIZES[size]
     compare(
-        f"{name}.{method}, {stocks:,} stocks × {len(test.months)} months × {width}",
-        lambda: getattr(model, method)(test),
-        {"eager PyTorch" if is_network else "NumPy": lambda: getattr(rival, method)(test)},
-        error=ERRORS.get(method, largest_gap),
-        **least_work(name, method, test),
+        "FamaFrench.fit, 5,000 stocks × 120 months with gaps, K = 6",
+        lambda: pricing.FamaFrench(factors, 6).fit(with_gaps),
+        lambda: baselines.numpy_fama_french(with_gaps, factors),
+        error=largest_gap,
+        tolerance=1e-6,
+        floor=one_read(with_gaps.returns, with_gaps.asset_codes),
     )
 
 
-@pytest.mark.parametrize("name", ["NeuralIPCA", "PCA"])
-def test_save_and_load(compare, tmp_path, name):
-    model = fitted(name, "large")[0]
+@pytest.fixture(scope="module")
+def network(large):
+    """Ten seeds, trained just enough to have found the factors."""
+    return pricing.NeuralIPCA(3, l1=1e-4, max_epochs=2).fit(large[:60])
 
-    def ours():
-        model.save(tmp_path / "ours")
-        return pricing.load(tmp_path / "ours")
 
-    def theirs():
-        with open(tmp_path / "theirs", "wb") as file:
-            torch.save(model, file)
-            file.flush()
-            os.fsync(file.fileno())
-        return torch.load(tmp_path / "theirs", weights_only=False)
+def test_score(compare, large, network):
+    test = large[60:]
+    scores = compare("NeuralIPCA.score, 3,001 stocks × 60 months × 57", lambda: network.score(test))
+    errors = test.returns - network.predict(test)["fitted"].to_numpy()
+    assert scores.total_r2 == pytest.approx(1 - np.sum(errors**2) / np.sum(test.returns**2))
 
-    ours()
-    n_bytes = 2 * (tmp_path / "ours").stat().st_size
-    work = f"save and load, {name}, {label('large')}"
-    compare(work, ours, {"torch.save and torch.load": theirs}, n_bytes=n_bytes)
+
+def test_importance(compare, large, network):
+    test = large[60:66]
+    work = "NeuralIPCA.importance, 3,001 stocks × 6 months × 57"
+    importance = compare(work, lambda: network.importance(test))
+    # The simulation's loadings depend on its first three characteristics alone.
+    assert set(importance.nlargest(3).index) == set(large.names[:3])

@@ -1,117 +1,89 @@
-"""Curves, solutions and onsets at default settings.
-
-For curves and solutions the error is the most by which our objective is worse than the baseline's
-or, if that is below 10⁻⁶, by which it is better: a negative error means that the baseline stopped
-short or in a local optimum, so that the ratio is not at equal quality. The floor counts the sweeps
-that we took, with only the clusters that were kept; for an onset, one step from every vertex.
-"""
+"""Curves, solutions and onsets at default settings, and the closed forms."""
 
 from functools import partial
 
 import numpy as np
 import pytest
-import torch
-from scipy import sparse
+from scipy import linalg, sparse
 
 import infobottle as ib
-from objectives import objective_gap, sweep_flops
-from reference.matrix_form import Textbook, all_vertex_onset, batched_objectives, greedy_objective
+from baselines import solver as baselines
+from floors import Floor, one_read, solver_sweeps
+from reference.matrix_form import Textbook, batched_objectives, greedy_objective
 from support.tables import make_table
 
-
-def grid(joint, count=20):
-    critical = ib.onset(joint).beta
-    return np.geomspace(critical, 10 * critical, count)
+SEED = 1000
 
 
-def compare_solver(compare, work, joint, call, baselines, target=None):
+def compare_objectives(compare, work, joint, ours, *theirs, **options):
+    """``ours`` gives a solution or a curve, and each baseline only its objective."""
     compare(
         work,
-        lambda: np.asarray(call().objective),
-        baselines,
-        error=objective_gap,
-        target=target,
-        flops=sweep_flops(joint, call()),
+        ours,
+        *theirs,
+        error=lambda found, objective: baselines.objective_gap(found.objective, objective),
+        tolerance=1e-5,
+        floor=partial(solver_sweeps, joint),
+        **options,
     )
 
 
-def name(family, shape):
-    return f"{family} {shape[0]}×{shape[1]}"
+def ten_starts(joint, beta, n_clusters):
+    return Textbook(joint).best_of_random_starts(beta, 10, np.random.default_rng(0), n_clusters)
 
 
-@pytest.mark.parametrize("size", [16, 64, 256, 1024])
-@pytest.mark.parametrize("family", ["random", "smooth"])
-def test_curve(compare, family, size):
-    if (family, size) == ("smooth", 1024):
-        size = 512  # the baseline would take many minutes
-    joint = make_table(family, size, size, 1000)
-    betas = grid(joint, 20 if size <= 256 else 8 if family == "random" else 4)
-    work = f"curve, {name(family, joint.shape)}, {len(betas)} β"
-    annealed = {"NumPy, annealed": lambda: Textbook(joint).anneal(betas)}
-    compare_solver(compare, work, joint, partial(ib.curve, joint, betas), annealed, 1)
-
-
+@pytest.mark.against("NumPy, annealed", "NumPy, annealed with merges")
 @pytest.mark.parametrize(
-    ("family", "shape", "form"),
+    ("family", "n_x", "n_y", "form", "n_betas", "options"),
     [
-        ("block", (97, 61), "float64"),
-        ("sparse", (83, 120), "float64"),
-        ("smooth", (401, 7), "float64"),
-        ("random", (13, 5003), "float64"),
-        ("smooth", (71, 53), "float32"),
-        ("random", (157, 131), "float32"),
-        ("block", (45, 170), "torch float32"),
-        ("sparse", (230, 900), "CSR"),
+        ("random", 16, 16, "float64", 20, {"target": 1}),
+        ("random", 256, 256, "float64", 20, {"target": 1}),
+        ("random", 1024, 1024, "float64", 8, {"target": 1, "rounds": 3}),
+        ("smooth", 16, 16, "float64", 20, {"target": 1}),
+        ("smooth", 256, 256, "float64", 20, {"target": 1, "slow_baseline": True}),
+        ("random", 157, 131, "float32", 20, {}),
+        ("sparse", 230, 900, "CSR", 20, {}),
     ],
 )
-def test_odd_curve(compare, family, shape, form):
-    joint = make_table(family, *shape, 1000).astype("f4" if "32" in form else "f8")
-    joint = sparse.csr_array(joint) if form == "CSR" else joint
-    given, betas = torch.from_numpy(joint) if "torch" in form else joint, grid(joint)
-    work = f"curve, {name(family, shape)}, 20 β, {form}"
-    annealed = {"NumPy, annealed": lambda: Textbook(joint).anneal(betas)}
-    compare_solver(compare, work, joint, partial(ib.curve, given, betas), annealed)
-
-
-@pytest.mark.parametrize(
-    ("family", "shape", "n_clusters"), [("random", (59, 43), None), ("smooth", (200, 30), 6)]
-)
-def test_automatic_grid(compare, family, shape, n_clusters):
-    joint = make_table(family, *shape, 1000)
-    ours = partial(ib.curve, joint, n_clusters=n_clusters)
-    betas = ours().beta
-    if n_clusters:
-        theirs = {"NumPy, ten starts": lambda: [ten_starts(joint, b, n_clusters) for b in betas]}
-    else:
-        theirs = {"NumPy, annealed": lambda: Textbook(joint).anneal(betas)}
-    work = f"curve, {name(family, shape)}{limit(n_clusters)}, its own {len(betas)} β"
-    compare_solver(compare, work, joint, ours, theirs)
-
-
-def test_curve_point(compare):
-    joint = make_table("smooth", 300, 200, 1000)
-    found = ib.curve(joint, [50])
-    encoder = found[0].encoder
-    compare(
-        f"curve[i], smooth 300×200, {encoder.shape[1]} clusters",
-        lambda: found[0].encoder,
-        {"one NumPy sweep": lambda: Textbook(joint).run(encoder, 50, 1)[0]},
-        error=lambda ours, theirs: np.abs(ours - theirs).max(),
-        flops=4 * joint.size * encoder.shape[1],
+def test_curve(compare, family, n_x, n_y, form, n_betas, options):
+    joint = make_table(family, n_x, n_y, SEED)
+    joint = sparse.csr_array(joint) if form == "CSR" else joint.astype(form)
+    critical = ib.onset(joint).beta
+    betas = np.geomspace(critical, 10 * critical, n_betas)
+    compare_objectives(
+        compare,
+        f"curve, {family} {n_x}×{n_y}, {n_betas} β, {form}",
+        joint,
+        lambda: ib.curve(joint, betas),
+        lambda: Textbook(joint).anneal(betas),
+        lambda: baselines.anneal_with_merges(joint, betas),
+        **options,
     )
 
 
+@pytest.mark.against("NumPy, annealed", "NumPy, annealed with merges")
+def test_automatic_grid(compare):
+    joint = make_table("random", 59, 43, SEED)
+    betas = ib.curve(joint).beta
+    compare_objectives(
+        compare,
+        "curve, random 59×43, on its own grid",
+        joint,
+        lambda: ib.curve(joint),
+        lambda: Textbook(joint).anneal(betas),
+        lambda: baselines.anneal_with_merges(joint, betas),
+    )
+
+
+@pytest.mark.against("embo")
 @pytest.mark.parametrize(
-    ("peer", "options", "target"),
-    [
-        ("embo, its defaults", {}, None),
-        ("embo, rtol 1e-6", {"rtol": 1e-6, "iterations": 1000}, 100),
-    ],
+    ("setting", "options", "target"),
+    [("its defaults", {}, None), ("rtol 1e-6", {"rtol": 1e-6, "iterations": 1000}, 100)],
 )
-def test_embo(compare, peer, options, target):
+def test_embo(compare, setting, options, target):
     """embo's defaults stop far short of our objective, so the target is for a tighter run."""
     embo = pytest.importorskip("embo")
-    joint = make_table("smooth", 64, 64, 1000)
+    joint = make_table("smooth", 64, 64, SEED)
     betas = np.linspace(2, 20, 30)
 
     def theirs():
@@ -128,123 +100,158 @@ def test_embo(compare, peer, options, target):
         complexity, relevance, *_ = problem.get_bottleneck()
         return (complexity - betas * relevance) * np.log(2)
 
-    ours = partial(ib.curve, joint, betas)
-    compare_solver(compare, "curve, smooth 64×64, 30 β", joint, ours, {peer: theirs}, target)
-
-
-@pytest.mark.parametrize(
-    ("family", "shape", "n_clusters"),
-    [
-        ("random", (3, 4), None),
-        ("smooth", (100, 40), None),
-        ("block", (100, 40), 4),
-        ("smooth", (5003, 50), 8),
-        ("random", (210, 170), 4),
-        ("random", (5, 700), 4),
-    ],
-)
-def test_solve(compare, family, shape, n_clusters):
-    joint = make_table(family, *shape, 1000)
-    beta = 5 * ib.onset(joint[:200]).beta
-    work = f"solve, {name(family, shape)}{limit(n_clusters)}"
-    theirs = {"NumPy, ten starts": lambda: ten_starts(joint, beta, n_clusters)}
-    ours = partial(ib.solve, joint, beta, n_clusters=n_clusters)
-    compare_solver(compare, work, joint, ours, theirs)
-
-
-@pytest.mark.parametrize(
-    ("family", "shape", "factor"),
-    [
-        ("block", (333, 222), 5),
-        ("block", (2100, 40), 3),
-        ("random", (300, 300), 1.1),
-        ("random", (300, 300), 5),
-        ("random", (5, 700), 5),
-    ],
-)
-def test_solve_from_the_rows(compare, family, shape, factor):
-    joint = make_table(family, *shape, 1000)
-    beta = factor * ib.onset(joint).beta
-    theirs = {"NumPy, one start": lambda: Textbook(joint).anneal([beta])}
-    work = f"solve, {name(family, shape)}, {factor} β_c"
-    compare_solver(compare, work, joint, partial(ib.solve, joint, beta), theirs)
-
-
-def test_stacked_solve(compare):
-    stack = np.random.default_rng(0).random((2000, 7, 5)) ** 3
-    theirs = {"NumPy, batched": lambda: batched_objectives(stack, 8)}
-    compare_solver(
-        compare, "solve, 2,000 tables of 7×5", stack, partial(ib.solve, stack, 8), theirs
+    compare_objectives(
+        compare,
+        f"curve, smooth 64×64, 30 β, embo at {setting}",
+        joint,
+        lambda: ib.curve(joint, betas),
+        theirs,
+        target=target,
+        slow_baseline=True,
     )
 
 
+@pytest.mark.against("NumPy, ten starts")
+@pytest.mark.parametrize(
+    ("family", "n_x", "n_y", "n_clusters", "rounds"),
+    [("smooth", 5003, 50, 8, 3), ("random", 5, 700, 4, None)],
+)
+def test_few_clusters(compare, family, n_x, n_y, n_clusters, rounds):
+    joint = make_table(family, n_x, n_y, SEED)
+    beta = 5 * ib.onset(joint[:200]).beta
+    compare_objectives(
+        compare,
+        f"solve, {family} {n_x}×{n_y}, {n_clusters} clusters",
+        joint,
+        lambda: ib.solve(joint, beta, n_clusters=n_clusters),
+        lambda: ten_starts(joint, beta, n_clusters),
+        rounds=rounds,
+    )
+
+
+@pytest.mark.against("NumPy, one start")
+def test_near_the_onset(compare):
+    joint = make_table("random", 300, 300, SEED)
+    beta = 1.1 * ib.onset(joint).beta
+    compare_objectives(
+        compare,
+        "solve, random 300×300, 1.1 β_c",
+        joint,
+        lambda: ib.solve(joint, beta),
+        lambda: Textbook(joint).anneal([beta]),
+    )
+
+
+@pytest.mark.against("NumPy, batched")
+def test_stacked_solve(compare):
+    stack = np.random.default_rng(0).random((2000, 7, 5)) ** 3
+    compare_objectives(
+        compare,
+        "solve, 2,000 tables of 7×5",
+        stack,
+        lambda: ib.solve(stack, 8),
+        lambda: batched_objectives(stack, 8),
+    )
+
+
+@pytest.mark.against("NumPy, greedy merges")
 def test_deterministic(compare):
-    joint = make_table("smooth", 120, 45, 1000)
-    theirs = {"NumPy, greedy merges": lambda: greedy_objective(joint, 8)}
-    ours = partial(ib.solve, joint, 8, alpha=0)
-    compare_solver(compare, "solve, smooth 120×45, α = 0", joint, ours, theirs)
+    joint = make_table("smooth", 120, 45, SEED)
+    compare_objectives(
+        compare,
+        "solve, smooth 120×45, α = 0",
+        joint,
+        lambda: ib.solve(joint, 8, alpha=0),
+        lambda: greedy_objective(joint, 8),
+    )
 
 
-def limit(n_clusters):
-    return f", {n_clusters} clusters" if n_clusters else ""
-
-
-def ten_starts(joint, beta, n_clusters):
-    return Textbook(joint).best_of_random_starts(beta, 10, np.random.default_rng(0), n_clusters)
-
-
-@pytest.mark.parametrize("n_clusters", [4, 64])
-def test_newsgroups(compare, shared_data, n_clusters):
+@pytest.mark.against("SciPy, ten starts")
+def test_newsgroups(compare, shared_data):
     arrays = np.load(shared_data / "newsgroups" / "counts_csr.npz")
     counts = sparse.csr_array((arrays["data"].astype(float), arrays["indices"], arrays["indptr"]))
-    theirs = {"SciPy, ten starts": lambda: ten_starts(counts, 20, n_clusters)}
-    ours = partial(ib.solve, counts, 20, n_clusters=n_clusters)
-    compare_solver(compare, f"solve, newsgroups{limit(n_clusters)}", counts, ours, theirs)
+    compare_objectives(
+        compare,
+        "solve, newsgroups, 4 clusters",
+        counts,
+        lambda: ib.solve(counts, 20, n_clusters=4),
+        lambda: ten_starts(counts, 20, 4),
+        rounds=3,
+    )
 
 
-def compare_onset(compare, work, joint, target=None):
+def compare_onsets(compare, work, joint, **options):
+    """The error is the most by which our β_c exceeds the baseline's, as a share of it."""
     compare(
         f"onset, {work}",
         lambda: ib.onset(joint).beta,
-        {"NumPy, all vertices": lambda: all_vertex_onset(joint)},
+        lambda: baselines.onset(joint),
         error=lambda ours, theirs: np.max(ours / theirs - 1),
-        target=target,
-        flops=4 * joint.size * joint.shape[-2],
+        tolerance=1e-8,
+        floor=Floor(flops=4 * joint.size * joint.shape[-2]),
+        **options,
     )
 
 
+@pytest.mark.against("NumPy, all vertices")
 def test_colour_onset(compare, shared_data):
-    compare_onset(compare, "colour table", np.load(shared_data / "colour" / "joint.npy"), 10)
+    joint = np.load(shared_data / "colour" / "joint.npy")
+    compare_onsets(compare, "colour table", joint, target=10)
 
 
-def test_predict(compare):
-    found, betas = ib.onset([[0.5, 0], [0.25, 0.25]]), np.linspace(2.41, 2.42, 100)
-    slope = found.predict(found.beta + 1, order=1)[1]
-    compare(
-        "Onset.predict, 100 β",
-        lambda: found.predict(betas)[1],
-        {"NumPy, the leading term alone": lambda: np.maximum(betas - found.beta, 0) * slope},
-        error=lambda ours, theirs: np.abs(ours - theirs).max(),
-        n_bytes=3 * betas.nbytes,
-    )
-
-
+@pytest.mark.against("NumPy, all vertices")
 def test_stacked_onsets(compare):
-    compare_onset(
-        compare, "10,000 tables of 8×8", np.random.default_rng(0).random((10_000, 8, 8)), 20
+    stack = np.random.default_rng(0).random((10_000, 8, 8))
+    compare_onsets(compare, "10,000 tables of 8×8", stack, target=20, slow_baseline=True)
+
+
+@pytest.mark.against("NumPy, all vertices")
+def test_large_onset(compare):
+    compare_onsets(compare, "random 1001×777", make_table("random", 1001, 777, SEED))
+
+
+@pytest.mark.against("SciPy")
+def test_gaussian(compare):
+    n_x, betas = 1000, np.geomspace(1.01, 100, 200)
+    factors = np.random.default_rng(0).normal(size=(2 * n_x, 4 * n_x))
+    cov = factors @ factors.T
+
+    def theirs():
+        xx, xy = cov[:n_x, :n_x], cov[:n_x, n_x:]
+        # NumPy's product would bring in a second pool of threads, and take far longer.
+        solved = linalg.solve(cov[n_x:, n_x:], xy.T, assume_a="pos")
+        values = linalg.eigvalsh(xx - linalg.blas.dgemm(1, xy, solved), xx)
+        return np.log(np.maximum(np.outer(betas - 1, 1 / values - 1), 1)).sum(1) / 2
+
+    compare(
+        "gaussian_curve, 2,000 variables",
+        lambda: ib.gaussian_curve(cov, n_x, betas).complexity,
+        theirs,
+        tolerance=1e-9,
+        # Two factorisations, two solves, a product and the eigenvalues.
+        floor=Floor(flops=7 * n_x**3),
     )
 
 
-@pytest.mark.parametrize(
-    ("family", "shape", "dtype"),
-    [
-        ("random", (2, 3), "float64"),
-        ("random", (1001, 777), "float64"),
-        ("smooth", (601, 13), "float64"),
-        ("sparse", (9, 4001), "float64"),
-        ("random", (211, 190), "float32"),
-    ],
-)
-def test_onset(compare, family, shape, dtype):
-    joint = make_table(family, *shape, 1000).astype(dtype)
-    compare_onset(compare, f"{name(family, shape)}, {dtype}", joint[:, joint.any(0)])
+@pytest.mark.against("NumPy, unchecked")
+def test_series(compare):
+    rng = np.random.default_rng(0)
+    px = rng.dirichlet(np.ones(20_000))
+    q1, q2 = rng.random((2, 20_000, 100))
+    old = np.arange(100) % 2 == 0
+    q0 = old / old.sum()
+
+    def theirs():
+        mean = px @ q1
+        log_ratio = np.log(q1[:, ~old] / mean[~old])
+        spread = px @ (q1[:, old] - mean[old]) ** 2 @ (0.5 / q0[old])
+        first = px @ (q1[:, ~old] * log_ratio).sum(1)
+        return first, spread + px @ (q2[:, ~old] * log_ratio).sum(1)
+
+    compare(
+        "information_series, 20,000×100",
+        lambda: ib.information_series(px, q0, q1, q2),
+        theirs,
+        tolerance=1e-10,
+        floor=one_read(q1, q2),
+    )

@@ -1,4 +1,4 @@
-"""A generated panel shaped like the paper's, and the way that pandas users rank one."""
+"""A generated panel shaped like the paper's, as frames or as a CSV file."""
 
 import numpy as np
 import pandas as pd
@@ -42,11 +42,3 @@ def write_csv(path, frames):
         for i, month in enumerate(frames):
             table = pa.Table.from_pandas(month, preserve_index=False)
             pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=i == 0))
-
-
-def pandas_ranks(raw):
-    """The panel's characteristics by ``groupby().rank()``, in the order of the rows."""
-    months = raw.groupby("date")[list(raw.columns[3:])]
-    ranks = months.rank().to_numpy(np.float32, copy=True)
-    ranks *= (2 / (months.count() + 1)).to_numpy(np.float32)[months.ngroup()]
-    return np.nan_to_num(ranks - 1, copy=False)

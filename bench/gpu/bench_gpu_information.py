@@ -3,6 +3,7 @@
 import pytest
 
 import infobottle as ib
+from floors import Floor
 
 torch = pytest.importorskip("torch")
 digamma = torch.special.digamma
@@ -39,13 +40,12 @@ def torch_ksg(x, y, k=3):
     return digamma(torch.tensor([n, k], dtype=torch.float64)).sum().item() - total / n
 
 
+@pytest.mark.against("PyTorch")
 @pytest.mark.parametrize(
     ("n_groups", "n", "d", "dtype", "target"),
     [
         (400, 5000, 32, "float32", 100),
         (20, 5000, 32, "float64", 1),
-        (50, 5000, 6, "float32", 1),
-        (100, 5000, 1, "float32", 1),
         (1, 100_000, 1, "float32", 1),
         (1, 2000, 128, "float32", 1),
         (1, 500, 2, "float64", 1),
@@ -59,10 +59,11 @@ def test_ksg(compare, n_groups, n, d, dtype, target):
 
     compare(
         f"KSG, {n_groups} × n = {n:,}, d = {d}, {dtype}",
-        lambda: ib.mutual_information(x, y, groups=groups),
-        {"PyTorch": loop},
-        error=lambda ours, theirs: (ours - theirs).abs().max(),
+        lambda: ib.mutual_information(x, y, groups=groups, method="ksg"),
+        loop,
+        tolerance=1e-3 if dtype == "float32" else 1e-12,
         target=target,
+        slow_baseline=n_groups > 100,
     )
 
 
@@ -91,11 +92,11 @@ def torch_linear(layers, y, n_groups):
     return torch.stack(values)
 
 
+@pytest.mark.against("PyTorch, batched")
 @pytest.mark.parametrize(
     ("n_groups", "n", "widths", "dtype"),
     [
         (400, 3000, [32] * 10, "float32"),
-        (400, 3000, [32] * 10, "float64"),
         (60, 200, [50, 32, 16, 6], "float32"),
         (1, 1_000_000, [32], "float32"),
         (1, 20_000, [512], "float32"),
@@ -106,9 +107,9 @@ def test_linear(compare, n_groups, n, widths, dtype):
     groups = groups if n_groups > 1 else None
     compare(
         f"linear, {n_groups} × n = {n:,}, d = {max(widths)}, layers = {len(widths)}, {dtype}",
-        lambda: ib.layerwise_information(layers, y, groups=groups).values,
-        {"PyTorch, batched": lambda: torch_linear(layers, y, n_groups)},
-        error=lambda ours, theirs: (ours - theirs).abs().max(),
+        lambda: ib.layerwise_information(layers, y, groups=groups, method="linear").values,
+        lambda: torch_linear(layers, y, n_groups),
+        tolerance=1e-4,
         target=1,
-        n_bytes=sum(layer.nbytes for layer in layers),
+        floor=Floor(n_bytes=sum(layer.nbytes for layer in layers)),
     )

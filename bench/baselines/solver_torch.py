@@ -2,6 +2,8 @@
 
 import torch
 
+from baselines.solver import LEAST_RELEVANCE
+
 
 def kl_matrix(p, q):
     p, q = p / p.sum(-1, keepdim=True), q / q.sum(-1, keepdim=True)
@@ -65,25 +67,47 @@ class Textbook:
         return objectives
 
 
-def all_vertex_onset(joint, tol=1e-10, max_iter=1000):
-    """β_c of a table or a stack without empty rows: every vertex iterated at once, and 1/ρ²."""
-    joint = joint / joint.sum((-2, -1), keepdim=True)
-    px, py = joint.sum(-1)[..., None, :], joint.sum(-2)[..., None, :]
-    conditional, log_px = joint / px.mT, px.log()
-    scaled = joint / (px.mT * py).sqrt()
-    best = spectral = 1 / torch.linalg.eigvalsh(scaled.mT @ scaled)[..., -2]
+def onset(joint, drop, tol=1e-10, max_iter=1000, period=10):
+    """β_c of a table or a stack without empty rows: the least of 1/ρ² and the β of every start.
+
+    Each vertex of each table is a start. Every ``period`` steps, since looking waits for the GPU,
+    it drops the "starts" that have converged, or the "tables" in which all have.
+    """
+    stack = joint.reshape(-1, *joint.shape[-2:])
+    stack = stack / stack.sum((1, 2), keepdim=True)
+    n_tables, n_x, n_y = stack.shape
+    px, py = stack.sum(2)[:, None], stack.sum(1)[:, None]
+    scaled = stack / (px.mT * py).sqrt()
+    best = 1 / torch.linalg.eigvalsh(scaled.mT @ scaled)[:, -2]
+    conditional, log_px = stack / px.mT, px.log()
+    table = torch.arange(n_tables, device=joint.device)
+    # These have the tables on their first axis, and the starts on their second.
     output, complexity, before = conditional, -log_px.mT, torch.inf
-    for step in range(max_iter):
+    if drop == "starts" and n_tables > 1:
+        # Each start gets a copy of its table, and leaves with it.
+        table = table.repeat_interleave(n_x)
+        output, complexity = output.reshape(-1, 1, n_y), complexity.reshape(-1, 1, 1)
+        conditional, log_px, py = conditional[table], log_px[table], py[table]
+    for step in range(1, max_iter + 1):
         log_ratio = (output / py).clamp_min_(1e-300).log_()
         relevance = (output * log_ratio).sum(-1, keepdim=True)
-        # A start that has fallen into p(x) gives 0/0; it stays there at the spectral value.
-        beta = torch.where(relevance > 1e-7, complexity / relevance, spectral[..., None, None])
-        best = torch.minimum(best, beta.amin((-2, -1)))
-        if step % 10 == 9 and (beta / before - 1).abs().max() < tol:
-            break
+        informative = relevance > LEAST_RELEVANCE
+        beta = torch.where(informative, complexity / relevance, best[table, None, None])
+        best.scatter_reduce_(0, table, beta.amin((1, 2)), "amin")
+        if step % period == 0:
+            moving = informative & ((beta / before - 1).abs() >= tol)
+            if drop == "starts" and n_tables == 1:
+                kept = moving[0, :, 0].nonzero()[:, 0]
+                beta, log_ratio = beta[:, kept], log_ratio[:, kept]
+            else:
+                kept = moving.flatten(1).any(1).nonzero()[:, 0]
+                table, beta, log_ratio = table[kept], beta[kept], log_ratio[kept]
+                conditional, log_px, py = conditional[kept], log_px[kept], py[kept]
+            if not len(kept):
+                break
         before = beta
-        log_r = (log_ratio.mul_(beta) @ conditional.mT).add_(log_px).log_softmax(-1)
-        r = log_r.exp()
-        complexity = log_r.sub_(log_px).mul_(r).sum(-1, keepdim=True)
-        output = r @ conditional
-    return best
+        log_cluster = (log_ratio.mul_(beta) @ conditional.mT).add_(log_px).log_softmax(-1)
+        cluster = log_cluster.exp()
+        complexity = log_cluster.sub_(log_px).mul_(cluster).sum(-1, keepdim=True)
+        output = cluster @ conditional
+    return best.reshape(joint.shape[:-2])

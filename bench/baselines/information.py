@@ -6,39 +6,44 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy.linalg import lapack
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 from scipy.special import digamma, ndtri
 from scipy.stats import rankdata
 from sklearn import neighbors
 
 import infobottle as ib
 
+THREADS = ib.build_info().threads
+#: The rows whose distances are held at once, which should stay in cache.
+BLOCK_ROWS = 64
+#: Taken from a radius, so that only the points strictly inside it count.
+MARGIN = 1e-12
+
 
 def scipy_kth(points, k):
     tree = KDTree(points, balanced_tree=False)
-    return tree.query(points, [k + 1], p=np.inf, workers=ib.build_info().threads)[0][:, 0]
+    return tree.query(points, [k + 1], p=np.inf, workers=THREADS)[0][:, 0]
 
 
 def scipy_count(points, radius):
     return KDTree(points, balanced_tree=False).query_ball_point(
-        points, radius, p=np.inf, return_length=True, workers=ib.build_info().threads
+        points, radius, p=np.inf, return_length=True, workers=THREADS
     )
 
 
 def sklearn_kth(points, k):
     search = neighbors.NearestNeighbors(
-        n_neighbors=k, metric="chebyshev", algorithm="kd_tree", n_jobs=ib.build_info().threads
+        n_neighbors=k, metric="chebyshev", algorithm="kd_tree", n_jobs=THREADS
     )
     return search.fit(points).kneighbors()[0][:, -1]
 
 
 def sklearn_count(points, radius):
     tree = neighbors.KDTree(points, metric="chebyshev")
-    threads = ib.build_info().threads
-    parts = np.array_split(points, threads), np.array_split(radius, threads)
-    with ThreadPoolExecutor(threads) as pool:
+    parts = np.array_split(points, THREADS), np.array_split(radius, THREADS)
+    with ThreadPoolExecutor(THREADS) as pool:
         return np.concatenate(list(pool.map(partial(tree.query_radius, count_only=True), *parts)))
 
 
@@ -63,26 +68,51 @@ def tree_ksg(x, y, k=3, ties=False, kth=scipy_kth, count=scipy_count):
     """Algorithm 1. Without ties it can spare the joint count."""
     x, y = standardised(x), standardised(y)
     joint = np.hstack([x, y])
-    radius = np.maximum(kth(joint, k) - 1e-12, 1e-12)
+    radius = np.maximum(kth(joint, k) - MARGIN, MARGIN)
     margins = sum(digamma(margin_count(v, radius, count)).mean() for v in (x, y))
     return digamma(len(x)) + np.mean(digamma(count(joint, radius) if ties else k)) - margins
 
 
-def trees(x, y, k=3, ties=False):
-    return {
-        "SciPy KDTree": lambda: tree_ksg(x, y, k, ties),
-        "scikit-learn KDTree": lambda: tree_ksg(x, y, k, ties, sklearn_kth, sklearn_count),
-    }
+def sklearn_ksg(x, y, k=3, ties=False):
+    return tree_ksg(x, y, k, ties, sklearn_kth, sklearn_count)
 
 
-def tree_ksg2(x, y, k=3):
-    """Algorithm 2 on tie-free data."""
-    x, y = standardised(x), standardised(y)
-    joint = np.hstack([x, y])
-    tree = KDTree(joint, balanced_tree=False)
-    near = tree.query(joint, k + 1, p=np.inf, workers=ib.build_info().threads)[1]
-    counts = [margin_count(v, abs(v[near] - v[:, None]).max((1, 2)) + 1e-12) - 1 for v in (x, y)]
-    return digamma(len(x)) + digamma(k) - 1 / k - sum(digamma(c).mean() for c in counts)
+def scipy_distances(x):
+    """A function that gives the Chebyshev distances from some rows of x to all."""
+    x = np.ascontiguousarray(x, np.float64)
+    return lambda rows: cdist(x[rows], x, "chebyshev")
+
+
+def numpy_distances(x):
+    """The same by a running maximum over the columns, which can stay in float32."""
+    columns = np.ascontiguousarray(x.T)
+
+    def distances(rows):
+        largest = np.abs(columns[0, rows, None] - columns[0])
+        gaps = np.empty_like(largest)
+        for column in columns[1:]:
+            np.subtract(column[rows, None], column, out=gaps)
+            np.maximum(largest, np.abs(gaps, out=gaps), out=largest)
+        return largest
+
+    return distances
+
+
+def brute_force_ksg(x, y, make_distances, k=3):
+    """Algorithm 1 on tie-free data, with one column of y, from all distances in blocks of rows."""
+    x, y = x / x.std(0), y.ravel() / y.std()
+    distances = make_distances(x)
+
+    def search(first):
+        rows = slice(first, first + BLOCK_ROWS)
+        in_x, in_y = distances(rows), np.abs(y[rows, None] - y)
+        joint = np.maximum(in_x, in_y)
+        joint.partition(k, axis=1)
+        return [np.count_nonzero(margin < joint[:, k, None], axis=1) for margin in (in_x, in_y)]
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        counts = np.hstack(list(pool.map(search, range(0, len(x), BLOCK_ROWS))))
+    return digamma(len(x)) + digamma(k) - digamma(counts).mean(1).sum()
 
 
 def table_ksg(tables):
@@ -129,7 +159,7 @@ def from_cross(cross, n, d):
     return -0.5 * (np.linalg.slogdet(np.eye(len(j)) - cross.mT @ cross)[1] + bias)
 
 
-def read_out(x, target):
+def linear_estimate(x, target):
     """One product in x's own precision, and small factorisations."""
     n = len(x)
     x = x - np.full(n, 1 / n, x.dtype) @ x
@@ -148,21 +178,8 @@ def linear(layers, y, bounds):
     values = []
     for first, last in pairwise(bounds):
         target = rank_target(y[first:last])
-        values.append([read_out(layer[first:last], target) for layer in layers])
+        values.append([linear_estimate(layer[first:last], target) for layer in layers])
     return np.transpose(values)
-
-
-def equal_groups(x, y, groups):
-    """Groups of one size and of full rank, all in one batch."""
-    order = groups.astype(np.int16).argsort(kind="stable").reshape(groups.max() + 1, -1)
-    n = order.shape[1]
-    u = rankdata(y[order], axis=1) * (2 / (n + 1)) - 1
-    both = np.concatenate([x[order], u[..., None], (u * u)[..., None]], -1)
-    both -= both.mean(1, keepdims=True)
-    covariance = both.mT @ both
-    left = np.linalg.cholesky(covariance)[:, -2:, -2:]
-    ratio = (left[:, 0, 0] * left[:, 1, 1]) ** 2 / np.linalg.det(covariance[:, -2:, -2:])
-    return from_cross(np.zeros((1, 2)), n, x.shape[1]) - 0.5 * np.log(ratio)
 
 
 def shuffled(x, y, n_permutations):
@@ -176,32 +193,9 @@ def shuffled(x, y, n_permutations):
     return from_cross(cross.transpose(1, 0, 2), len(y), len(kept))
 
 
-def linear_scores(x, y):
-    """x is not centred, which spares a copy and is exact enough for columns of mean near zero."""
-    n, target = len(y), rank_target(y)
-    products = np.vstack([np.ones(n), target.T]) @ x
-    variance = np.einsum("ij,ij->j", x, x) - products[0] ** 2 / n
-    explained = (products[1:] ** 2).sum(0) / variance
-    return from_cross(np.zeros((1, 2)), n, 1) - 0.5 * np.log1p(-explained)
-
-
-def hooked(model, batches):
-    """The input and each layer's outputs, copied by forward hooks."""
-    kept = [[] for _ in model]
-    hooks = [
-        layer.register_forward_hook(lambda _, __, output, own=own: own.append(output.clone()))
-        for layer, own in zip(model, kept, strict=True)
-    ]
-    for batch in batches:
-        model(batch)
-    for hook in hooks:
-        hook.remove()
-    return [torch.cat(parts) for parts in (batches, *kept)]
-
-
 def copula(x, y):
     x, y = (ndtri(rankdata(v.reshape(len(v), -1), axis=0) / (len(v) + 1)) for v in (x, y))
-    return read_out(x, whitened(y))
+    return linear_estimate(x, whitened(y))
 
 
 def binned(x, y, bins):

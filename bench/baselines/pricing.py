@@ -1,10 +1,8 @@
-"""The pricing models' fits, as a skilled user would write them in NumPy and torch."""
+"""The linear pricing models' fits, as a skilled user would write them in NumPy and SciPy."""
 
 import numpy as np
-import torch
 from scipy.optimize import minimize
 
-from infobottle.pricing.networks.parameters import Architecture
 from reference import pricing as reference
 
 
@@ -84,10 +82,10 @@ def scipy_tuned_ipca(train, validation, k):
             images, spread = grams @ m, np.eye(k) + m.T @ m
             left = m.T @ images + (penalty > 0) * counts[:, None, None] * np.eye(k)
             f = np.linalg.solve(left, (projections @ m)[..., None])
-            slope = -(projections - (images @ f)[..., 0]).T @ f[..., 0] / n
-            slope += penalty * np.linalg.solve(spread, m.T).T
+            gradient = -(projections - (images @ f)[..., 0]).T @ f[..., 0] / n
+            gradient += penalty * np.linalg.solve(spread, m.T).T
             value = penalty * np.linalg.slogdet(spread)[1] - np.vdot(projections @ m, f) / n
-            return value, 2 * slope.ravel()
+            return value, 2 * gradient.ravel()
 
         for penalty in values[0] ** 2 * np.asarray(shares):
             lengths = np.sqrt(np.maximum(values[:k] ** 2 / penalty - 1, 0.01)) if penalty else 1
@@ -107,28 +105,3 @@ def scipy_tuned_ipca(train, validation, k):
     shares = [0, *2.0 ** np.arange(-9, -1)]
     errors = list(map(held_out_error, fit(*early, shares), np.sign(shares)))
     return next(fit(*both, [shares[np.argmin(errors)]]))
-
-
-def eager_fit(model, train, validation):
-    """Train each of a network's seeds and L1 penalties in turn. Returns the validation errors."""
-    scale, width = np.nanstd(train.returns), len(train.names)
-    shape = Architecture(width, model.hidden, model.n_factors, (width + 1) * model.mixes_portfolios)
-
-    def tensors(z, r):
-        arrays = z, r / scale, reference.managed_portfolios(z, r / scale)
-        return [torch.tensor(array, dtype=torch.float32) for array in arrays]
-
-    early, late = ([tensors(*m) for m in reference.months_of(p)] for p in (train, validation))
-    generator, errors = np.random.default_rng(0), []
-    for l1 in model.l1 * model.n_seeds:
-        named = shape.split(shape.initial(generator)[None])
-        weights = {name: torch.tensor(part[0], requires_grad=True) for name, part in named.items()}
-        optimiser = torch.optim.Adam(weights.values(), model.learning_rate, fused=True)
-        for _ in range(model.max_epochs):
-            for month in generator.permutation(len(early)):
-                optimiser.zero_grad()
-                reference.loss(weights, *early[month], 0, l1).backward()
-                optimiser.step()
-            with torch.no_grad():
-                errors.append(sum(reference.loss(weights, *month, 0, 0).item() for month in late))
-    return errors

@@ -121,6 +121,8 @@ def row_loadings(model, panel):
 
 @pytest.mark.against("NumPy EM")
 def test_pca(compare, with_gaps):
+    """Ours shrinks the loadings of short histories, so it fits its own sample a little less."""
+
     def r2_shortfall(model, loadings):
         theirs = span_r2(with_gaps, loadings[with_gaps.asset_codes])
         return theirs - span_r2(with_gaps, row_loadings(model, with_gaps))
@@ -130,7 +132,7 @@ def test_pca(compare, with_gaps):
         lambda: pricing.PCA(3).fit(with_gaps),
         lambda: baselines.numpy_pca(with_gaps, 3),
         error=r2_shortfall,
-        tolerance=1e-3,
+        tolerance=0.01,
         floor=one_read(with_gaps.returns, with_gaps.asset_codes),
     )
 

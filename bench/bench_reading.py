@@ -102,7 +102,9 @@ def test_returns_file(compare, tmp_path):
 @pytest.mark.against("polars")
 def test_parquet(compare, tmp_path):
     path = tmp_path / "panel.parquet"
-    paper_panel.frame(600_000, 18, 108).sort_values(["permno", "date"]).to_parquet(path)
+    paper_panel.frame(600_000, 18, 108).sort_values(["permno", "date"]).to_parquet(
+        path, index=False
+    )
     compare_reading(
         compare,
         "Parquet sorted by asset, 600,000 × 18",

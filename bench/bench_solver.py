@@ -22,7 +22,8 @@ def compare_objectives(compare, work, joint, ours, *theirs, **options):
         ours,
         *theirs,
         error=lambda found, objective: baselines.objective_gap(found.objective, objective),
-        tolerance=1e-5,
+        # In float32 the objective's own rounding reaches 1e-5.
+        tolerance=1e-4 if joint.dtype == np.float32 else 1e-5,
         floor=partial(solver_sweeps, joint),
         **options,
     )

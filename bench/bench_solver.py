@@ -9,7 +9,7 @@ from scipy import linalg, sparse
 import infobottle as ib
 from baselines import solver as baselines
 from floors import Floor, one_read, solver_sweeps
-from reference.matrix_form import Textbook, batched_objectives, greedy_objective
+from reference.matrix_form import Textbook, all_vertex_onset, batched_objectives, greedy_objective
 from support.tables import make_table
 
 SEED = 1000
@@ -181,12 +181,12 @@ def test_newsgroups(compare, shared_data):
     )
 
 
-def compare_onsets(compare, work, joint, **options):
+def compare_onsets(compare, work, joint, *theirs, **options):
     """The error is the most by which our β_c exceeds the baseline's, as a share of it."""
     compare(
         f"onset, {work}",
         lambda: ib.onset(joint).beta,
-        lambda: baselines.onset(joint),
+        *(partial(onset, joint) for onset in theirs),
         error=lambda ours, theirs: np.max(ours / theirs - 1),
         tolerance=1e-8,
         floor=Floor(flops=4 * joint.size * joint.shape[-2]),
@@ -194,21 +194,24 @@ def compare_onsets(compare, work, joint, **options):
     )
 
 
-@pytest.mark.against("NumPy, all vertices")
+@pytest.mark.against("NumPy, dropping vertices", "NumPy, all vertices")
 def test_colour_onset(compare, shared_data):
     joint = np.load(shared_data / "colour" / "joint.npy")
-    compare_onsets(compare, "colour table", joint, target=10)
+    theirs = baselines.onset, all_vertex_onset
+    compare_onsets(compare, "colour table", joint, *theirs, target=10, slow_baseline=True)
 
 
-@pytest.mark.against("NumPy, all vertices")
+@pytest.mark.against("NumPy, dropping vertices")
 def test_stacked_onsets(compare):
     stack = np.random.default_rng(0).random((10_000, 8, 8))
-    compare_onsets(compare, "10,000 tables of 8×8", stack, target=20, slow_baseline=True)
+    work = "10,000 tables of 8×8"
+    compare_onsets(compare, work, stack, baselines.onset, target=20, slow_baseline=True)
 
 
-@pytest.mark.against("NumPy, all vertices")
+@pytest.mark.against("NumPy, dropping vertices", "NumPy, all vertices")
 def test_large_onset(compare):
-    compare_onsets(compare, "random 1001×777", make_table("random", 1001, 777, SEED))
+    joint = make_table("random", 1001, 777, SEED)
+    compare_onsets(compare, "random 1001×777", joint, baselines.onset, all_vertex_onset)
 
 
 @pytest.mark.against("SciPy")

@@ -169,7 +169,9 @@ extensions = [
     ),
     Extension("infobottle.capi", ["pkg/infobottle/capi.pyx"], language="c++"),
 ]
-CUDA_SOURCES = sources("*/cuda/*.cu", "bind/cuda/*.cpp", "common/cpu/thread_pool.cpp")
+CUDA_SOURCES = sources(
+    "*/cuda/*.cu", "bind/cuda/*.cpp", "common/cpu/thread_pool.cpp", "common/cpu/limits.cpp"
+)
 if NVCC and CUDA != "0":
     optional = CUDA == "auto" and not STRICT
     extensions.append(Extension("infobottle._cuda", CUDA_SOURCES, optional=optional))

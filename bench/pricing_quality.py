@@ -9,53 +9,17 @@ examples/make_us_panel.py builds the real panel.
 
 import argparse
 import sys
+from pathlib import Path
 
 import numpy as np
 
 from infobottle import pricing
 
-PUBLISHED_IPCA = {
-    "linear": {1: 18.6, 3: 40.7, 6: 41.7},
-    "nonlinear": {1: 11.0, 3: 11.9, 6: 13.1},
-}
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from support.quality import check, draws, ipca, networks, total_r2
+
 #: On the real panel, from both the ipca and the ml4t-models packages.
 PEERS_IPCA = {1: 14.05, 3: 15.12, 6: 15.59, 12: 16.05}
-
-
-def check(name, value, low=-np.inf, high=np.inf):
-    target = f"{low:.2f} to {high:.2f}".replace("-inf to", "at most").replace("to inf", "or more")
-    return name, value, target, bool(low <= value <= high)
-
-
-def draws(kind, count):
-    return (pricing.simulate(kind, seed=seed).split(60, 120) for seed in range(count))
-
-
-def true_r2(test):
-    return 100 * (1 - np.sum((test.returns - test.true_fitted) ** 2) / np.sum(test.returns**2))
-
-
-def total_r2(model, train, validation, test):
-    return 100 * model.fit(train, validation).score(test).total_r2
-
-
-def ipca(n_draws=40, **_):
-    for kind, published in PUBLISHED_IPCA.items():
-        models = [pricing.IPCA(k, constant=False) for k in published]
-        r2 = [[total_r2(model, *parts) for model in models] for parts in draws(kind, n_draws)]
-        for (k, expected), value in zip(published.items(), np.mean(r2, axis=0), strict=True):
-            yield check(f"IPCA, {kind}, K = {k}: total R²", value, expected - 1.5, expected + 1.5)
-
-
-def networks(n_draws=20, n_seeds=10, device="cpu", **_):
-    for model, kind, margin in (
-        (pricing.Autoencoder(3, n_seeds=n_seeds, device=device), "linear", 1.5),
-        (pricing.NeuralIPCA(3, n_seeds=n_seeds, device=device), "nonlinear", 4),
-    ):
-        r2 = [(total_r2(model, *parts), true_r2(parts[2])) for parts in draws(kind, n_draws)]
-        value, truth = np.mean(r2, axis=0)
-        name = f"{type(model).__name__}, {kind}, K = 3: total R² (true model {truth:.2f})"
-        yield check(name, value, truth - margin, truth + margin)
 
 
 def bottleneck(n_draws=10, n_seeds=10, device="cpu", kinds=("linear", "nonlinear"), **_):

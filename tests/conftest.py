@@ -1,3 +1,5 @@
+"""Fixtures and settings that every test shares."""
+
 import os
 
 import pytest

@@ -125,4 +125,15 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("name", MODULES)
 def test_docstring_examples(name):
-    assert doctest.testmod(importlib.import_module(name)).failed == 0
+    module = importlib.import_module(name)
+    # A public class names its package as its module, so doctest would pass over it and its methods.
+    source = Path(module.__file__).read_text(errors="ignore")
+    classes = [
+        getattr(module, found)
+        for found in re.findall(r"^@public.*?^class (\w+)", source, re.S | re.M)
+    ]
+    finder, runner = doctest.DocTestFinder(), doctest.DocTestRunner()
+    tests = finder.find(module)
+    for cls in classes:
+        tests += finder.find(cls, module=False, globs=vars(module))
+    assert [test.name for test in tests if runner.run(test).failed] == []

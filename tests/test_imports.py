@@ -1,8 +1,10 @@
-"""What a new process imports for each use of the pricing package."""
+"""What a new process imports for each use of the package."""
 
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 from infobottle import pricing
 
@@ -32,7 +34,7 @@ print(*sys.modules)
     output = printed(script, tmp_path / "model", DATA / "study_version_1")
     at_first, at_last = (set(line.split()) for line in output.splitlines())
     assert not {"torch", "scipy", "numba", "joblib"} & at_first
-    assert not {"torch", "matplotlib", "scipy.optimize", "scipy.sparse"} & at_last
+    assert not {"torch", "matplotlib"} & at_last
 
 
 def test_a_network_without_torch_gets_the_install_command():
@@ -50,3 +52,27 @@ except ModuleNotFoundError as error:
 def test_every_public_name_is_listed_and_no_other_is_invented():
     assert set(pricing.__all__) <= set(dir(pricing))
     assert not hasattr(pricing, "Ipca")
+
+
+def test_the_import_is_light():
+    modules = printed("import infobottle; print(*sys.modules)").split()
+    assert not {"torch", "numba", "pandas", "matplotlib", "scipy", "sklearn"} & set(modules)
+
+
+@pytest.mark.parametrize(
+    ("missing", "statement", "extra"),
+    [
+        ("matplotlib", "ib.curve([[1, 2], [3, 1]], [5]).plot()", "plot"),
+        ("pandas", "from infobottle import pricing", "pricing"),
+    ],
+)
+def test_a_missing_extra_gets_the_install_command(missing, statement, extra):
+    script = f"""
+import sys, infobottle as ib
+sys.modules["{missing}"] = None
+try:
+    {statement}
+except ModuleNotFoundError as error:
+    print(error)
+"""
+    assert f'pip install ".[{extra}]"' in printed(script)

@@ -27,6 +27,7 @@ LAYERS = {
         "_numba_calls",
         "__init__",
         "cluster nn jit pricing",
+        "upgrade",
         "commands",
         "__main__",
     ],

@@ -26,7 +26,8 @@ gpu-memcheck gpu-racecheck: gpu-%: gpu-build
 	$(SANITIZE) --tool $* $(PYTHON) -m pytest -q -m "gpu and sanitize" -k "not cupy" $(ARGS)
 
 gpu-bench: gpu-build
-	$(GPU_PYTEST) bench/gpu --benchmark-disable $(ARGS)
+	$(GPU_PYTEST) bench/gpu $(ROUNDS) --benchmark-quiet --benchmark-json build/gpu-bench.json $(ARGS)
+	$(PYTHON) bench/page.py build/gpu-bench.json
 
 # The checks share the GPU; the benchmarks then have it to themselves.
 gpu-check: gpu-build

@@ -21,7 +21,8 @@ sanitize-address: $(VENV)/has-test
 		$(BIN)/python setup.py --quiet build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib
 	$(ADDRESS_PYTEST) -m "kernel and not emulated and not gpu" \
 		$$(grep -rl --include='test_*.py' mark.kernel tests) $(ARGS)
-	INFOBOTTLE_ISA=baseline $(ADDRESS_PYTEST) tests/solver/test_solver_properties.py tests/embedding/test_capi.py \
+	INFOBOTTLE_ISA=baseline $(ADDRESS_PYTEST) tests/embedding/test_capi.py \
+		$(wildcard $(addsuffix /test_*_properties.py,tests/solver tests/divergence tests/counting)) \
 		-k "not example" $(ARGS)
 
 $(SANITIZED)/thread/%.o: %.cpp

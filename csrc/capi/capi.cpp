@@ -227,11 +227,11 @@ Status mutual_information(Index x_bytes, const void* x, Index y_bytes, const voi
   const InformationOptions options = given ? *given : InformationOptions();
   if (!is_table(n, d_x) || !is_table(n, d_y)) return BAD_SHAPE;
   if (!x || !y || !value) return NULL_POINTER;
-  if (options.method < 0 || options.method > Index(mi::Method::binned)) return BAD_METHOD;
+  if (options.method < 0 || options.method >= mi::kMethodCount) return BAD_METHOD;
   const auto method = mi::Method(options.method);
   if (options.k < 1 || options.k > mi::kMaxNeighbours) return BAD_K;
-  const bool sound_bins = options.bins >= 2 && options.bins <= Index(1) << 31;
-  if (options.bins && !(sound_bins && method == mi::Method::binned)) return BAD_BINS;
+  const bool sound_bins = options.bins >= mi::kMinBins && options.bins <= mi::kMaxBins;
+  if (options.bins && !(sound_bins && mi::method_info(method).uses_bins)) return BAD_BINS;
 
   return guarded(x_bytes, options.threads, [&](auto, runtime::Context& context) {
     // In the order of mi::Status.

@@ -74,8 +74,8 @@ struct Onset {
 };
 
 struct InformationOptions {
-  Index method = Index(mi::Options().method);
-  Index k = mi::Options().k;
+  Index method = Index(mi::EstimatorOptions().method);
+  Index k = mi::EstimatorOptions().k;
   Index bins = 0;
   Index threads = 0;
 };

@@ -10,7 +10,7 @@ from infobottle.information.functions import (
     mutual_information,
 )
 from infobottle.information.layerwise import LayerwiseInformation
-from infobottle.information.recording import record_layers
+from infobottle.information.recording import RecordedLayers, record_layers
 from infobottle.solver.curve import Curve, curve
 from infobottle.solver.gaussian import GaussianCurve, gaussian_curve
 from infobottle.solver.onset import Onset, onset
@@ -25,6 +25,7 @@ __all__ = [
     "GaussianCurve",
     "LayerwiseInformation",
     "Onset",
+    "RecordedLayers",
     "Solution",
     "__version__",
     "build_info",

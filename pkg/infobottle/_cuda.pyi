@@ -1,26 +1,30 @@
 """The GPU kernels, as csrc/bind/cuda defines them. Only a build with nvcc has this module."""
 
 from collections.abc import Callable, Sequence
+from enum import Enum
 from typing import Any, TypeAlias
 
 #: The device's index and the stream's handle.
 _Stream: TypeAlias = tuple[int, int]
 #: A DLPack capsule of a C-contiguous array, or None.
 _Tensor: TypeAlias = Any
-_Options: TypeAlias = tuple[int, float, float, int, int, int, int]
-#: allocate, progress, threads and blocks.
-_How: TypeAlias = tuple[Callable[[int], _Tensor], Callable[[int], None] | None, int, int]
 
+class MatmulStep(Enum):
+    encode = 0
+    decode_start = 1
+    decode = 2
+
+path_columns: tuple[str, ...]
 toolkit: str
 architectures: tuple[str, ...]
 large_table: int
 #: By the dtype's name.
 negligible: dict[str, float]
 
-def can_reside(n_clusters: int, n_y: int, /) -> bool: ...
-def too_wide(live: int, n: int, /) -> bool: ...
-def multiprocessors(stream: _Stream, /) -> int: ...
-def memory_bytes(stream: _Stream, /) -> int: ...
+def fits_in_registers(n_clusters: int, n_y: int) -> bool: ...
+def too_wide(live: int, n: int) -> bool: ...
+def multiprocessors(stream: _Stream) -> int: ...
+def memory_bytes(stream: _Stream) -> int: ...
 def kl_matrix(
     stream: _Stream,
     p: _Tensor,
@@ -28,9 +32,8 @@ def kl_matrix(
     out: _Tensor,
     scratch: _Tensor,
     multiply: Callable[[], object] | None,
-    /,
 ) -> bool: ...
-def are_distributions(stream: _Stream, rows: _Tensor, flag: _Tensor, /) -> bool: ...
+def are_distributions(stream: _Stream, rows: _Tensor, flag: _Tensor) -> bool: ...
 def load_tables(
     stream: _Stream,
     conditional: _Tensor,
@@ -38,8 +41,7 @@ def load_tables(
     n_x: int,
     n_y: int,
     counts: _Tensor,
-    how: _How,
-    /,
+    launch: Any,
 ) -> bool: ...
 def solve_paths(
     stream: _Stream,
@@ -52,14 +54,14 @@ def solve_paths(
     starts: _Tensor,
     are_states: bool,
     widest_start: int,
-    options: _Options,
-    figures: _Tensor,
-    states: _Tensor,
-    encoders: _Tensor,
-    decoders: _Tensor,
-    marginals: _Tensor,
-    how: _How,
-    /,
+    options: Any,
+    stats: _Tensor,
+    states: _Tensor = None,
+    encoders: _Tensor = None,
+    decoders: _Tensor = None,
+    marginals: _Tensor = None,
+    *,
+    launch: Any,
 ) -> None: ...
 def find_onsets(
     stream: _Stream,
@@ -67,33 +69,31 @@ def find_onsets(
     margins: _Tensor,
     n_x: int,
     n_y: int,
-    tolerance: float,
+    tol: float,
     max_iter: int,
-    single: bool,
-    figures: _Tensor,
+    is_float32: bool,
+    stats: _Tensor,
     r: _Tensor,
-    how: _How,
-    /,
+    launch: Any,
 ) -> None: ...
-def broad_step(
+def matmul_step(
     stream: _Stream,
-    step: int,
     conditional: _Tensor,
     margins: _Tensor,
     n_x: int,
     n_y: int,
+    step: MatmulStep,
     betas: _Tensor,
-    options: _Options,
+    options: Any,
     encoder: _Tensor,
     joint: _Tensor,
-    noise: _Tensor,
+    conditional_entropy: _Tensor,
     cluster_sums: _Tensor,
-    figures: _Tensor,
+    stats: _Tensor,
     state: _Tensor,
     next: _Tensor,
-    /,
 ) -> None: ...
-def draw_encoder(stream: _Stream, out: _Tensor, seed: int, /) -> None: ...
+def draw_encoder(stream: _Stream, out: _Tensor, seed: int) -> None: ...
 def layerwise_information(
     stream: _Stream,
     workspace: _Tensor,
@@ -107,13 +107,8 @@ def layerwise_information(
     order: _Tensor,
     y_order: _Tensor,
     by_column: bool,
-    method: int,
-    k: int,
-    bins: int,
-    n_permutations: int,
-    seed: int,
-    /,
+    options: object,
 ) -> int: ...
-def network_workspace(stream: _Stream, job: int, /) -> int: ...
-def run_network(stream: _Stream, job: int, /) -> None: ...
-def run_adam(stream: _Stream, job: int, /) -> None: ...
+def network_workspace(stream: _Stream, job: object) -> int: ...
+def run_network(stream: _Stream, job: object) -> None: ...
+def run_adam(stream: _Stream, job: object) -> None: ...

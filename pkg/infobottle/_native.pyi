@@ -1,6 +1,7 @@
 """The CPU kernels, as csrc/bind defines them. Arrays are C-contiguous; 0 threads is the default."""
 
 from collections.abc import Callable, Sequence
+from enum import Enum
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,33 +11,60 @@ _Array: TypeAlias = NDArray[Any]
 _Floats: TypeAlias = NDArray[np.float64]
 _Reals: TypeAlias = NDArray[np.floating]
 _Indices: TypeAlias = NDArray[np.int64]
-_Sparse: TypeAlias = tuple[int, int, _Indices, _Indices] | None
-_Options: TypeAlias = tuple[int, float, float, int, int, int, int]
 
 instruction_set: str
 instruction_sets: tuple[str, ...]
 addresses: dict[str, int]
+tensor_core_padding: int
 max_beta: float
 max_sweeps: int
 onset_tolerance: float
 onset_steps: int
-onset_figures: int
-chunk_layout: tuple[int, int, int]
+onset_kinds: tuple[str, ...]
+onset_columns: tuple[str, ...]
+solver_columns: tuple[str, ...]
+month_dtype: np.dtype[np.void]
+network_chunk: int
+network_stride: int
+network_marker_rows: int
+network_max_hidden: int
+network_penalties: tuple[str, ...]
+network_summary_rows: tuple[str, ...]
+network_result_rows: tuple[str, ...]
 rank_tile: int
 
 class BadEntries(ValueError): ...
 
+class SolverMethod(Enum):
+    accelerated = 0
+    textbook = 1
+    expand = 2
+
+class Optimality(Enum):
+    unchecked = 0
+    confirmed = 1
+    improved = 2
+
+class CgroupLimits:
+    bytes: float
+    processors: float
+
+class ColumnExtent:
+    low: float
+    high: float
+    finite: bool
+    whole: bool
+
 def default_threads() -> int: ...
-def default_tolerance(n_x: int, n_y: int, /) -> float: ...
-def information_series(
-    px: _Floats, q0: _Floats, q1: _Array, q2: _Array, threads: int, /
-) -> tuple[float, float]: ...
-def first_seen(labels: _Array, /) -> tuple[_Indices, _Indices]: ...
-def extent(values: _Array, threads: int, /) -> tuple[float, float, bool, bool]: ...
-def quantile_cuts(ordered: _Array, bins: int, /) -> _Array: ...
-def bin_codes(values: _Array, cuts: _Array, threads: int, /) -> NDArray[np.int32]: ...
+def memory_limit() -> int: ...
+def cgroup_limits(root: str) -> CgroupLimits: ...
+def default_tolerance(n_x: int, n_y: int) -> float: ...
+def label_codes(labels: _Array) -> tuple[_Indices, _Indices]: ...
+def column_extent(values: _Array, threads: int) -> ColumnExtent: ...
+def quantile_cuts(ordered: _Array, bins: int) -> _Array: ...
+def bin_codes(values: _Array, cuts: _Array, threads: int) -> NDArray[np.int32]: ...
 def count_pairs(
-    x: _Array, x_low: int, y: _Array, y_low: int, table: _Indices, threads: int, /
+    x: _Array, x_low: int, y: _Array, y_low: int, table: _Indices, threads: int
 ) -> None: ...
 def rank_months(
     column: _Array,
@@ -46,95 +74,88 @@ def rank_months(
     tiles: _Array,
     j: int,
     correlations: _Floats,
-    /,
 ) -> int: ...
-def is_encoder(rows: _Floats, /) -> bool: ...
-def kl_matrix(p: _Array, q: _Array, threads: int, /) -> _Array: ...
+def is_encoder(rows: _Floats) -> bool: ...
+def kl_matrix(p: _Array, q: _Array, threads: int) -> _Array: ...
+def solver_workspace_bytes(
+    n_x: int, n_y: int, itemsize: int, options: Any, n_start: int
+) -> float: ...
 def solve(
-    values: _Array,
-    sparse: _Sparse,
-    beta: float | _Floats,
-    start: _Floats | None,
-    is_state: bool,
-    options: _Options,
-    /,
+    table: Any, betas: _Floats, start: Any, options: Any
 ) -> tuple[_Floats, _Array, _Array, _Array]: ...
 def follow(
-    values: _Array,
-    sparse: _Sparse,
+    table: Any,
     betas: _Floats,
-    runs: list[tuple[int, _Floats | None]],
-    is_state: bool,
-    options: _Options,
+    runs: list[Any],
+    options: Any,
     progress: Callable[[int], None] | None,
-    /,
 ) -> tuple[_Floats, list[_Floats]]: ...
-def onset(
-    values: _Array, sparse: _Sparse, tol: float, max_iter: int, threads: int, /
-) -> tuple[_Floats, _Array]: ...
-def table_information(values: _Array, sparse: _Sparse, /) -> float: ...
+def onset(table: Any, tol: float, max_iter: int, threads: int) -> tuple[_Floats, _Array]: ...
+def table_information(table: Any) -> float: ...
+
+class EstimatorMethod:
+    code: int
+    uses_k: bool
+    uses_bins: bool
+    needs_order: bool
+    on_gpu: bool
+
+class EstimatorStatus:
+    saturated: EstimatorStatus
+    duplicates: EstimatorStatus
+    x_not_finite: EstimatorStatus
+    y_not_finite: EstimatorStatus
+    too_few_rows: EstimatorStatus
+    value: int
+
+ESTIMATOR_METHODS: dict[str, EstimatorMethod]
+ESTIMATOR_MAX_K: int
+ESTIMATOR_MIN_BINS: int
+ESTIMATOR_MAX_BINS: int
+ESTIMATOR_MAX_PERMUTATIONS: int
+
 def layerwise_information(
-    layers: Sequence[_Array],
-    classes: Sequence[bool],
-    y: _Array,
-    y_classes: bool,
+    layers: Sequence[object],
+    y: object,
     bounds: _Indices,
     order: _Indices | None,
     by_column: bool,
-    sparse: tuple[_Array, _Indices, _Indices] | None,
-    method: int,
-    k: int,
-    bins: int,
-    n_permutations: int,
-    seed: int,
+    starts: _Indices | None,
+    rows: _Indices | None,
+    options: object,
     threads: int,
-    /,
-) -> tuple[_Floats, _Indices, NDArray[np.int8]]: ...
+) -> dict[str, _Array]: ...
+
+class NetworkShape:
+    def __init__(self, widths: Sequence[int], n_factors: int, n_portfolios: int) -> None: ...
+    def weights(self, layer: int) -> int: ...
+    def biases(self, layer: int) -> int: ...
+    def scales(self, layer: int) -> int: ...
+    @property
+    def mixing(self) -> int: ...
+    @property
+    def n_parameters(self) -> int: ...
 
 class NetworkJob:
-    n_models: int
-    n_months: int
-    n_seeds: int
-    first_omitted: int
-    max_chunks: int
-    n_rows: int
-    data_rows: int
-    # Addresses.
-    data: int
-    characteristics: int
-    months: int
-    portfolios: int
-    month: int
-    parameters: int
-    penalties: int
-    premia: int
-    workspace: int
-    loss: int
-    gradient: int
-    summary: int
-    rows: int
-    activations: int
-    first_products: int
+    # The tensors are the fields of Job in csrc/pricing/network_layout.hpp.
+    def __init__(self, shape: NetworkShape, table: NDArray[np.void], **tensors: Any) -> None: ...
+    def set_workspace(self, workspace: Any) -> None: ...
     @property
-    def address(self) -> int: ...
-    def set_shape(self, widths: Sequence[int], factors: int, portfolios: int, /) -> int: ...
-    def thread_workspace(self) -> int: ...
+    def capsule(self) -> object: ...
 
 class AdamJob:
-    size: int
-    rate: float
-    # Addresses.
-    step: int
-    gradient: int
-    parameters: int
-    mean: int
-    square: int
+    def __init__(
+        self, rate: float, step: Any, gradient: Any, parameters: Any, mean: Any, square: Any
+    ) -> None: ...
     @property
-    def address(self) -> int: ...
+    def capsule(self) -> object: ...
 
-def run_network(job: NetworkJob, threads: int, /) -> None: ...
-def run_adam(job: AdamJob, threads: int, /) -> None: ...
-def project_rows(z: NDArray[np.float32], gamma: NDArray[np.float32], /) -> NDArray[np.float32]: ...
+def network_workspace(job: NetworkJob, threads: int) -> int: ...
+def run_network(job: NetworkJob, threads: int) -> None: ...
+def run_adam(job: AdamJob, threads: int) -> None: ...
+def project_rows(
+    characteristics: NDArray[np.float32], gamma: NDArray[np.float32]
+) -> NDArray[np.float32]: ...
 def regress_months(
     offsets: _Indices,
     returns: _Floats,
@@ -143,7 +164,6 @@ def regress_months(
     variances: _Reals,
     ridge: float,
     leave_out: bool,
-    /,
 ) -> tuple[_Floats, _Floats]: ...
 def combine_months(
     offsets: _Indices,
@@ -151,25 +171,22 @@ def combine_months(
     loadings: _Reals,
     stocks: NDArray[np.int32] | None,
     factors: _Reals,
-    /,
 ) -> _Floats: ...
-def sum_columns(offsets: _Indices, returns: _Floats, z: NDArray[np.float32], /) -> _Floats: ...
-def squared_errors(offsets: _Indices, returns: _Floats, fitted: _Reals | None, /) -> _Floats: ...
+def sum_columns(
+    offsets: _Indices, returns: _Floats, characteristics: NDArray[np.float32]
+) -> _Floats: ...
+def squared_errors(offsets: _Indices, returns: _Floats, fitted: _Reals | None) -> _Floats: ...
 def long_short(
-    offsets: _Indices, returns: _Floats, forecasts: _Reals, values: _Floats | None, /
+    offsets: _Indices, returns: _Floats, forecasts: _Reals, market_values: _Floats | None
 ) -> _Floats: ...
-def solve_systems(matrices: _Reals, right: _Reals, ridge: float, /) -> tuple[_Floats, _Floats]: ...
-def sparse_times(
-    n_rows: int, rows: _Indices, columns: _Indices, entries: _Floats, dense: _Reals, /
-) -> _Floats: ...
+def solve_systems(matrices: _Reals, right: _Reals, ridge: float) -> tuple[_Floats, _Floats]: ...
 def pack_months(
     characteristics: NDArray[np.float32],
     returns: _Floats,
-    months: _Indices,
+    months: NDArray[np.void],
     scale: float,
     data: NDArray[np.float32] | None,
     moments: _Floats | None,
     portfolios: _Floats | None,
     threads: int,
-    /,
 ) -> None: ...

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from infobottle import _native
 from infobottle import _numba_calls as c
-from infobottle.information.estimate import METHODS
 
 __all__ = ["Onset", "Solution", "kl_matrix", "mutual_information", "onset", "solve"]
 
 _KINDS = _native.onset_kinds
+_METHODS = tuple(_native.ESTIMATOR_METHODS)
 #: Unused entries that a solution's arrays may keep alive, which spares tiny solves a copy.
 _SLACK = 256
 
@@ -182,7 +182,7 @@ def mutual_information(
     if len(right) != n:
         raise ValueError("x and y must have the same number of rows.")
     code = -1
-    for index, name in enumerate(METHODS):
+    for index, name in enumerate(_METHODS):
         if name == method:
             code = index
     options = (code, c.whole(k), _count(bins), _count(threads))

@@ -1,3 +1,5 @@
+"""`curve`: its grid, its points and its plot."""
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest

@@ -1,3 +1,5 @@
+"""`onset`: known onsets, their kinds, and predictions above them."""
+
 import numpy as np
 import pytest
 from scipy import linalg, sparse

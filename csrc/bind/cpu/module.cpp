@@ -20,7 +20,7 @@ PYBIND11_MODULE(_native, module) {
   py::list supported;
   for (int level = 0; level <= int(best_isa()); ++level) supported.append(isa_name(Isa(level)));
   module.attr("instruction_sets") = py::tuple(supported);
-  module.attr("tensor_core_padding") = cuda::kPad;
+  module.attr("tensor_core_padding") = cuda::kTensorCorePadding;
 
   module.def("default_threads", runtime::default_threads);
   module.def("memory_limit", runtime::memory_limit);

@@ -38,7 +38,7 @@ class HashCodes {
   const std::vector<Index>& first_rows() const { return first_rows_; }
 
  private:
-  static constexpr Key kFirstSlots = 256;
+  static constexpr Key kFirstSlots = 1024;
   // A table that stays in cache is kept sparse, since each collision is a mispredicted branch.
   static constexpr Key kCachedSlots = 8192;
 

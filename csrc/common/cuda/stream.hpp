@@ -9,7 +9,7 @@
 namespace ib::cuda {
 
 // The tensor cores take depths and strides that are multiples of this.
-constexpr int kPad = 8;
+constexpr int kTensorCorePadding = 8;
 
 // The caller's device and stream. Every kernel is queued on it.
 struct Stream {

@@ -2,7 +2,8 @@
 //
 // Operands go from memory, global or shared, straight to registers, so warps need no barrier and
 // any number of them can share a product. Lane (g, t) = (lane / 4, lane % 4) takes depths 2t and
-// 2t + 1 of every eight, which is one wide load. Depths and strides are multiples of kPad.
+// 2t + 1 of every eight, which is one wide load. Depths and strides are multiples of
+// kTensorCorePadding.
 #pragma once
 
 #include <type_traits>
@@ -38,7 +39,7 @@ struct ByRows {
 };
 
 // The right operand, with a row of `count` columns and a weight for each depth. A tile reads on
-// past the last column, so three times kPad readable entries must follow the matrix.
+// past the last column, so three times kTensorCorePadding readable entries must follow the matrix.
 template <class T>
 struct ByColumns {
   Matrix<T> matrix;
@@ -93,23 +94,24 @@ struct Tile {
       if (begin >= end) return;
       Operands next = load(depth);
 #pragma unroll 2
-      for (; depth < end; depth += kPad) {
+      for (; depth < end; depth += kTensorCorePadding) {
         const Operands step = next;
-        next = load(lesser(depth + kPad, end - kPad));
+        next = load(lesser(depth + kTensorCorePadding, end - kTensorCorePadding));
         add(step);
       }
     } else {
       constexpr int kBatch = kAcross == 1 ? 4 : 2;
 #pragma unroll 1
-      for (; kLoading == Loading::batched && depth + kBatch * kPad <= end; depth += kBatch * kPad) {
+      for (; kLoading == Loading::batched && depth + kBatch * kTensorCorePadding <= end;
+           depth += kBatch * kTensorCorePadding) {
         Operands steps[kBatch];
 #pragma unroll
-        for (int i = 0; i < kBatch; ++i) steps[i] = load(depth + i * kPad);
+        for (int i = 0; i < kBatch; ++i) steps[i] = load(depth + i * kTensorCorePadding);
 #pragma unroll
         for (int i = 0; i < kBatch; ++i) add(steps[i]);
       }
 #pragma unroll 1
-      for (; depth < end; depth += kPad) add(load(depth));
+      for (; depth < end; depth += kTensorCorePadding) add(load(depth));
     }
   }
 

@@ -10,9 +10,9 @@ namespace ib::IB_ISA {
 
 // The n rows of [G | B], of which G's upper triangle counts. With G = R'R, `eliminate` turns B into
 // R'^-1 B, from which `substitute` finds G^-1 B.
-class System {
+class CholeskySystem {
  public:
-  System(int n, int n_right)
+  CholeskySystem(int n, int n_right)
       : n_(n),
         width_(int(round_up(n + n_right, kLanes<double>))),
         memory_(Index(n) * (width_ + kTileRows)),

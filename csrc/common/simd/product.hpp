@@ -7,7 +7,7 @@ namespace ib::IB_ISA {
 
 // Two ranges of memory to prefetch, a little before each tile, for the products that come next. The
 // processor's own prefetching cannot follow a product's strides.
-struct Ahead {
+struct Prefetcher {
   const float *next[2] = {}, *end[2] = {};
 
   IB_INLINE void fetch_some() {
@@ -25,7 +25,7 @@ struct Ahead {
 template <class T>
 __attribute__((noinline)) void multiply(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, int rows,
                                         int depth, int columns, bool accumulate,
-                                        Ahead* ahead = nullptr) {
+                                        Prefetcher* ahead = nullptr) {
   const Matrix<T> left{const_cast<T*>(a.data), a.stride}, right{const_cast<T*>(b.data), b.stride};
   const RowTiles tiles(rows);
   for (int column = 0; column < columns; column += kTileColumns<T>) {

@@ -27,7 +27,7 @@ struct Prepared : DivergenceJob<T> {
 
   explicit Prepared(const DivergenceJob<T>& job)
       : DivergenceJob<T>(job),
-        depth(round_up(job.k, kPad)),
+        depth(round_up(job.k, kTensorCorePadding)),
         p_rows(job.n * job.batch),
         q_rows(job.m * job.batch),
         scaled_p(job.scratch),
@@ -49,7 +49,7 @@ __global__ void __launch_bounds__(kLongRowThreads)
   const Lanes lanes(width);
   const Index row = (Index(blockIdx.x) * blockDim.x + threadIdx.x) >> (__ffs(width) - 1);
   if (row >= rows) return;
-  const Index depth = round_up(k, kPad);
+  const Index depth = round_up(k, kTensorCorePadding);
   counts += row * k;
   const auto sum = [&](Index n, const auto& f) {
     double total = 0;

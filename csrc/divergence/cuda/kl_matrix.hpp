@@ -13,7 +13,8 @@ struct DivergenceJob {
   const T *p, *q;
   T* out;
   Index batch, n, m, k;
-  // The scaled rows of p and then ln q, padded to a multiple of kPad; Σ p ln p; and a flag.
+  // The scaled rows of p and then ln q, padded to a multiple of kTensorCorePadding; Σ p ln p; and a
+  // flag.
   T* scratch;
 };
 

@@ -84,7 +84,7 @@ class CpuBlock {
     thread_local Buffers per_thread;
     return per_thread;
   }
-  mutable Ahead ahead_;
+  mutable Prefetcher ahead_;
   mutable const float* transposed_from_ = nullptr;
 };
 

@@ -138,7 +138,7 @@ class MonthPacker {
   const int p_, n_, padded_;  // characteristics; instruments; n_ + 1 in whole vectors
   const runtime::Buffer<float> floats_;
   const bool leaves_out_;
-  const System system_;  // [Z'Z | Z'r], then the identity if it leaves out
+  const CholeskySystem system_;  // [Z'Z | Z'r], then the identity if it leaves out
 };
 
 }  // namespace

@@ -26,7 +26,7 @@ IB_INLINE void each_row(const Loadings& from, Index first, Index count, const Bo
 }
 
 // Adds a share of the mean diagonal to the diagonal, and eliminates.
-void eliminate_with_ridge(const System& system, int n, double share) {
+void eliminate_with_ridge(const CholeskySystem& system, int n, double share) {
   double trace = 0;
   for (int i = 0; i < n; ++i) trace += system[i][i];
   const double ridge = share / n * trace + kMinRidge;
@@ -113,7 +113,7 @@ class MonthRegression {
   const int k_, padded_;  // factors; k_ + 1 in whole vectors
   const Index begin_, end_;
   double* const factors_;
-  const System system_;  // [L'L | L'r], then the identity if it leaves out
+  const CholeskySystem system_;  // [L'L | L'r], then the identity if it leaves out
   const runtime::Buffer<double> memory_;
   const Matrix<double> columns_;  // the chunk's loadings, a factor to a row
 };
@@ -203,7 +203,7 @@ void solve_systems(runtime::Context& context, const Systems& systems) {
   constexpr Index kTaskEntries = 4096;
   const Index each = ceil_div(kTaskEntries, n * n);
   runtime::parallel_for(context, ceil_div(systems.count, each), [&](Index task, int) {
-    const System system(n, n_right);
+    const CholeskySystem system(n, n_right);
     system.clear();
     for (Index s = task * each; s < lesser(systems.count, (task + 1) * each); ++s) {
       const Matrix<const double> matrix{systems.matrices + s * n * n, n};

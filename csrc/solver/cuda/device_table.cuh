@@ -12,7 +12,8 @@ struct DeviceTable : Margins<T> {
   Matrix<T> conditional;
 
   IB_SHARED DeviceTable(const Tables<T>& tables, Index index) {
-    const Index wide_x = round_up(tables.n_x, kPad), wide_y = round_up(tables.n_y, kPad);
+    const Index wide_x = round_up(tables.n_x, kTensorCorePadding),
+                wide_y = round_up(tables.n_y, kTensorCorePadding);
     this->n_x = tables.n_x, this->n_y = tables.n_y, this->wide_x = wide_x, this->wide_y = wide_y;
     this->px = {tables.margins + index * (wide_x + 2 * wide_y)};
     this->py = this->px.from(wide_x);

@@ -31,7 +31,8 @@ Index measure(const Tables<T>& tables, const Arguments&... arguments) {
 
 template <class T>
 Workload workload(const Tables<T>& tables, Index tasks, Index clusters, Index workspace_bytes) {
-  return {tasks, round_up(tables.n_x, kPad), round_up(tables.n_y, kPad), clusters, workspace_bytes};
+  return {tasks, round_up(tables.n_x, kTensorCorePadding), round_up(tables.n_y, kTensorCorePadding),
+          clusters, workspace_bytes};
 }
 
 // Plans the launch, and takes and clears the memory that it needs.

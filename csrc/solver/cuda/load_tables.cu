@@ -64,7 +64,7 @@ __global__ void __launch_bounds__(kMostThreads, 1) load(LaunchPlan plan, Loading
 
 template <class In, class T>
 bool load_tables(const Call& call, const In* counts, const Tables<T>& tables) {
-  const Index bytes = 2 * round_up(tables.n_x, kPad) * sizeof(double) + 64;
+  const Index bytes = 2 * round_up(tables.n_x, kTensorCorePadding) * sizeof(double) + 64;
   const Workload work = workload(tables, tables.count, 1, bytes);
   return !run_teams(call, load<In, T>, work, LoadingJob<In, T>{counts, tables}).bad_entries;
 }

@@ -16,7 +16,7 @@ IB_SHARED Index count_problems(const MatmulSweep<T>& sweep) {
 
 template <class T>
 __device__ T* log_weights(const MatmulSweep<T>& sweep, T* state) {
-  return state + count_problems(sweep) * sweep.n * round_up(sweep.tables.n_y, kPad);
+  return state + count_problems(sweep) * sweep.n * round_up(sweep.tables.n_y, kTensorCorePadding);
 }
 
 template <class T>
@@ -29,7 +29,8 @@ template <class T, bool kStaged>
 __global__ void __launch_bounds__(kThreads)
     encode(const __grid_constant__ MatmulSweep<T> sweep, const Temperature<T> temperature) {
   const int n = int(sweep.n), lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp;
-  const Index wide_x = round_up(sweep.tables.n_x, kPad), row = Index(blockIdx.x) * kWarps + warp;
+  const Index wide_x = round_up(sweep.tables.n_x, kTensorCorePadding),
+              row = Index(blockIdx.x) * kWarps + warp;
   const Index line = row / sweep.n_betas, table = line / wide_x, x = line - table * wide_x;
   const Index problem = table * sweep.n_betas + (row - line * sweep.n_betas);
   T* const q = sweep.encoder + row * n;
@@ -115,8 +116,9 @@ __global__ void draw(double* out, Index size, std::uint64_t seed) {
 
 template <class T>
 void matmul_encode(Stream stream, const MatmulSweep<T>& sweep) {
-  static_assert(kPad % kWarps == 0);
-  const auto blocks = unsigned(count_problems(sweep) * round_up(sweep.tables.n_x, kPad) / kWarps);
+  static_assert(kTensorCorePadding % kWarps == 0);
+  const auto blocks =
+      unsigned(count_problems(sweep) * round_up(sweep.tables.n_x, kTensorCorePadding) / kWarps);
   const Index bytes = kWarps * sweep.n * sizeof(T);
   const Temperature<T> temperature(sweep.options.alpha);
   if (bytes > kMostStagedBytes)

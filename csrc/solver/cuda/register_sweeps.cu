@@ -15,7 +15,7 @@ namespace {
 template <class T, int kDown, int kAcross>
 class RegisterSweeps {
  public:
-  static constexpr int kTile = 16 * kPad, kEntries = kDown * kAcross * kTile;
+  static constexpr int kTile = 16 * kTensorCorePadding, kEntries = kDown * kAcross * kTile;
 
   // Three sums for each warp, two states, and each warp's J.
   static int shared_bytes(int threads) {
@@ -108,7 +108,8 @@ class RegisterSweeps {
     for (int run = warp(); run < 2 * kDown; run += warps()) {
       const int z = 8 * run + tile_row();
       for (int k = 0; k < 2 * kAcross; ++k)
-        f(z, k / 2 * kPad + tile_column() + k % 2, state_[place(run / 2, k / 2, k % 2) + run % 2]);
+        f(z, k / 2 * kTensorCorePadding + tile_column() + k % 2,
+          state_[place(run / 2, k / 2, k % 2) + run % 2]);
       if (tile_column() == 0) f(z, kWeight, state_[kEntries + z]);
     }
   }
@@ -124,7 +125,7 @@ class RegisterSweeps {
   __device__ __forceinline__ double encode(T beta, const Temperature<T>& temperature,
                                            bool measures) const {
     const Matrix<T> table{table_.conditional.data, wide_y_};
-    const Index end = table_.wide_x, step = Team::size() / kWarp * kPad;
+    const Index end = table_.wide_x, step = Team::size() / kWarp * kTensorCorePadding;
     T* const px = table_.px.data + tile_column();
     Tile<T, kDown, kAcross> joint;
     double conditional_entropy = 0;
@@ -132,11 +133,13 @@ class RegisterSweeps {
     Pair<T> rows[kAcross], weights;
     const auto fetch = [&](Index x) {
       T* const row = table[x + tile_row()] + tile_column();
-      each_column(
-          [&](int j) { rows[j] = kPad * j < wide_y_ ? pair_at(row + kPad * j) : Pair<T>{}; });
+      each_column([&](int j) {
+        rows[j] =
+            kTensorCorePadding * j < wide_y_ ? pair_at(row + kTensorCorePadding * j) : Pair<T>{};
+      });
       weights = pair_at(px + x);
     };
-    Index x = Team::rank() / kWarp * kPad;
+    Index x = Team::rank() / kWarp * kTensorCorePadding;
     if (x < end) fetch(x);
     for (; x < end; x += step) {
       Tile<T, kDown, 1> q;
@@ -165,7 +168,8 @@ class RegisterSweeps {
       const T even = p.first * softmax.scale[0], odd = p.second * softmax.scale[1];
       const T* const column = table[x + tile_column()] + tile_row();
       each_column([&](int j) {
-        const T pair[2] = {even * column[kPad * j], odd * column[kPad * j + wide_y_]};
+        const T pair[2] = {even * column[kTensorCorePadding * j],
+                           odd * column[kTensorCorePadding * j + wide_y_]};
 #pragma unroll
         for (int i = 0; i < kDown; ++i) {
           const T* const own = terms.at + 4 * i;
@@ -174,7 +178,8 @@ class RegisterSweeps {
       });
     }
     joint.each_pair([&](int z, int y, T first, T second) {
-      pair_at(parts_ + warp() * kEntries + place(z / 16, y / kPad, z / 8 % 2)) = {first, second};
+      pair_at(parts_ + warp() * kEntries + place(z / 16, y / kTensorCorePadding, z / 8 % 2)) = {
+          first, second};
     });
     return conditional_entropy;
   }
@@ -200,13 +205,13 @@ class RegisterSweeps {
     const auto gather = [&](const auto& load) {
       Row row;
       each_column([&](int j) {
-        const Pair<T> pair = kPad * j < wide_y_ ? load(j) : Pair<T>{};
+        const Pair<T> pair = kTensorCorePadding * j < wide_y_ ? load(j) : Pair<T>{};
         row.at[2 * j] = pair.first, row.at[2 * j + 1] = pair.second;
       });
       return row;
     };
-    Row inverse_py =
-        gather([&](int j) { return pair_at(&table_.inverse_py[kPad * j + tile_column()]); });
+    Row inverse_py = gather(
+        [&](int j) { return pair_at(&table_.inverse_py[kTensorCorePadding * j + tile_column()]); });
     Margins<T> margins;
     margins.inverse_py = {inverse_py.at};
 #pragma unroll 1
@@ -222,8 +227,10 @@ class RegisterSweeps {
       const double log_weight = log_weight_of<Team, T, false>(weight);
       const int z = 8 * run + tile_row();
       each_column([&](int j) {
-        next_[place(run / 2, j, 0) + run % 2] = kPad * j < wide_y_ ? out.at[2 * j] : 0;
-        next_[place(run / 2, j, 1) + run % 2] = kPad * j < wide_y_ ? out.at[2 * j + 1] : 0;
+        next_[place(run / 2, j, 0) + run % 2] =
+            kTensorCorePadding * j < wide_y_ ? out.at[2 * j] : 0;
+        next_[place(run / 2, j, 1) + run % 2] =
+            kTensorCorePadding * j < wide_y_ ? out.at[2 * j + 1] : 0;
       });
       if (tile_column() == 0) next_[kEntries + z] = z < n_ ? T(log_weight) : kPaddingLogit<T>;
       sums.entropy -= weight > kNegligible<T> ? weight * log_weight : 0;

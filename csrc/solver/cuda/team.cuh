@@ -17,7 +17,7 @@ struct Steps {
 
   template <class T>
   static IB_SHARED Index pad(Index n) {
-    return round_up(n, kPad);
+    return round_up(n, kTensorCorePadding);
   }
   template <class V>
   static __device__ __forceinline__ V exp(V value) {
@@ -99,7 +99,7 @@ struct WarpTeam : Steps<WarpTeam>, Loops<WarpTeam, 2> {
 #pragma unroll 1
     for (int row = 0; row < int(rows); row += 16) {
 #pragma unroll 1
-      for (int column = 0; column < int(right.count); column += kPad) {
+      for (int column = 0; column < int(right.count); column += kTensorCorePadding) {
         Tile<T, 1, 1> tile;
         tile.template add<Loading::plain>(left.from(row), rows - row, right, column, 0, depth);
         tile.store(out.from(row, column), rows - row, right.count - column);
@@ -178,8 +178,9 @@ struct Team : Steps<Team>, ThreadGroup {
     const Temperature<T> temperature(sweep.alpha);
     const Matrix<T> log_weight = sweep.state.from(0, table.wide_y);
     double conditional_entropy = 0;
-    const Index first = Index(threadIdx.x / kWarp * blocks() + block()) * kPad + tile_column();
-    for (Index x = first; x < table.wide_x; x += size() / kWarp * kPad) {
+    const Index first =
+        Index(threadIdx.x / kWarp * blocks() + block()) * kTensorCorePadding + tile_column();
+    for (Index x = first; x < table.wide_x; x += size() / kWarp * kTensorCorePadding) {
       // Takes this lane's clusters four at a time from `load`, through f, to the encoder.
       const auto pass = [&](const auto& load, const auto& f) {
         for (int top = tile_row(); top < n; top += 32) {

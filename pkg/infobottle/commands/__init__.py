@@ -1,4 +1,4 @@
-"""The commands `demo` and `study`, which report through `progress`.
+"""The commands `demo`, `study` and `upgrade`. The first two report through `progress`.
 
 Each imports the pricing package, and with it pandas, only when it runs, so --help answers at once.
 """
@@ -11,6 +11,7 @@ import typer
 from infobottle.commands.demo import demo
 from infobottle.commands.study import study
 from infobottle.common.build_info import __version__
+from infobottle.upgrade import upgrade
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -20,6 +21,7 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(study)
+app.command()(upgrade)
 
 _FLAGS = {
     "percent=True": "--percent",

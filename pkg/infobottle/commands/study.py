@@ -195,7 +195,7 @@ def _cut(text: str | None, day_first: bool | None) -> Any:
 
 def _check_device(device: str) -> None:
     try:
-        require("infobottle.pricing.networks.fused_pass", "pricing").Processor.open(device, 1)
+        require("infobottle.pricing.networks.device", "pricing").ComputeDevice.open(device)
     except RuntimeError as error:
         raise ValueError(str(error)) from None
 

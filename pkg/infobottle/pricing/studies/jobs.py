@@ -48,7 +48,7 @@ def describe(model: Model) -> dict[str, Any]:
     """All that decides what a model makes of a panel."""
     description = {"class": type(model).__name__, **model.settings}
     if isinstance(model, FamaFrench):
-        description["factor_data"] = digest(model._table.to_csv(lineterminator="\n"))
+        description["factor_data"] = digest(model.supplied_factors.to_csv(lineterminator="\n"))
     return description
 
 

@@ -24,6 +24,9 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
 
+if sys.platform == "win32":
+    sys.exit("infobottle does not build on Windows. Install it inside WSL, which runs Linux there.")
+
 # Oldest first: the linker keeps the first copy of an inline function, which must run anywhere.
 INSTRUCTION_SETS = {"baseline": ""}
 if platform.machine() == "x86_64":
@@ -54,7 +57,8 @@ NVCC = shutil.which(os.environ.get("NVCC", "nvcc")) or shutil.which(
 )
 if CUDA == "1" and not NVCC:
     sys.exit("INFOBOTTLE_CUDA is 1, but there is no nvcc; put it on PATH, or set CUDA_HOME.")
-ARCHS = sorted(os.environ.get("INFOBOTTLE_CUDA_ARCHS", "80 90").split(), key=int)
+# NVIDIA writes a compute capability as 8.6, and nvcc as 86.
+ARCHS = sorted(os.environ.get("INFOBOTTLE_CUDA_ARCHS", "80 90").replace(".", "").split(), key=int)
 NVCC_FLAGS = [
     *shlex.split("-std=c++17 -O3 -Icsrc --expt-relaxed-constexpr --threads 0"),
     "-Xcompiler=-fPIC,-fvisibility=hidden,-Wall,-Wextra",

@@ -8,7 +8,7 @@ from infobottle import _native
 from infobottle.common import devices
 from infobottle.common.public import public
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 @public("infobottle")

@@ -99,3 +99,34 @@ def test_pickles_name_only_public_classes(panel):
     assert {name for name in named if name.startswith("infobottle")} == {
         f"infobottle.pricing.{name}" for name in ("Panel", "Report", "SimulatedPanel", "Study")
     }
+
+
+@pytest.mark.parametrize(
+    ("gaps", "length"),
+    [([1], 1), ([1, 2, 6], 1), ([3, 3, 4], 1), ([3], 3), ([3, 3, 3, 6], 3), ([6], 6), ([12], 12)],
+)
+def test_the_period_follows_from_the_months_and_every_part_keeps_it(panel, gaps, length):
+    months = pd.PeriodIndex.from_ordinals(np.cumsum(np.resize(gaps, 36)), freq="M")
+    spaced = replace(panel, months=months, months_per_period=0)
+    every_third_month = spaced.where(np.arange(180) // 5 % 3 == 0)
+    for part in (spaced, spaced[4:5], every_third_month, replace(spaced[:1], report=None)):
+        assert pickle.loads(pickle.dumps(part)).months_per_period == length
+    del vars(spaced)["months_per_period"]  # As in a pickle of 0.1.0.
+    assert pickle.loads(pickle.dumps(spaced)).months_per_period == length
+
+
+def test_where_keeps_the_ranks_and_drops_empty_months(panel):
+    valued = replace(panel, market_values=np.arange(180.0))
+    mask = (panel.characteristics[:, 0] > 0) & (panel.dates != "2001-06")
+    part = valued.where(mask)
+    assert part.dates.equals(panel.dates[mask])
+    assert part.months.equals(panel.months.drop("2001-06"))
+    for field in ("characteristics", "returns", "asset_codes", "market_values", "true_fitted"):
+        np.testing.assert_array_equal(getattr(part, field), getattr(valued, field)[mask])
+    assert_same_panel(replace(part), part)  # A new panel is checked again.
+
+
+@pytest.mark.parametrize("mask", [np.ones(180, int), np.ones(36, bool), np.zeros(180, bool)])
+def test_where_refuses_what_is_no_mask(panel, mask):
+    with pytest.raises(ValueError, match=r"True or False for each|keeps no row"):
+        panel.where(mask)

@@ -262,7 +262,6 @@ def test_chosen_characteristics_and_the_report():
     ("options", "message"),
     [
         ({"characteristics": ["beta"]}, "no column 'beta'; set characteristics="),
-        ({"characteristics": []}, "no numeric column"),
         ({"returns": "retx"}, "no column 'retx'; set returns="),
         ({"market_value": "book_value"}, "no market value"),
         ({"returns_date": "yyyymm"}, "returns_file"),

@@ -4,6 +4,7 @@ Labels that are spelled alike are one stock. So are those that spell one whole n
 1004, 1004.0 and "001004", unless either table holds two spellings of it: then they are told apart.
 """
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -15,6 +16,9 @@ from numpy.typing import NDArray
 
 from infobottle.pricing.data.cells import is_missing, to_whole
 
+#: Whole numbers that fit in an int64, without leading zeros, and with commas between them.
+_PLAIN_NUMBERS = re.compile(r"(?:0|[1-9][0-9]{0,17})(?:,(?:0|[1-9][0-9]{0,17}))*+")
+
 
 def as_text(labels: pd.Index | Sequence[Any]) -> list[str]:
     """Labels as plain data, to store. `find_assets` takes them as it takes the originals."""
@@ -23,6 +27,9 @@ def as_text(labels: pd.Index | Sequence[Any]) -> list[str]:
 
 def find_assets(known: pd.Index | Sequence[Any], wanted: pd.Index) -> NDArray[np.intp]:
     """The position of each ``wanted`` stock among the ``known`` ones, or −1."""
+    our_numbers, their_numbers = _plain_numbers(known), _plain_numbers(wanted)
+    if our_numbers is not None and their_numbers is not None:
+        return our_numbers.get_indexer(their_numbers)
     ours, theirs = as_text(known), as_text(wanted)
     places = {text: i for i, text in enumerate(ours)}
     if not all(text in places for text in theirs):
@@ -31,6 +38,20 @@ def find_assets(known: pd.Index | Sequence[Any], wanted: pd.Index) -> NDArray[np
             if number in our_spellings:
                 places[text] = places[our_spellings[number]]
     return np.array([places.get(text, -1) for text in theirs], np.intp)
+
+
+def _plain_numbers(labels: pd.Index | Sequence[Any]) -> pd.Index | None:
+    """The labels as integers, if they are distinct and each is one in its usual spelling.
+
+    Most identifiers are, and then they are matched without a loop in Python.
+    """
+    if isinstance(labels, pd.Index):
+        numbers = labels if labels.dtype == np.int64 else None
+    else:
+        text = ",".join(labels) if set(map(type, labels)) == {str} else ""
+        is_plain = _PLAIN_NUMBERS.fullmatch(text) and text.count(",") == len(labels) - 1
+        numbers = pd.Index(np.fromstring(text, np.int64, sep=",")) if is_plain else None
+    return numbers if numbers is not None and numbers.is_unique else None
 
 
 def _sole_spellings(texts: list[str]) -> dict[int, str]:

@@ -6,10 +6,24 @@ from collections.abc import Sequence
 
 from infobottle.common.text import listed
 
+#: The risk-free rate, as `is_risk_free` spells it: French's and global-q's RF, and its longer
+#: forms; Treasury bills, as in Goyal and Welch's file; CRSP's returns on bills; and FRED's series.
+_RISK_FREE = re.compile(
+    r"(us|monthly|annual)?(rf|rfr|rfree|riskfree|riskless)(rate|return|ret)?(\d+m|m|pct|monthly)?"
+    r"|(us)?(\d+m(o|onth)?)?(tbill|treasurybill)s?(\d+m)?(rate|return|ret|yield)?|tbl"
+    r"|t30ret|t90ret|tmytm"
+    r"|d?tb(\d+(ms?|wk|yr)?)|dgs[136]mo|gs[136]m|fedfunds|dff|sofr"
+)
+
 
 def name_key(name: str) -> str:
     """What is left of a name without letter case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def is_risk_free(name: str) -> bool:
+    """Whether this is a usual name of the risk-free rate, such as RF, risk_free or TB3MS."""
+    return _RISK_FREE.fullmatch(re.sub(r"\W", "", name_key(name))) is not None
 
 
 def find_name(name: str, names: Sequence[str]) -> int | None:

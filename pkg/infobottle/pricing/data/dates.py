@@ -20,6 +20,8 @@ from infobottle.pricing.data.cells import is_missing, to_whole
 #: Stands for a missing date among month numbers, which count from January 1970 as Periods do.
 NO_MONTH = np.iinfo(np.int64).min
 
+#: Years, half-years and quarters, in months.
+_LONGER_PERIODS = (12, 6, 3)
 _YEARS = range(1600, 2600)
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -46,6 +48,18 @@ _SHORT_YEAR = re.compile(rf"(?:\d\d?[-/.]\d\d?[-/.]|(?:\d\d?{_GAP})?[a-z]{{3}}{_
 
 def as_periods(months: NDArray[np.int64]) -> pd.PeriodIndex:
     return pd.PeriodIndex.from_ordinals(months, freq="M", name="date")
+
+
+def period_length(gaps: NDArray[np.int64]) -> int:
+    """The months that a return covers, given the gaps in months between successive dates.
+
+    Quarterly dates are 3 months apart, or a multiple of 3 where some are absent. Dates with any
+    other pattern are monthly ones with gaps.
+    """
+    for length in _LONGER_PERIODS:
+        if (gaps % length == 0).all() and 2 * np.count_nonzero(gaps == length) > len(gaps):
+            return length
+    return 1
 
 
 def _text(cell: Any) -> str:

@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Integral
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from infobottle.common.checks import whole_number
 from infobottle.common.public import public
 from infobottle.pricing.data.column_names import find_name
-from infobottle.pricing.data.dates import month_of
+from infobottle.pricing.data.dates import month_of, period_length
 from infobottle.pricing.data.report import Report
 
 #: A month such as "1974-12" or a Period, or a count of months from the panel's start.
@@ -22,6 +23,9 @@ Cut: TypeAlias = str | pd.Period | int
 
 #: Scoring packs about this many characteristic values at a time.
 _BLOCK_VALUES = 2**23
+
+#: Stands for a ``months_per_period`` that was not given.
+_FROM_SPACING = 0
 
 #: Such as 1974, 197412 or 19741231.
 _DATE_AS_NUMBER = re.compile(r"(1[6-9]|2[0-5])\d\d(\d\d){0,2}")
@@ -45,12 +49,16 @@ class Panel:
         Excess returns in decimals. NaN where not known, as in a latest month: such a row gets a
         forecast, and takes no part in fitting or scoring.
     characteristics : float32, (n, P)
-        Ranked each month into (-1, 1), with 0 for a missing value. No constant column.
+        Ranked each month into (-1, 1), with 0 for a missing value. No constant column, and P may
+        be 0.
     names : tuple of str, (P,)
     market_values : float64, (n,), or None
         Market values before the return's month, for value weights. NaN where missing.
     report : Report or None
         What `read_panel` kept and dropped, and why.
+    months_per_period : int
+        The months over which each return is earned: 1, or 3 for quarterly returns and 12 for
+        annual ones. Left out, it follows from the spacing of ``months``. Slices keep it.
 
     Examples
     --------
@@ -73,6 +81,7 @@ class Panel:
     names: tuple[str, ...]
     market_values: NDArray[np.float64] | None = None
     report: Report | None = None
+    months_per_period: int = _FROM_SPACING
 
     def __post_init__(self) -> None:
         """Convert and check the arrays here, since native code trusts their types and sizes."""
@@ -98,6 +107,15 @@ class Panel:
             raise ValueError(f"The panel's offsets must rise from 0 to its {n_rows} rows.")
         if self.asset_codes.min() < 0 or self.asset_codes.max() >= len(self.assets):
             raise ValueError("The asset_codes do not match: each must be a position in assets.")
+        self._settle_period()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._settle_period()  # A pickle may have been made without the field.
+
+    def _settle_period(self) -> None:
+        length = self.months_per_period or period_length(np.diff(self.months.asi8))
+        vars(self)["months_per_period"] = whole_number("months_per_period", length)
 
     @property
     def dates(self) -> pd.PeriodIndex:
@@ -120,11 +138,17 @@ class Panel:
         start, stop, _ = counts.indices(len(self.months))
         if start >= stop:
             raise ValueError(f"No month lies from {months.start} to {months.stop} in {self!r}.")
-        rows = slice(self.offsets[start], self.offsets[stop])
+        offsets = self.offsets[start : stop + 1]
+        rows = slice(offsets[0], offsets[-1])
+        return self._part(self.months[start:stop], offsets - offsets[0], rows)
+
+    def _part(
+        self, months: pd.PeriodIndex, offsets: NDArray[np.int64], rows: slice | NDArray[np.int64]
+    ) -> "Panel":
         part = copy.copy(self)  # Unlike a new panel, a copy is not checked again.
         vars(part).update(
-            months=self.months[start:stop],
-            offsets=self.offsets[start : stop + 1] - self.offsets[start],
+            months=months,
+            offsets=offsets,
             asset_codes=self.asset_codes[rows],
             returns=self.returns[rows],
             characteristics=self.characteristics[rows],
@@ -161,6 +185,39 @@ class Panel:
                 f'months, from "{self.months[0]}" to before "{self.months[-1]}".'
             )
         return tuple(self[start:stop] for start, stop in pairwise(edges))
+
+    def where(self, mask: ArrayLike) -> "Panel":
+        """Keep some rows, such as the largest stocks, with the ranks that they have now.
+
+        Parameters
+        ----------
+        mask : bool, (n,)
+            True for each row to keep, in the panel's order. A mask made from ``returns`` looks
+            ahead; one made from ``characteristics`` or ``market_values`` does not.
+
+        Returns
+        -------
+        Panel
+            A copy of those rows, without the months that have none left.
+
+        Examples
+        --------
+        >>> from infobottle.pricing import simulate
+        >>> panel = simulate(n_assets=50, n_months=36, n_characteristics=4)
+        >>> panel.where(panel.characteristics[:, panel.position_of("c1")] > 0)
+        Panel(36 months from 2000-01 to 2002-12, 900 rows, 4 characteristics)
+        """
+        keep = np.asarray(mask)
+        if keep.dtype != bool or keep.shape != self.returns.shape:
+            raise ValueError(
+                f"mask has type {keep.dtype} and shape {keep.shape}; it must be True or False for "
+                f"each of the panel's {len(self.returns):,} rows."
+            )
+        rows = np.flatnonzero(keep)
+        if len(rows) == 0:
+            raise ValueError(f"mask keeps no row of {self!r}.")
+        offsets = rows.searchsorted(self.offsets)
+        return self._part(self.months[np.diff(offsets) > 0], np.unique(offsets), rows)
 
     def position_of(self, name: str) -> int | None:
         """The column of a characteristic, whatever its letter case and spacing; None if absent."""

@@ -33,6 +33,9 @@ def monthly_ranks(
     Returns the (n, P) ranks, 2·midrank/(count + 1) − 1 with 0 for NaN; each column's count of
     values; and its (P, T) monthly correlations with ``others``, NaN where there is none.
     """
+    if n_columns == 0:
+        no_ranks = np.empty((len(rows), 0), np.float32)
+        return no_ranks, np.empty(0, np.int64), np.empty((0, len(offsets) - 1))
     threads = threads or _native.default_threads()
     tiles = np.empty((math.ceil(len(rows) / TILE), n_columns, TILE), np.float32)
     correlations = np.empty((n_columns, len(offsets) - 1))

@@ -52,6 +52,8 @@ class Report:
         if self.risk_free is not None:
             lines.append(f"Subtracted a risk-free rate that averages {self.risk_free:.2%} a year.")
         lines += [f"Dropped column {name!r}: {why}." for name, why in self.dropped_columns.items()]
+        if not self.missing:
+            return "\n".join([*lines, "Characteristics: none."])
         worst = max(self.missing, key=self.missing.__getitem__)
         share = sum(self.missing.values()) / len(self.missing)
         most = f", most in {worst!r} ({self.missing[worst]:.1%})" if share else ""

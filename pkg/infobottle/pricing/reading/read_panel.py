@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from infobottle.common.build_info import build_info
 from infobottle.common.checks import thread_count
-from infobottle.common.text import listed
 from infobottle.pricing.data.column_names import find_name
 from infobottle.pricing.data.dates import as_periods
 from infobottle.pricing.data.panel import Panel
@@ -260,14 +259,11 @@ def _characteristics(
                 columns.append(j)
             else:
                 dropped[name] = "it is not numeric"
-    if not columns:
-        raise ValueError(
-            f"{table.label} leaves no numeric column to use as a characteristic; its columns are "
-            f"{listed(table.names)}."
-        )
-    name, count = Counter(table.names[j] for j in columns).most_common(1)[0]
-    if count > 1:
-        raise ValueError(f"{count} characteristics are called {name!r}; keep one, or rename them.")
+    for name, count in Counter(table.names[j] for j in columns).items():
+        if count > 1:
+            raise ValueError(
+                f"{count} characteristics are called {name!r}; keep one, or rename them."
+            )
     return columns, dropped
 
 

@@ -1,9 +1,12 @@
+"""The commands, run as a user would run them."""
+
 import dataclasses
 import os
 import subprocess
 import sys
 from unittest import mock
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -105,6 +108,23 @@ def test_options_reach_factor_files_and_cuts(run):
     assert code == 0
     assert "averages 4.80% a year" in printed.err
     assert pricing.load_study("out").settings["arguments"]["train_end"] == "1957-12"
+
+
+def test_options_for_periods_rates_and_delistings_reach_the_reader(run):
+    quarters = FRAME[FRAME["date"].dt.month % 3 == 0]
+    quarters.assign(dlret=np.where(quarters.index == 5, -0.3, np.nan)).to_stata("panel.dta")
+    months = pd.period_range("1957-01", "1960-12", freq="M")
+    pd.DataFrame({"t30ret": 0.001, "t90ret": 0.002}, months).to_csv("bills.csv")
+    line = STUDY.replace(".csv", ".dta") + " --risk-free bills.csv --risk-free-units decimal"
+    assert "set --risk-free-column to" in run(line)[0]
+    line += " --risk-free-column t90ret"
+    assert "--no-check-monthly. If these" in run(line)[0]
+    assert "--months-per-period 1." in run(line)[0]
+    code, printed = run(f"{line} --months-per-period 3")
+    assert code == 0
+    for fact in ("cover 3 months", "1 delisting", "2.40% a year"):
+        assert fact in printed.err
+    assert "1 delisting" not in run(f"{line} --no-check-monthly --no-delisting --out other")[1].err
 
 
 def test_running_out_of_memory_gets_a_message(run):

@@ -1,5 +1,6 @@
 """The same panel, however it was saved."""
 
+import contextlib
 import csv
 import gzip
 import subprocess
@@ -85,6 +86,13 @@ FORMS = {
     "points in dates only": saved(sep=";", decimal=",", date_format="%m.%Y"),
     "stray quote": saved(FRAME.assign(name="disk")).replace("disk", '5" disk'),
     "floating ids": styled("permno", float),
+    "ids with decimals": styled("permno", "{:,.3f}".format),
+    "percent signs and decimal commas": saved(
+        FRAME.assign(ret=FRAME["ret"].map("{:.3%}".format).str.replace(".", ",")),
+        sep=";",
+        decimal=",",
+    ),
+    "repeated rows": TEXT + "\n".join(LINES[::7]),
     "thousands": styled("size", "{:,.2f}".format),
     "thousands in ids": styled("permno", "{:,}".format),
     "exponents": styled("ret", "{:.5E}".format),
@@ -187,13 +195,15 @@ FAULTS = {
     r"'size' of .*, at line 70, has 'about 5'": with_line("1957-08-31,1,0.1,about 5,1,1"),
     r"'ret' of .*, at line 70, has '#DIV/0!'": with_line("1957-08-31,1,#DIV/0!,5,1,1"),
     r"'ret' of .*, at line 70, has inf": with_line("1957-08-31,1,inf,5,1,1"),
-    r"'ret' of .*, at line 70, has -999,": with_line("1957-08-31,1,-999,5,1,1"),
+    r"'ret' of .*, at line 70, has -998,": with_line("1957-08-31,1,-998,5,1,1"),
     r"'date' of .*, at line 70, has 'Total'": with_line("Total,,0.1,5,1,1"),
     r"'date' of .*, at line 70, has '195713'": with_line("195713,1,0.1,5,1,1"),
     r"'date' of .*, at line 70, is empty": with_line(",1,0.1,5,1,1"),
     r"'permno' of .*, at line 70, is empty": with_line("1957-08-31,NA,0.1,5,1,1"),
     r"at line 70, has 3 cells, where its header has 6": with_line("1957-08-31,1,0."),
-    r"repeats permno 10001 in 1957-03, at line 4 and line 70": with_line(LINES[0]),
+    r"repeats permno 10001 in 1957-03, at line 4 and line 70.* differ in 'dividend'": with_line(
+        LINES[0] + "7"
+    ),
     r"'size'.* kg', which is not a plain number": styled("size", "{} kg".format),
     r"'size'.*'1,500'.*decimal=": "date;permno;ret;size\n195703;1;0;1,500\n",
     r"at line 42, .*opens a quote": saved(FRAME.assign(x=[*"a" * 40, *"Qaa", *"a" * 53])).replace(
@@ -274,7 +284,13 @@ def test_zips_that_python_cannot_open(tmp_path, field, value, message):
         ("a.csv.gz", "damaged or cut short"),
         ("a.zip", "damaged or cut short"),
         ("a.parquet", "cannot be read as Parquet"),
-        ("a.xlsx", "pandas.read_excel"),
+        ("a.xlsx", "cannot be read as Excel"),
+        ("a.xls", "cannot be read as Excel"),
+        ("a.dta", "cannot be read as Stata"),
+        ("a.sas7bdat", "cannot be read as SAS"),
+        ("a.xpt", "cannot be read as SAS transport"),
+        ("a.feather", "cannot be read as Feather"),
+        ("a.rds", "binary file.*gzip.* R "),
     ],
 )
 def test_damaged_and_foreign_files(read, name, message):
@@ -292,3 +308,36 @@ frame = pd.DataFrame({"date": "1957-03", "permno": [1, 2], "ret": ["0.1", "C"], 
 assert pricing.read_panel(frame, timing="lagged").returns[0] == 0.1
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r", "\r\n"])
+def test_stray_quotes_never_lose_a_row(tmp_path, line_end):
+    rows = saved(FRAME[:6].assign(name="x", note="y")[["name", *FRAME.columns, "note"]]).split()
+    rng, path = np.random.default_rng(0), tmp_path / "panel.csv"
+    for _ in range(100):
+        cells = [row.split(",") for row in rows]
+        for i, j in rng.integers([1, -1], [7, 1], (rng.integers(1, 4), 2)):
+            cells[i][j] = rng.choice(['"a', 'a"', '"', '"a""', '"a"b'])
+        path.write_text(line_end.join(map(",".join, cells)), newline="")
+        with contextlib.suppress(ValueError):
+            assert len(pricing.read_panel(path, timing="lagged", threads=1).returns) == 6
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["1" * 500_000 + "x", "1" + " " * 500_000 + "x%", "a" + "\u0315\u0300" * 200_000],
+    ids=["digits", "spaces", "accents"],
+)
+@pytest.mark.parametrize("column", ["date", "size"])
+def test_a_very_long_cell_is_refused(column, cell):
+    """In quadratic time, each would take hours."""
+    frame = FRAME.astype({column: object})
+    frame.loc[3, column] = cell
+    with pytest.raises(ValueError, match="at row 3, has"):
+        pricing.read_panel(frame, timing="lagged")
+
+
+def test_a_very_long_identifier_is_a_label():
+    frame = FRAME.assign(permno=FRAME["permno"].astype(str).replace("10001", "1" * 500_000))
+    panel = pricing.read_panel(frame, timing="lagged", returns_file=FRAME)
+    assert np.isnan(panel.returns).sum() == 8

@@ -1,11 +1,12 @@
 """Monthly ranks, against SciPy."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from infobottle.pricing.data.ranks import monthly_ranks
+from infobottle.pricing.data.ranks import monthly_ranks, previous_places
 from reference.panels import ranks
 
 
@@ -34,10 +35,10 @@ def test_ranks_match_scipy_on_awkward_months(threads):
     )
     values[rng.random(values.shape) < 0.3] = np.nan
     rows = rng.permutation(n)
-    result, counts, _ = our_ranks(values, sizes, rows, threads=threads)
+    result, summaries = our_ranks(values, sizes, rows, threads=threads)
     expected = ranks(np.repeat(range(len(sizes)), sizes), values[rows])
     np.testing.assert_allclose(result, expected, atol=6e-8)
-    np.testing.assert_array_equal(counts, (~np.isnan(values)).sum(axis=0))
+    np.testing.assert_array_equal(summaries["n_values"].sum(1), (~np.isnan(values)).sum(axis=0))
     assert result.flags.c_contiguous
 
 
@@ -49,11 +50,21 @@ def test_ranks_of_any_floats(cells):
     np.testing.assert_allclose(our_ranks(values, [len(cells)])[0], expected, atol=6e-8)
 
 
-def test_correlations_use_the_rows_that_have_both_values():
+@pytest.mark.kernel
+def test_correlations_of_levels_and_changes_use_the_rows_that_have_both_values():
     rng = np.random.default_rng(1)
-    values = np.where(rng.random((103, 1)) < 0.3, np.nan, rng.normal(size=(103, 1)))
-    others = np.where(rng.random(103) < 0.2, np.nan, rng.normal(size=103)).astype(np.float32)
-    result, _, correlations = our_ranks(values, [100, 3], others=others)
-    both = (~np.isnan(values[:, 0] + others))[:100]
-    expected = np.corrcoef(result[:100, 0][both], others[:100][both])[0, 1]
-    np.testing.assert_allclose(correlations, [[expected, np.nan]], atol=1e-6)
+    sizes = [100, 130, 3, 90, 70]
+    months = np.repeat(range(5), sizes)
+    assets = np.concatenate([np.sort(rng.choice(150, size, replace=False)) for size in sizes])
+    values = np.where(rng.random((393, 1)) < 0.3, np.nan, rng.normal(size=(393, 1)))
+    others = np.where(rng.random(393) < 0.2, np.nan, rng.normal(size=393)).astype(np.float32)
+    previous = previous_places(assets, np.cumsum([0, *sizes]))
+    _, (summaries,) = our_ranks(values, sizes, others=others, previous=previous)
+    levels = np.where(np.isnan(values), np.nan, ranks(months, values))[:, 0]
+    levels, others = (pd.Series(each, [months, assets]).unstack() for each in (levels, others))
+    for kind, table in {"level": levels, "change": levels.diff()}.items():
+        n_pairs = (table + others).count(axis=1)
+        counts = n_pairs >= 5
+        expected = table[counts].corrwith(others[counts], axis=1).reindex(range(5))
+        np.testing.assert_allclose(summaries[kind]["value"], expected, atol=1e-6)
+        np.testing.assert_array_equal(summaries[kind]["n_pairs"], n_pairs * counts)

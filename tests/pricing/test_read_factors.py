@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from infobottle import pricing
+from support.raw_frames import save_as
 
 YEAR = pd.period_range("1957-01", periods=12, freq="M")
 
@@ -76,6 +77,12 @@ WHOLE_TABLES = {
     "second table": HEAD + BODY + "\nEqual weights\n" + HEAD + BODY.replace("1.50", "7"),
     "dates in the title": "Factors 1957,1958,\nSample,195701,195712\n" + HEAD + BODY,
     "units": HEAD + ",(%),(% a month)\n" + BODY,
+    "aligned": "A title, in words\n\n     Mkt-RF   SMB\n"
+    + BODY.replace(",", "   ")
+    + "\n 1957  1.0  2.0\n",
+    "aligned, with a name for dates": "date Mkt-RF SMB\n\n" + BODY.replace(",", " "),
+    "year and month": "year,month,Mkt-RF,SMB\n"
+    + "".join(f"1957,{m},1.5,0.5\n" for m in range(1, 13)),
     "source": "Source:,Kenneth French,Dartmouth\ndate" + HEAD + BODY,
 }
 
@@ -106,6 +113,8 @@ def test_a_factor_may_begin_late(tmp_path, missing):
         (",SMB\n" + "".join(f"1957{m:02},0.02\n" for m in range(1, 13)), "percent=False"),
         (",RF\n195703,0.004\n", "only RF.*percent=True or"),
         (",A,B\n195703,1,2\n195704,1,2\n,B,A\n195705,2,1\n", "line 4, has another header"),
+        (',A\n195703,1\n195704,1\n"A remark\n195705,1\n', "line 4, opens a quote"),
+        ("year,month,A\n1957,12,1\n1957,13,1\n", "line 3, has '1957-13'"),
         (',A,Note\n195703,1,"a\n195704,1,b"\n195705,1,c\n', "line 2, opens a quote"),
     ],
 )
@@ -113,3 +122,53 @@ def test_factor_file_faults(tmp_path, text, message):
     (tmp_path / "factors.csv").write_text(text)
     with pytest.raises(ValueError, match=message):
         pricing.read_factors(tmp_path / "factors.csv")
+
+
+def test_french_s_text_download(shared_data, tmp_path):
+    """The same table with its cells aligned by spaces, as the library's TXT files have it."""
+    path = shared_data / "french/F-F_Research_Data_5_Factors_2x3.csv"
+    lines = [line.split(",") for line in path.read_text().splitlines()]
+    aligned = (
+        f"{first:>6}" + "".join(f"{cell.strip():>8}" for cell in rest) for first, *rest in lines
+    )
+    (tmp_path / "factors.txt").write_text("\r\n".join(aligned))
+    pd.testing.assert_frame_equal(
+        pricing.read_factors(tmp_path / "factors.txt"), pricing.read_factors(path)
+    )
+
+
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        ("          Mom   ", ["Mom"]),
+        ("         <= 0   Lo 30  Med 40", ["<= 0", "Lo 30", "Med 40"]),
+        ("        Lo 30 Med 140 Hi 30 X", ["Lo 30", "Med 140", "Hi 30 X"]),
+    ],
+)
+def test_aligned_names_may_hold_spaces(tmp_path, header, names):
+    row = "   1.25" + "   -2.50" * (len(names) - 1)
+    rows = [f"{month}{row}" for month in YEAR.strftime("%Y%m")]
+    (tmp_path / "f.txt").write_text("\n".join(["  Value Weighted -- Monthly", header, *rows]))
+    factors = pricing.read_factors(tmp_path / "f.txt")
+    assert factors.columns.tolist() == names
+    np.testing.assert_allclose(factors, [[0.0125, -0.025, -0.025][: len(names)]] * 12)
+
+
+def test_a_title_need_not_decode_but_names_must(tmp_path):
+    (path := tmp_path / "f.csv").write_text("Each firm’s accounts\n" + HEAD + BODY, "cp1252")
+    assert pricing.read_factors(path).shape == (12, 2)
+    path.write_text(HEAD.replace("SMB", "Marché") + BODY, "cp1252")
+    with pytest.raises(ValueError, match=r"not utf-8 text, as its column.*encoding="):
+        pricing.read_factors(path)
+    assert pricing.read_factors(path, encoding="cp1252").columns[1] == "Marché"
+
+
+@pytest.mark.parametrize("suffix", ["dta", "feather", "xlsx", "parquet"])
+@pytest.mark.parametrize(
+    "dates", [{"dateff": YEAR.to_timestamp()}, {"year": 1957, "month": YEAR.month}]
+)
+def test_factors_in_binary_files(tmp_path, suffix, dates):
+    frame = pd.DataFrame(dates).assign(mktrf=1.5, smb=[-99.99] + [0.5] * 11)
+    path = save_as(frame, tmp_path / f"factors.{suffix}")
+    expected = pd.DataFrame({"mktrf": 0.015, "smb": [np.nan] + [0.005] * 11}, YEAR.rename("date"))
+    pd.testing.assert_frame_equal(pricing.read_factors(path), expected)

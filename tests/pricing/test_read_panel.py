@@ -88,11 +88,13 @@ def test_a_join_that_matches_nothing_is_refused():
 def test_risk_free_rate():
     rates = pd.Series(np.arange(12) / 1e4, pd.period_range("1957-01", periods=12, freq="M"))
     expected = FRAME["ret"] - np.repeat(np.arange(2, 10) / 1e4, 12)
+    units = {"risk_free_units": "decimal"}
     for source in (rates, rates.to_frame("RF"), rates.to_timestamp()[::-1]):
-        np.testing.assert_allclose(read(risk_free=source).returns, expected, atol=1e-16)
-    np.testing.assert_allclose(read(risk_free=rates, timing="lead").returns, expected - 1e-4)
+        np.testing.assert_allclose(read(risk_free=source, **units).returns, expected, atol=1e-15)
+    lead = read(risk_free=rates, timing="lead", **units)
+    np.testing.assert_allclose(lead.returns, expected - 1e-4)
     with pytest.raises(ValueError, match="no rate for 2 of the panel's months, from 1957-09"):
-        read(risk_free=rates[:8])
+        read(risk_free=rates[:8], **units)
 
 
 YEAR = pd.period_range("1957-01", periods=12, freq="M")
@@ -107,6 +109,8 @@ YEAR = pd.period_range("1957-01", periods=12, freq="M")
         ("0.4%", "percent", True, 0.004),
         (0.05, "annual-decimal", False, 0.05 / 12),
         (4.8, "annual-percent", False, 0.004),
+        (0.004, "decimal", False, 0.004),
+        (0.004, "annual-decimal", False, 0.004 / 12),  # A low annual rate looks like a monthly one.
         (0.01, "percent", False, 0.0001),  # French's rates of 2010.
         (0.35, "decimal", False, 0.35),  # Brazil's of 1993.
     ],
@@ -132,7 +136,8 @@ def test_the_market_shows_the_units_of_the_rate(tmp_path, scale):
 
 def test_a_market_in_other_units_does_not_rescale_the_rate():
     rates = pd.DataFrame({"Mkt": np.linspace(1, 2, len(YEAR)), "RF": 0.0063}, YEAR)
-    np.testing.assert_allclose(FRAME["ret"] - read(FRAME, risk_free=rates).returns, 0.0063)
+    with pytest.raises(ValueError, match="State its units"):
+        read(FRAME, risk_free=rates)
     with pytest.raises(ValueError, match="as if in decimals, but Mkt-RF is in percent"):
         read(FRAME, risk_free=rates.rename(columns={"Mkt": "Mkt-RF"}))
 
@@ -207,12 +212,19 @@ def test_a_percent_sign_states_the_unit(percent):
 
 
 @pytest.mark.parametrize(
-    ("code", "percent"), [(-9, False), (-9.99, False), (9999, False), (-999, True), (-99.99, True)]
+    ("code", "percent"), [(-9, False), (-9.99, False), (9999, False), (-900, True), (-998, False)]
 )
 def test_nines_are_not_taken_for_returns(code, percent):
     returns = (FRAME["ret"] * (100 if percent else 1)).mask(FRAME.index.isin([5, 6]), code)
     with pytest.raises(ValueError, match=f"row 5, has {code}, which is no return"):
         read(FRAME.assign(ret=returns), percent=percent)
+
+
+def test_repeated_losses_of_99_99_percent_are_refused_above_a_total_loss():
+    returns = 100 * FRAME["ret"]
+    returns[[4, 5, 6]] = -100, -99.99, -99.99
+    with pytest.raises(ValueError, match=r"row 5, has -99\.99, which is no return"):
+        read(FRAME.assign(ret=returns), percent=True)
 
 
 def test_a_return_below_minus_one_is_no_code():
@@ -246,12 +258,12 @@ def test_strong_factor_exposures_are_no_leak(seed):
 
 
 def test_chosen_characteristics_and_the_report():
-    frame = FRAME.assign(name="Acme", cusip=["68391610", "36720410", "29274A10"] * 32)
-    with pytest.raises(ValueError, match=r"'cusip' of the frame, at row 2, has '29274A10'.*leave"):
+    frame = FRAME.assign(name="Acme", code=["68391610", "36720410", "29274A10"] * 32)
+    with pytest.raises(ValueError, match=r"'code' of the frame, at row 2, has '29274A10'.*leave"):
         read(frame)
     assert read(frame, characteristics=["Dividend", "size"]).names == ("dividend", "size")
     frame.loc[len(frame)] = None
-    report = read(frame, exclude="cusip").report
+    report = read(frame, exclude="code").report
     assert (report.rows_read, report.rows_kept) == (97, 96)
     assert report.missing["book_value"] == pytest.approx(FRAME["book_value"].isna().mean())
     assert "Dropped 1: rows with neither" in str(report)
@@ -303,6 +315,7 @@ def test_datashare_with_crsp(shared_data, name, date, column, month):
     }
     assert rows["earned"].dropna().to_dict() == pytest.approx(expected)
     raw = pd.read_csv(layouts / "characteristics_datashare.csv").sort_values(["DATE", "permno"])
+    raw = raw.drop(columns="sic2")
     assert panel.names == tuple(raw.columns[2:])
     np.testing.assert_allclose(
         panel.characteristics, ranks(raw["DATE"], raw.iloc[:, 2:]), atol=1e-7

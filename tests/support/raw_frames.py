@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 
 def raw_frame(n_months=8, n_assets=12, seed=0):
@@ -36,3 +37,28 @@ def by_row(panel):
     """Returns and ranks, indexed by month as text and by asset."""
     index = [panel.dates.astype(str), panel.assets[panel.asset_codes]]
     return pd.DataFrame(panel.characteristics, index, panel.names).assign(earned=panel.returns)
+
+
+def save_as(frame, path):
+    """Write the frame with pandas's defaults, in the format of the path's suffix."""
+    writer = {".dta": "stata", ".xlsx": "excel"}.get(path.suffix, path.suffix[1:])
+    if writer == "excel":
+        pytest.importorskip("openpyxl")
+    getattr(frame, f"to_{writer}")(path)
+    return path
+
+
+def unpredictable(n_months=48, n_stocks=200, seed=0):
+    """Stocks whose returns nothing predicts: ``size`` is from before each, ``size_after`` not."""
+    rng = np.random.default_rng(seed)
+    returns = rng.normal(0, 0.04, (n_months, 1)) + rng.normal(0, 0.1, (n_months, n_stocks))
+    after = rng.lognormal(6, 2, n_stocks) * np.cumprod(1 + returns, axis=0)
+    return pd.DataFrame(
+        {
+            "date": pd.date_range("2000-01-31", periods=n_months, freq="ME").repeat(n_stocks),
+            "permno": np.tile(10_001 + np.arange(n_stocks), n_months),
+            "ret": returns.ravel(),
+            "size": (after / (1 + returns)).ravel(),
+            "size_after": after.ravel(),
+        }
+    )

@@ -24,16 +24,17 @@ constexpr Index kSumRows = 64;
 // A column is constant if its variance is below this share of its mean square.
 constexpr double kLeastVariance = 1e-5;
 
-// Pearson's correlation of `ranks` and `others`, over rows where `values` and `others` are known.
-double correlation(const float* values, const float* ranks, const float* others, Index size) {
+constexpr Correlation kNoCorrelation{NAN, 0};
+
+Correlation correlation(const float* values, const float* others, Index size) {
   double n = 0, x = 0, y = 0, xx = 0, yy = 0, xy = 0;
   for (Index first = 0; first < size; first += kSumRows) {
     float dn = 0, dx = 0, dy = 0, dxx = 0, dyy = 0, dxy = 0;
 #pragma omp simd reduction(+ : dn, dx, dy, dxx, dyy, dxy)
     for (Index i = first; i < lesser(first + kSumRows, size); ++i) {
-      const float rank = ranks[i], other = others[i];
-      const bool both = (values[i] == values[i]) & (other == other);
-      const float a = both ? rank : 0.0f, b = both ? other : 0.0f;
+      const float value = values[i], other = others[i];
+      const bool both = (value == value) & (other == other);
+      const float a = both ? value : 0.0f, b = both ? other : 0.0f;
       dn += both ? 1.0f : 0.0f;
       dx += a;
       dy += b;
@@ -50,7 +51,8 @@ double correlation(const float* values, const float* ranks, const float* others,
   }
   const double spread_x = n * xx - x * x, spread_y = n * yy - y * y;
   const bool varies = spread_x > kLeastVariance * n * xx && spread_y > kLeastVariance * n * yy;
-  return n >= kLeastPairs && varies ? (n * xy - x * y) / std::sqrt(spread_x * spread_y) : NAN;
+  if (n < kLeastPairs || !varies) return kNoCorrelation;
+  return {(n * xy - x * y) / std::sqrt(spread_x * spread_y), Index(n)};
 }
 
 // Writes the ranks of the n values whose positions the keys hold.
@@ -83,14 +85,19 @@ void midranks(runtime::Context& context, Key* keys, Key* spare, Index n, const d
 
 }  // namespace
 
-Index rank_months(runtime::Context& context, const RankJob& job) {
-  Index widest = 0, present = 0;
+void rank_months(runtime::Context& context, const RankJob& job) {
+  Index widest = 0;
   for (Index month = 0; month < job.n_months; ++month) {
     widest = greater(widest, job.offsets[month + 1] - job.offsets[month]);
   }
   const runtime::Buffer<double> values(widest);
   const runtime::Buffer<float> rounded(widest), ranks(widest);
   const runtime::Buffer<Key> keys(widest), spare(widest);
+  // Two months' ranks, with NaN for a missing value, and also at place −1 for a new stock.
+  const runtime::Buffer<float> two_months(2 * (widest + 1)), changes(widest);
+  float* current = two_months.data() + 1;
+  float* earlier = current + widest + 1;
+  current[-1] = earlier[-1] = NAN;
   for (Index month = 0; month < job.n_months; ++month) {
     context.check();
     const Index first = job.offsets[month], size = job.offsets[month + 1] - first;
@@ -110,16 +117,25 @@ Index rank_months(runtime::Context& context, const RankJob& job) {
       (n < kManyRows ? midranks<8> : midranks<11>)(context, keys.data(), spare.data(), n,
                                                    values.data(), ranks.data());
     }
-    present += n;
-    job.correlations[month] =
-        job.others ? correlation(rounded.data(), ranks.data(), job.others + first, size) : NAN;
+    MonthSummary& summary = job.summaries[month];
+    summary = {n, kNoCorrelation, kNoCorrelation};
+    if (job.others) {
+#pragma omp simd
+      for (Index i = 0; i < size; ++i) {
+        const float rank = ranks[i];
+        current[i] = rounded[i] == rounded[i] ? rank : NAN;
+      }
+      for (Index i = 0; i < size; ++i) changes[i] = current[i] - earlier[job.previous[first + i]];
+      summary.level = correlation(current, job.others + first, size);
+      summary.change = correlation(changes.data(), job.others + first, size);
+      std::swap(current, earlier);
+    }
     for (Index row = first, count; row < first + size; row += count) {
       count = lesser(kRankTile - row % kRankTile, first + size - row);
       std::copy_n(&ranks[row - first], count,
                   job.tiles + row / kRankTile * job.tile_stride + row % kRankTile);
     }
   }
-  return present;
 }
 
 }  // namespace ib

@@ -29,10 +29,11 @@ _FLAGS = {
     "day_first=False": "--month-first",
     "check_leaks=False": "--no-check-leaks",
     "check_monthly=False": "--no-check-monthly",
+    "months_per_period=1": "--months-per-period 1",
 }
 _OPTIONS = (
     "date|asset|returns|returns_date|returns_asset|characteristics|exclude|market_value|timing"
-    "|decimal|encoding|risk_free_units|risk_free_encoding"
+    "|decimal|encoding|risk_free_column|risk_free_units|risk_free_encoding"
 )
 
 

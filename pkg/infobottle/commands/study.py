@@ -32,6 +32,7 @@ def _month(part: str) -> Any:
     return Option(help=text, metavar="MONTH")
 
 
+_PANEL = "A CSV, Parquet, Feather, Stata, SAS or Excel file, or a Parquet folder."
 _TIMING = (
     "lagged: a row is dated by its return, and its characteristics were known before that month. "
     "lead: it is dated by its characteristics, and holds next month's return. same-month: both "
@@ -49,7 +50,7 @@ _FACTOR_OPTIONS = {
 
 
 def study(
-    panel: Annotated[Path, Argument(help="A CSV or Parquet file.", exists=True)],
+    panel: Annotated[Path, Argument(help=_PANEL, exists=True)],
     out: Annotated[Path, Option(help="The folder for fits, tables and figures.", file_okay=False)],
     timing: Annotated[Timing, Option(help=_TIMING)],
     date: Annotated[str, Option(help="The column of dates.")] = "date",
@@ -61,7 +62,8 @@ def study(
     returns_file: Annotated[Path | None, _file("A second file, with the returns.")] = None,
     returns_date: Annotated[str | None, Option(help="Its column of dates.")] = None,
     returns_asset: Annotated[str | None, Option(help="Its column of assets.")] = None,
-    risk_free: Annotated[Path | None, _file("A factor file whose RF is subtracted.")] = None,
+    risk_free: Annotated[Path | None, _file("A file of rates to subtract.")] = None,
+    risk_free_column: Annotated[str | None, Option(help="Its column, if in doubt.")] = None,
     risk_free_units: Annotated[str | None, Option(help=_UNITS)] = None,
     risk_free_encoding: Annotated[str | None, Option(help="If not --encoding.")] = None,
     factors: Annotated[list[Path] | None, _file("A factor file for FF; may repeat.")] = None,
@@ -71,6 +73,10 @@ def study(
     ] = None,
     factors_encoding: Annotated[str | None, Option(help="If not --encoding.")] = None,
     percent: Annotated[bool, Option("--percent", help="Returns are in percent.")] = False,
+    delisting: Annotated[bool, Option(help="Compound CRSP's DLRET into RET.")] = True,
+    months_per_period: Annotated[
+        int | None, Option(help="The months that each return covers: 3 if quarterly.", min=1)
+    ] = None,
     day_first: Annotated[
         bool | None, Option("--day-first/--month-first", help="For dates such as 01/03/1957.")
     ] = None,
@@ -135,9 +141,12 @@ def study(
             returns_date=returns_date,
             returns_asset=returns_asset,
             risk_free=risk_free,
+            risk_free_column=risk_free_column,
             risk_free_units=risk_free_units,
             risk_free_encoding=risk_free_encoding,
             percent=percent,
+            delisting=delisting,
+            months_per_period=months_per_period,
             day_first=day_first,
             decimal=decimal,
             encoding=encoding,

@@ -5,7 +5,6 @@ Labels that are spelled alike are one stock. So are those that spell one whole n
 """
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -14,10 +13,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from infobottle.pricing.data.cells import is_missing, to_whole
+from infobottle.pricing.data.cells import is_missing, plain_text, to_whole
 
 #: Whole numbers that fit in an int64, without leading zeros, and with commas between them.
 _PLAIN_NUMBERS = re.compile(r"(?:0|[1-9][0-9]{0,17})(?:,(?:0|[1-9][0-9]{0,17}))*+")
+#: The digits of a 256-bit hash. Python takes quadratic time over a long number, or refuses it.
+_LONGEST_NUMBER = 78
 
 
 def as_text(labels: pd.Index | Sequence[Any]) -> list[str]:
@@ -56,21 +57,29 @@ def _plain_numbers(labels: pd.Index | Sequence[Any]) -> pd.Index | None:
 
 def _sole_spellings(texts: list[str]) -> dict[int, str]:
     """Each whole number that exactly one of the texts spells, with that text."""
-    numbers = [int(text) if text.isdecimal() else to_whole(text) for text in texts]
+    numbers = [_whole(text) for text in texts]
     counts = Counter(numbers)
     pairs = zip(numbers, texts, strict=True)
     return {number: text for number, text in pairs if number is not None and counts[number] == 1}
 
 
-def tidy_labels(cells: list[Any], from_text: bool) -> list[Any]:
+def _whole(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) <= _LONGEST_NUMBER else to_whole(text)
+
+
+def tidy_labels(cells: list[Any], from_text: bool, decimal: str | None) -> list[Any]:
     """A column's distinct cells as labels: all whole numbers or all text, with None for missing.
 
     Text in a frame stays text, so that results merge back into it. So do labels with leading zeros.
     """
-    texts = [unicodedata.normalize("NFKC", str(cell)).strip() for cell in cells]
+    texts = [plain_text(str(cell)) for cell in cells]
     # NA is a missing value among numbers, and a ticker among tickers.
     known = [text for text in texts if text.isdigit() or not is_missing(text)]
-    wholes = {text: to_whole(text) for text in known}
+    # 1.000 may be a thousand, but not if every label ends in such zeros.
+    zeros = re.compile(rf"(.+)[{decimal or '.'}]0+")
+    with_zeros = [match for text in known if (match := zeros.fullmatch(text))]
+    digits = [match[1] for match in with_zeros] if len(with_zeros) == len(known) else known
+    wholes = dict(zip(known, map(to_whole, digits), strict=True))
     numeric = from_text or not any(isinstance(cell, str) for cell in cells)
     padded = any(text[0] == "0" and text[1:2].isdigit() for text in known)
     if numeric and not padded and None not in wholes.values():

@@ -22,7 +22,7 @@ _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(MISSING, math.nan)
 _WORDS |= {sign + word: float(sign + word) for sign in ("", *"+-") for word in ("inf", "infinity")}
 _WORDS |= {f".{letter}": math.nan for letter in string.ascii_lowercase}  # SAS and Stata's codes
 
-_PLAIN = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?")
+_PLAIN = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?")
 #: With marks between the thousands, as in 1,234.5.
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:[, ']\d{3})+(?:\.\d*)?")
 _WHOLE_IN_GROUPS = re.compile(r"[1-9]\d{0,2}(?:[., ']\d{3})+")
@@ -36,23 +36,32 @@ _NUMBER_LIKE = re.compile(
 )
 #: A fraction whose mark cannot be one between thousands.
 _FRACTION = re.compile(r"[+-]?(?:0([.,])\d+|\d{4,}([.,])\d+|\d+([.,])(?:\d{1,2}|\d{4,}))")
+_AROUND_A_NUMBER = " ()%-"
 _SWAP_MARKS = str.maketrans(".,", ",.")
 #: This many fractions settle a file's decimal mark.
 _ENOUGH_FRACTIONS = 20
 #: Any whole number of this many digits fits in an int64.
 _MAX_DIGITS = 18
+#: No number, date or name is longer. Unicode's normalisation can take quadratic time.
+_LONGEST_CELL = 1000
+
+
+def plain_text(text: str) -> str:
+    """The text without outer spaces, and with plain forms of letters and digits, as 1 for １."""
+    text = text.strip()
+    return text if len(text) > _LONGEST_CELL else unicodedata.normalize("NFKC", text).strip()
 
 
 def normalized(text: str) -> str:
-    """The text in lower case, with plain digits and signs, and without outer spaces."""
-    return unicodedata.normalize("NFKC", text).replace("−", "-").strip().lower()
+    """The plain text in lower case, with a plain minus sign."""
+    return plain_text(text).replace("−", "-").lower()
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark of the first cells that leave no doubt, if they agree."""
     marks = []
     for cell in cells:
-        match = _FRACTION.fullmatch(cell.strip())
+        match = _FRACTION.fullmatch(normalized(cell).strip(_AROUND_A_NUMBER))
         if match and not cell.endswith(".0"):
             marks.append(match[1] or match[2] or match[3])
         if len(marks) == _ENOUGH_FRACTIONS:
@@ -76,7 +85,8 @@ def to_number(cell: Any, decimal: str | None, percent: bool = False) -> float | 
     if text in _WORDS:
         return _WORDS[text]
     if text.count("%") == 1 and text.rstrip(")").endswith("%"):
-        value = to_number(re.sub(r"\s*%", "", text), decimal)
+        number, _, bracket = text.partition("%")
+        value = to_number(number.rstrip() + bracket, decimal)
         return value if percent or value is None else value / 100
     if negative := _NEGATIVE.fullmatch(text):
         text = "-" + (negative[1] or negative[2])

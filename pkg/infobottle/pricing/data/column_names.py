@@ -1,10 +1,10 @@
 """Column names, matched whatever their letter case and spacing."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 from infobottle.common.text import listed
+from infobottle.pricing.data.cells import plain_text
 
 #: The risk-free rate, as `is_risk_free` spells it: French's and global-q's RF, and its longer
 #: forms; Treasury bills, as in Goyal and Welch's file; CRSP's returns on bills; and FRED's series.
@@ -18,7 +18,7 @@ _RISK_FREE = re.compile(
 
 def name_key(name: str) -> str:
     """What is left of a name without letter case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"[\s_-]+", "", plain_text(name).casefold())
 
 
 def is_risk_free(name: str) -> bool:

@@ -5,7 +5,6 @@ A date that could be read in two ways is refused, unless other dates in its colu
 
 import datetime
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from numbers import Real
@@ -15,13 +14,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from infobottle.pricing.data.cells import is_missing, to_whole
+from infobottle.pricing.data.cells import is_missing, plain_text, to_whole
 
 #: Stands for a missing date among month numbers, which count from January 1970 as Periods do.
 NO_MONTH = np.iinfo(np.int64).min
 
 #: Years, half-years and quarters, in months.
 _LONGER_PERIODS = (12, 6, 3)
+_REGULAR_SHARE = 0.9
 _YEARS = range(1600, 2600)
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -53,11 +53,12 @@ def as_periods(months: NDArray[np.int64]) -> pd.PeriodIndex:
 def period_length(gaps: NDArray[np.int64]) -> int:
     """The months that a return covers, given the gaps in months between successive dates.
 
-    Quarterly dates are 3 months apart, or a multiple of 3 where some are absent. Dates with any
-    other pattern are monthly ones with gaps.
+    Most quarterly dates are 3 months apart, and nearly all others a multiple of 3: a firm seldom
+    changes its fiscal year. Dates with any other pattern are monthly ones with gaps.
     """
     for length in _LONGER_PERIODS:
-        if (gaps % length == 0).all() and 2 * np.count_nonzero(gaps == length) > len(gaps):
+        is_usual = 2 * np.count_nonzero(gaps == length) > len(gaps)
+        if is_usual and np.mean(gaps % length == 0) >= _REGULAR_SHARE:
             return length
     return 1
 
@@ -66,7 +67,7 @@ def _text(cell: Any) -> str:
     whole = to_whole(cell)
     if whole is None and isinstance(cell, Real):
         return f"the fraction {cell}"  # 1957.10 would lose its zero, and pass for January.
-    return unicodedata.normalize("NFKC", str(cell)).strip().lower() if whole is None else str(whole)
+    return plain_text(str(cell)).lower() if whole is None else str(whole)
 
 
 def date_fields(cell: Any) -> dict[str, int] | None:

@@ -1,8 +1,13 @@
 """The account that a reader gives of its input."""
 
-from dataclasses import dataclass
+import textwrap
+from dataclasses import dataclass, field
+from typing import Any
 
 from infobottle.common.public import public
+from infobottle.common.text import printable
+
+_LINE_WIDTH = 100
 
 
 @public("infobottle.pricing")
@@ -21,11 +26,20 @@ class Report:
     dropped_columns : dict of str to str
         The reason for each column that did not become a characteristic by default.
     missing : dict of str to float
-        The share of each characteristic's values that were missing, and so took the median.
+        Each characteristic that was used, with the share of its values that were missing, and so
+        took the median.
     extreme_returns : int
         Returns of −99% or less, or 900% or more. They are kept, but may be codes.
     risk_free : float or None
-        Twelve times the mean monthly rate that was subtracted.
+        The mean rate that was subtracted, for a year. None if returns were taken as excess.
+    first_seen : dict of str to str
+        The first month of each characteristic that has no value when the panel begins, or "never".
+    missing_codes : dict of str to int
+        By column, how many values such as −999 were taken as missing.
+    delisting_returns : int
+        How many of CRSP's delisting returns were compounded in.
+    months_per_period : int
+        The months that each return was taken to cover.
     """
 
     rows_read: int
@@ -36,8 +50,20 @@ class Report:
     missing: dict[str, float]
     extreme_returns: int = 0
     risk_free: float | None = None
+    first_seen: dict[str, str] = field(default_factory=dict)
+    missing_codes: dict[str, int] = field(default_factory=dict)
+    delisting_returns: int = 0
+    months_per_period: int = 1
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(Report(**state)))  # Fields that a pickle lacks get their defaults.
 
     def __repr__(self) -> str:
+        lines = [*self._on_rows(), *self._on_returns(), *self._on_columns()]
+        wrapper = textwrap.TextWrapper(_LINE_WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+        return "\n".join(wrapper.fill(printable(line)) for line in lines)
+
+    def _on_rows(self) -> list[str]:
         lines = [f"Kept {self.rows_kept:,} of {self.rows_read:,} rows."]
         lines += [f"Dropped {count:,}: {reason}." for reason, count in self.dropped.items()]
         lines += [
@@ -49,13 +75,34 @@ class Report:
                 f"Kept {self.extreme_returns:,} with a return of -99% or less, or 900% or more: "
                 "check that none is a code for a missing one."
             )
-        if self.risk_free is not None:
+        return lines
+
+    def _on_returns(self) -> list[str]:
+        lines = []
+        if self.months_per_period > 1:
+            lines.append(f"Took each return to cover {self.months_per_period} months.")
+        if self.delisting_returns:
+            lines.append(f"Compounded in {self.delisting_returns:,} delisting returns.")
+        if self.risk_free is None:
+            lines.append("Took the returns as excess returns: no risk-free rate was subtracted.")
+        else:
             lines.append(f"Subtracted a risk-free rate that averages {self.risk_free:.2%} a year.")
+        return lines
+
+    def _on_columns(self) -> list[str]:
+        lines = [
+            f"Took {count:,} in {name!r} as missing: a code such as -999, below all other values."
+            for name, count in self.missing_codes.items()
+        ]
         lines += [f"Dropped column {name!r}: {why}." for name, why in self.dropped_columns.items()]
         if not self.missing:
-            return "\n".join([*lines, "Characteristics: none."])
+            return [*lines, "Characteristics: none."]
         worst = max(self.missing, key=self.missing.__getitem__)
         share = sum(self.missing.values()) / len(self.missing)
         most = f", most in {worst!r} ({self.missing[worst]:.1%})" if share else ""
         lines.append(f"Characteristics: {len(self.missing)}, {share:.1%} missing{most}.")
-        return "\n".join(lines)
+        lines.append(f"Used: {', '.join(self.missing)}.")
+        if self.first_seen:
+            late = (f"{name} ({month})" for name, month in self.first_seen.items())
+            lines.append(f"First seen late: {', '.join(late)}.")
+        return lines

@@ -101,7 +101,7 @@ def simulate(
     for t in range(1, n_months):
         raw[:, t] += persistence * raw[:, t - 1]
     offsets = np.arange(n_months + 1) * n_assets
-    characteristics, _, _ = monthly_ranks(
+    characteristics, _ = monthly_ranks(
         lambda j: raw[j].ravel(), n_characteristics, np.arange(offsets[-1]), offsets
     )
 

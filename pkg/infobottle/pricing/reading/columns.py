@@ -13,6 +13,8 @@ from infobottle.pricing.reading.raw_table import Table, is_typed
 
 #: About this many distinct cells of each part decide whether a column is numeric.
 _SAMPLE = 100
+#: Usual codes for a missing value. Stata and Parquet files often hold −99.99 as a float32.
+MISSING_CODES: tuple[float, ...] = (-9999.0, -999.0, -99.99, float(np.float32(-99.99)))
 
 
 def distinct(table: Table, j: int, part: pd.Series) -> tuple[NDArray[Any], list[Any]]:
@@ -25,6 +27,14 @@ def distinct(table: Table, j: int, part: pd.Series) -> tuple[NDArray[Any], list[
             f"Column {table.names[j]!r} of {table.label} holds lists or other compound values; "
             "leave it out."
         ) from None
+
+
+def distinct_cells(table: Table, j: int) -> tuple[NDArray[Any], list[Any]]:
+    """`distinct` for the whole of column j."""
+    parts = table.parts(j)
+    if len(parts) == 1:
+        return distinct(table, j, parts[0])
+    return distinct(table, j, pd.concat([part.astype(object) for part in parts]))
 
 
 def holds_numbers(table: Table, j: int) -> bool:
@@ -60,6 +70,21 @@ def numbers(
             columns.append(_parsed(table, j, part, start, percent, letter))
         start += len(part)
     return columns[0] if len(columns) == 1 else np.concatenate(columns)
+
+
+def coded_as_missing(
+    values: NDArray[np.float64], codes: tuple[float, ...] = MISSING_CODES
+) -> NDArray[np.bool_] | None:
+    """Where the values are codes that lie below all other finite values; None if nowhere.
+
+    Among values that reach lower, such as earnings, −999 is a value like any other.
+    """
+    lowest = np.fmin.reduce(values)
+    if lowest not in (*codes, -np.inf):
+        return None
+    is_code = np.isin(values, codes)
+    is_code &= values < values[np.isfinite(values) & ~is_code].min(initial=np.inf)
+    return is_code if is_code.any() else None
 
 
 def _parsed(

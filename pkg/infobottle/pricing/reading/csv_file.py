@@ -25,7 +25,7 @@ from infobottle.common.threads import thread_map
 from infobottle.pricing.data.cells import MISSING, decimal_mark
 from infobottle.pricing.data.column_names import name_key
 from infobottle.pricing.reading.arrow import to_series
-from infobottle.pricing.reading.files import open_utf8
+from infobottle.pricing.reading.files import open_utf8, refuse_binary
 from infobottle.pricing.reading.header import (
     HEAD_LINES,
     OPEN_QUOTE,
@@ -33,10 +33,10 @@ from infobottle.pricing.reading.header import (
     Header,
     cells_of,
     find_header,
-    has_rows,
+    hides_rows,
     lines_of,
 )
-from infobottle.pricing.reading.raw_table import Request, Table, column_position
+from infobottle.pricing.reading.raw_table import Request, Table, key_positions
 
 #: Also the longest line. Smaller blocks pay more per column, and larger ones leave the cache.
 BLOCK_BYTES = 1 << 21
@@ -53,6 +53,7 @@ def csv_table(path: Path, request: Request) -> Table:
     label, keys = str(path), {name_key(str(name)) for name in request.keys.values()}
     with open_utf8(path, request.encoding) as stream:
         start = stream.read(BLOCK_BYTES)
+        refuse_binary(label, start, start, request.encoding)
         head = start
         if len(start) == BLOCK_BYTES:
             head = start[: start.rfind(b"\n") + 1 or start.rfind(b"\r") + 1]
@@ -101,10 +102,7 @@ class _Reader:
 
     def __init__(self, label: str, header: Header, head: bytes, request: Request) -> None:
         self.header = header
-        self.keys = {
-            column_position(label, header.names, name, argument)
-            for argument, name in request.keys.items()
-        }
+        self.keys = set(key_positions(label, header.names, request))
         needed = {name_key(str(name)) for name in request.columns or ()}
         self.wanted = [
             j
@@ -189,10 +187,11 @@ class _Reader:
         """A quoted cell may span lines. But if those are rows, a stray quote has taken them in."""
         (lines, texts), separator = block, self.header.separator
         rows = pc.binary_join_element_wise(*texts.values(), separator, null_handling="replace")
-        for line, row in zip(lines, rows.cast(pa.binary()).to_pylist(), strict=True):
-            spanned = row.decode(errors="replace").splitlines()
-            if len(spanned) > 1 and has_rows(spanned, separator, len(texts)):
-                raise BadLine(line, OPEN_QUOTE)
+        for i, row in enumerate(rows.cast(pa.binary()).to_pylist()):
+            if len(spanned := row.splitlines()) > 1:
+                cells = [text.cast(pa.binary())[i].as_py() or b"" for text in texts.values()]
+                if hides_rows(_decoded(spanned), separator, _decoded(cells)):
+                    raise BadLine(lines[i], OPEN_QUOTE)
 
     def _numbers(self, text: pa.Array, lines: NDArray[np.int64]) -> pa.Array:
         # Commas between cells imply points in numbers. Other separators leave the mark open.
@@ -220,6 +219,10 @@ class _Reader:
             return text.cast(pa.float64())
         except pa.ArrowInvalid:
             return None
+
+
+def _decoded(texts: list[bytes]) -> list[str]:
+    return [text.decode(errors="replace") for text in texts]
 
 
 def _content(text: pa.Array) -> bytes:

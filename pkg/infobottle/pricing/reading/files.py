@@ -1,8 +1,9 @@
-"""The content of a text file as UTF-8, whatever its compression and encoding."""
+"""The content of a text file or a workbook as bytes, whatever its compression and encoding."""
 
 import bz2
 import codecs
 import gzip
+import io
 import lzma
 import zipfile
 import zlib
@@ -13,35 +14,50 @@ from typing import IO, Any
 
 from infobottle.common.extras import require
 from infobottle.common.text import listed
+from infobottle.pricing.reading.binary_files import EXCEL_READERS, workbook_as_csv
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_OTHER_FORMATS = {
-    ".xlsx": "read_excel",
-    ".xls": "read_excel",
-    ".dta": "read_stata",
-    ".sas7bdat": "read_sas",
-    ".feather": "read_feather",
+#: How binary files begin. These serve only to tell the user what a file is.
+_SIGNATURES = {
+    (b"PAR1",): "a Parquet file: name it .parquet",
+    (b"ARROW1", b"FEA1"): "a Feather file: name it .feather",
+    (b"<stata_dta>",): "a Stata file: name it .dta",
+    (bytes(12) + b"\xc2\xea\x81\x60",): "a SAS file: name it .sas7bdat",
+    (b"HEADER RECORD*******LIB",): "a SAS transport file: name it .xpt",
+    (b"PK\x03\x04",): "a zip archive or a workbook: name it .zip or .xlsx",
+    (b"\xd0\xcf\x11\xe0",): "an old Office file: if it is a workbook, name it .xls",
+    (b"\x1f\x8b",): "compressed by gzip: name it .gz, or if R saved it, write it as CSV",
+    (b"RDX2\n", b"RDX3\n", b"X\n\x00\x00"): "an R data file: write it as CSV",
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a pickle: load it, and pass the frame",
+    (b"\x89HDF",): "an HDF5 file: load it, and pass the frame",
+    (b"MATLAB 5", b"MATLAB 7"): "a MATLAB file: write it as CSV",
+    (b"\x93NUMPY",): "a NumPy array: load it, and pass it as a frame",
+    (b"$FL2", b"$FL3"): "an SPSS file: write it as CSV",
+    (b"SQLite format",): "an SQLite database: query it, and pass the frame",
+    (b"%PDF",): "a PDF document: get the table as CSV",
 }
+#: Text has no zero byte, and nearly every binary file has one this early.
+_SNIFFED_BYTES = 1024
+
+
+def text_encoding(path: Path, encoding: str, argument: str = "encoding") -> str:
+    """The encoding of what `open_bytes` gives. ``argument`` is the one that names the user's."""
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise ValueError(f'{argument} is {encoding!r}; name one such as "cp1252".') from None
+    return "utf-8" if path.suffix.lower() in EXCEL_READERS else encoding
 
 
 @contextmanager
-def open_utf8(path: Path, encoding: str, argument: str = "encoding") -> Iterator[Any]:
-    """A binary stream. Faults in it become ValueErrors that name the file.
-
-    ``argument`` is the one by which the user names this file's encoding.
-    """
+def open_bytes(path: Path) -> Iterator[Any]:
+    """A stream of the file's text. Faults in it become ValueErrors that name the file."""
     suffix = path.suffix.lower()
-    if suffix in _OTHER_FORMATS:
-        raise ValueError(
-            f"{path} is not a text file. Save it as CSV, or load it with "
-            f"pandas.{_OTHER_FORMATS[suffix]} and pass the DataFrame."
-        )
+    if suffix in EXCEL_READERS:
+        yield io.BytesIO(workbook_as_csv(path).encode())
+        return
     with ExitStack() as stack:
         stream: Any = stack.enter_context(path.open("rb"))
-        try:
-            "".encode(encoding)
-        except LookupError:
-            raise ValueError(f'{argument} is {encoding!r}; name one such as "cp1252".') from None
         try:
             if suffix == ".zip":
                 stream = stack.enter_context(
@@ -51,6 +67,17 @@ def open_utf8(path: Path, encoding: str, argument: str = "encoding") -> Iterator
                 stream = require("pyarrow", "pricing").CompressedInputStream(stream, "zstd")
             elif suffix in _OPENERS:
                 stream = stack.enter_context(_OPENERS[suffix](stream))
+            yield stream
+        except (OSError, EOFError, zipfile.BadZipFile, lzma.LZMAError, zlib.error) as error:
+            raise ValueError(f"{path} is damaged or cut short ({error}).") from None
+
+
+@contextmanager
+def open_utf8(path: Path, encoding: str) -> Iterator[Any]:
+    """`open_bytes`, with the text turned into UTF-8."""
+    encoding = text_encoding(path, encoding)
+    with open_bytes(path) as stream:
+        try:
             if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
                 arrow = require("pyarrow", "pricing")
                 stream = arrow.transcoding_input_stream(
@@ -59,11 +86,30 @@ def open_utf8(path: Path, encoding: str, argument: str = "encoding") -> Iterator
             yield stream
         except UnicodeError as error:
             raise ValueError(
-                f"{path} is not {encoding} text ({error}). Save it as UTF-8, or name its "
-                f'encoding: {argument}="cp1252" or "utf-16" for most files from Windows.'
+                f"{path} is not {encoding} text ({error}). {_name_the_encoding('encoding')}"
             ) from None
-        except (OSError, EOFError, zipfile.BadZipFile, lzma.LZMAError, zlib.error) as error:
-            raise ValueError(f"{path} is damaged or cut short ({error}).") from None
+
+
+def refuse_binary(
+    label: str, written: bytes, as_utf8: bytes, encoding: str, argument: str = "encoding"
+) -> None:
+    """Raise if a file that begins with these bytes is no text, and say what it is."""
+    for signatures, kind in _SIGNATURES.items():
+        if written.startswith(signatures):
+            raise ValueError(f"{label} is a binary file, not text. Its content is {kind}.")
+    if b"\0" in as_utf8[:_SNIFFED_BYTES]:
+        raise ValueError(
+            f"{label} is not {encoding} text: it is UTF-16, or a binary file of an unknown kind. "
+            "The kinds that can be read are CSV, Parquet, Feather, Stata, SAS and Excel. "
+            + _name_the_encoding(argument)
+        )
+
+
+def _name_the_encoding(argument: str) -> str:
+    return (
+        f'Save it as UTF-8, or name its encoding: {argument}="cp1252" or "utf-16" for most files '
+        "from Windows."
+    )
 
 
 def _only_table(path: Path, archive: zipfile.ZipFile) -> IO[bytes]:

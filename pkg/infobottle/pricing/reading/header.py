@@ -60,7 +60,7 @@ def rows_of(data: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
     try:
         for cells in reader:
             spanned = lines[done : reader.line_num]
-            if len(spanned) > 1 and has_rows(spanned, separator, len(cells)):
+            if len(spanned) > 1 and hides_rows(spanned, separator, cells):
                 raise csv.Error
             yield done + 1, list(map(str.strip, cells))
             done = reader.line_num
@@ -68,11 +68,11 @@ def rows_of(data: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
         raise BadLine(done + 1, OPEN_QUOTE) from None
 
 
-def has_rows(lines: list[str], separator: str, width: int) -> bool:
-    """Whether several of the lines would each make a dated row, were it not for quotes."""
+def hides_rows(lines: list[str], separator: str, cells: list[str]) -> bool:
+    """Whether lines that gave one row of ``cells`` would give more dated rows without quotes."""
     rows = (line.replace('"', "").split(separator) for line in lines)
-    dated = (row for row in rows if len(row) >= width and any(map(is_date, row)))
-    return len(list(itertools.islice(dated, 2))) == 2
+    dated = (row for row in rows if len(row) >= len(cells) and any(map(is_date, row)))
+    return len(list(itertools.islice(dated, 2))) > any(map(is_date, cells))
 
 
 def find_header(label: str, head: bytes, score: HeaderScore) -> Header:

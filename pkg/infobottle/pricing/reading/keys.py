@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from infobottle.pricing.data.assets import find_assets, tidy_labels
 from infobottle.pricing.data.dates import NO_MONTH, as_periods, month_numbers
-from infobottle.pricing.reading.columns import distinct
+from infobottle.pricing.reading.columns import distinct_cells
 from infobottle.pricing.reading.raw_table import Table
 
 
@@ -19,13 +19,40 @@ def _sort_keys(months: NDArray[np.int64], codes: NDArray[np.int64]) -> NDArray[n
 
 @dataclass(frozen=True)
 class Keys:
-    """A table's rows in order of month and asset, without those that have neither."""
+    """A table's rows in order of month and asset, without those that have neither.
+
+    CRSP repeats a row for each further distribution in its month. Such ``repeats`` are not among
+    ``rows``, and ``originals`` has the row that stands for each.
+    """
 
     rows: NDArray[np.int64]
     months: NDArray[np.int64]
     codes: NDArray[np.int64]
     assets: pd.Index
     n_read: int
+    repeats: NDArray[np.int64]
+    originals: NDArray[np.int64]
+
+    def refuse_differing_repeats(self, table: Table, j: int, values: NDArray[np.float64]) -> None:
+        """Raise unless repeated rows agree in column j, which has these values."""
+        ours, theirs = values[self.originals], values[self.repeats]
+        differ = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
+        if differ.any():
+            i = int(np.argmax(differ))
+            raise ValueError(
+                f"{self.describe_repeat(table, i)}, and the rows differ in {table.names[j]!r}. "
+                "Keep one row for each asset and month."
+            )
+
+    def describe_repeat(self, table: Table, i: int) -> str:
+        """The start of a message about repeated row i."""
+        kept = np.flatnonzero(self.rows == self.originals[i])
+        (asset,) = self.assets[self.codes[kept]].tolist()
+        return (
+            f"{table.label} repeats {self.assets.name} {asset!r} "
+            f"in {as_periods(self.months[kept])[0]}, at {table.where(self.originals[i])} and "
+            f"{table.where(self.repeats[i])} ({len(self.repeats):,} repeated in all)"
+        )
 
     def find(self, months: NDArray[np.int64], other: "Keys") -> NDArray[np.int64]:
         """Where each of the other's assets, in the given month, is among these rows; else −1."""
@@ -38,14 +65,13 @@ class Keys:
 
 
 def read_keys(table: Table, date: int, asset: int, day_first: bool | None) -> Keys:
-    """The keys in the columns ``date`` and ``asset``. An asset may come only once a month."""
-    (dates,), (labels,) = table.parts(date), table.parts(asset)
-    date_codes, cells = distinct(table, date, dates)
+    """The keys in the columns ``date`` and ``asset``. An asset may have only one date a month."""
+    date_codes, cells = distinct_cells(table, date)
     months = month_numbers(
         cells, day_first, lambda i: table.cell(date, int(np.argmax(date_codes == i)))
     )
     months = np.append(months, NO_MONTH)[date_codes]
-    codes, assets = _asset_codes(table, asset, labels)
+    codes, assets = _asset_codes(table, asset)
 
     undated, unnamed = months == NO_MONTH, codes < 0
     if (undated != unnamed).any():
@@ -60,41 +86,24 @@ def read_keys(table: Table, date: int, asset: int, day_first: bool | None) -> Ke
     order = _sort_keys(months[rows], codes[rows])
     ascending = np.argsort(order, kind="stable")
     rows, order = rows[ascending], order[ascending]
-    if len(repeats := np.flatnonzero(order[1:] == order[:-1])):
-        first, second = sorted(rows[repeats[0] : repeats[0] + 2])
-        remedy = (
-            "Keep one row for each asset and month."
-            if date_codes[first] == date_codes[second]
-            else "The dates differ, as in daily or weekly data: make the data monthly first."
-        )
+    is_first = np.append(True, order[1:] != order[:-1])
+    rows, repeats = rows[is_first], rows[~is_first]
+    originals = rows[(is_first.cumsum() - 1)[~is_first]]
+    n_read = len(months) + table.n_skipped
+    keys = Keys(rows, months[rows], codes[rows], assets, n_read, repeats, originals)
+    if (other_day := date_codes[repeats] != date_codes[originals]).any():
         raise ValueError(
-            f"{table.label} repeats {table.names[asset]} {assets.tolist()[codes[first]]!r} in "
-            f"{as_periods(months[[first]])[0]}, at {table.where(first)} and "
-            f"{table.where(second)} ({len(repeats):,} repeated in all). {remedy}"
+            f"{keys.describe_repeat(table, int(np.argmax(other_day)))}. The dates differ, as in "
+            "daily or weekly data: make the data monthly first."
         )
-    return Keys(rows, months[rows], codes[rows], assets, len(months) + table.n_skipped)
+    return keys
 
 
-def refuse_non_monthly(label: str, keys: Keys) -> None:
-    """Raise if assets recur, but never in the next month: then the returns are hardly monthly."""
-    months = pd.unique(keys.months)
-    if len(months) < 4 or len(keys.assets) == len(keys.codes):
-        return
-    if (keys.find(keys.months + 1, keys) >= 0).any():
-        return
-    raise ValueError(
-        f"No asset in {label} has rows in two months running; its dates begin "
-        f"{', '.join(map(str, as_periods(months[:3])))}. Returns must be monthly, not annual or "
-        "quarterly, and years must have four digits. If these are monthly returns in chosen "
-        "months, pass check_monthly=False."
-    )
-
-
-def _asset_codes(table: Table, j: int, column: pd.Series) -> tuple[NDArray[np.int64], pd.Index]:
+def _asset_codes(table: Table, j: int) -> tuple[NDArray[np.int64], pd.Index]:
     """Each row's position among the sorted labels, or −1."""
-    codes, cells = distinct(table, j, column)
+    codes, cells = distinct_cells(table, j)
     if set(map(type, cells)) != {int}:
-        cells = tidy_labels(cells, from_text=table.lines is not None)
+        cells = tidy_labels(cells, from_text=table.lines is not None, decimal=table.decimal)
     labels = sorted(set(cells) - {None})
     places = {label: i for i, label in enumerate(labels)}
     positions = np.array([*(places.get(cell, -1) for cell in cells), -1])

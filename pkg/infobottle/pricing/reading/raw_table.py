@@ -11,12 +11,18 @@ from numpy.typing import NDArray
 
 from infobottle.common.text import listed
 from infobottle.pricing.data.column_names import find_name
+from infobottle.pricing.data.dates import is_date
 
 #: The widest published sets of characteristics have some 450 columns.
 MAX_COLUMNS = 10_000
 
 #: What pandas and R call a row number that they saved.
-_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__|\.\.\.\d+")
+_UNNAMED = re.compile(r"|Unnamed(: |__|\.\.)\d+(\.\d+)?|__index_level_\d+__|\.\.\.\d+")
+#: A permno or a ticker.
+_ASSET_LIKE = re.compile(r"X?\d+|[A-Z]{1,5}([.-][A-Z]{1,2})?")
+#: Dates and two assets.
+_FEW_COLUMNS = 3
+_LONG_FORM = "A panel has one row for each asset and month; pandas.melt makes that of a wide table."
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,7 @@ class Request:
     """What to read, and how.
 
     ``keys`` names the date and asset columns, by the caller's argument. ``columns`` names the
-    others that are needed, or is None for all. ``returns`` names one that may hold CRSP's letters.
+    others that are needed, or is None for all. ``returns`` names the column of returns.
     """
 
     keys: dict[str, str]
@@ -51,6 +57,8 @@ class Table:
     lines: NDArray[np.int64] | None = None
     decimal: str | None = None
     n_skipped: int = 0  # Blank lines that became no row.
+    date_column: int | None = None  # Where finding the rows has shown it.
+    locate: Callable[[int], str] | None = None  # A row's place, in a table of several files.
 
     def find(self, name: Any, argument: str) -> int:
         """The position of the column that the caller's ``argument`` names."""
@@ -58,6 +66,8 @@ class Table:
 
     def where(self, row: int) -> str:
         """A row, as its owner would look for it."""
+        if self.locate:
+            return self.locate(row)
         return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
 
     def cell(self, j: int, row: int) -> str:
@@ -75,6 +85,24 @@ def column_position(label: str, names: list[str], name: Any, argument: str) -> i
     return position
 
 
+def key_positions(label: str, names: list[str], request: Request) -> list[int]:
+    """The columns of dates and assets. If the table is a wide one, the error says so."""
+    try:
+        return [
+            column_position(label, names, name, argument) for argument, name in request.keys.items()
+        ]
+    except ValueError as error:
+        if len(names) < _FEW_COLUMNS or find_name(str(request.returns), names) is not None:
+            raise
+        if 2 * sum(map(is_date, names)) > len(names):
+            shape = "It is a wide table, with a column for each month"
+        elif 2 * sum(bool(_ASSET_LIKE.fullmatch(name)) for name in names) > len(names):
+            shape = "It looks like a wide table, with a column for each asset"
+        else:
+            shape = "It may be a wide table, with a column for each asset"
+        raise ValueError(f"{error} {shape}. {_LONG_FORM}") from None
+
+
 def is_typed(column: pd.Series) -> bool:
     """Whether the column's own type is boolean, integer or floating point."""
     return column.dtype.kind in "biuf"
@@ -88,7 +116,7 @@ def clean_names(label: str, names: list[Any]) -> list[str]:
     """Column names as text without outer spaces."""
     if len(names) > MAX_COLUMNS:
         raise ValueError(
-            f"{label} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}. A panel has "
-            "one row for each asset and month, and one column for each characteristic."
+            f"{label} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}. It may be "
+            f"a wide table, with a column for each asset. {_LONG_FORM}"
         )
     return [str(name).strip() for name in names]

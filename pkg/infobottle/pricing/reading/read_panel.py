@@ -1,30 +1,31 @@
 """`read_panel`: characteristics and returns, lined up in time and ranked."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from infobottle.common.build_info import build_info
-from infobottle.common.checks import thread_count
-from infobottle.pricing.data.column_names import find_name
+from infobottle.common.checks import thread_count, whole_number
 from infobottle.pricing.data.dates import as_periods
 from infobottle.pricing.data.panel import Panel
 from infobottle.pricing.data.ranks import monthly_ranks
 from infobottle.pricing.data.report import Report
-from infobottle.pricing.reading.columns import holds_numbers, numbers
-from infobottle.pricing.reading.keys import Keys, read_keys, refuse_non_monthly
-from infobottle.pricing.reading.leaks import refuse_leaks
-from infobottle.pricing.reading.raw_table import Table, is_unnamed
-from infobottle.pricing.reading.returns import Returns, is_extreme, read_returns
-from infobottle.pricing.reading.risk_free import monthly_rates, rates_in
-from infobottle.pricing.reading.sources import Request, open_table, release_memory
+from infobottle.pricing.reading.characteristics import Values, choose_columns
+from infobottle.pricing.reading.keys import Keys, read_keys
+from infobottle.pricing.reading.leaks import Guard
+from infobottle.pricing.reading.monthly_table import TextOptions
+from infobottle.pricing.reading.periods import find_period
+from infobottle.pricing.reading.raw_table import Request, Table, key_positions
+from infobottle.pricing.reading.returns import Returns, delisting_column, is_extreme, read_returns
+from infobottle.pricing.reading.risk_free import Rates, read_rates
+from infobottle.pricing.reading.sources import open_table, release_memory
 
 TIMINGS = ("lagged", "lead", "same-month")
+#: No return covers more than ten years.
+_LONGEST_PERIOD = 120
 
 
 def read_panel(
@@ -41,9 +42,12 @@ def read_panel(
     returns_date: str | None = None,
     returns_asset: str | None = None,
     risk_free: Any = None,
+    risk_free_column: str | None = None,
     risk_free_units: str | None = None,
     risk_free_encoding: str | None = None,
     percent: bool = False,
+    delisting: bool = True,
+    months_per_period: int | None = None,
     day_first: bool | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8",
@@ -56,17 +60,18 @@ def read_panel(
     Parameters
     ----------
     source : path or DataFrame
-        A CSV file (also .gz, .bz2, .xz, .zst or .zip), a Parquet file or folder, or a pandas or
-        polars frame.
+        A CSV file (also .gz, .bz2, .xz, .zst or .zip), a Parquet file or folder, a Feather,
+        Stata, SAS or Excel file, or a pandas or polars frame.
     date, asset, returns : str
         Column names. Like all others, they match whatever their letter case and spacing.
     timing : {"lagged", "lead", "same-month"}
         ``"lagged"``: a row is dated by its return, and its characteristics were known before that
         month. ``"lead"``: a row is dated by its characteristics, and holds next month's return.
         ``"same-month"``: both belong to the row's month, so each asset's characteristics are
-        paired with its return in the next calendar month.
+        paired with its return in the next calendar month, or the next period.
     characteristics : sequence of str, optional
-        By default, every other numeric column that is not in ``exclude``.
+        By default, every other numeric column that is not in ``exclude``, except the identifiers,
+        codes, dates and adjustment factors of CRSP, Compustat and JKP. There may be none.
     exclude : sequence of str
         Columns to leave out.
     market_value : str, optional
@@ -76,15 +81,21 @@ def read_panel(
     returns_date, returns_asset : str, optional
         Its columns, if they are not called ``date`` and ``asset``.
     risk_free : path, DataFrame or Series, optional
-        Rates to subtract: a factor file or a frame with a column "RF", or a Series. Without it,
-        the returns must be excess returns.
+        Rates to subtract: a file or a frame with one row a month, or a Series. Without it, the
+        returns must be excess returns.
+    risk_free_column : str, optional
+        By default "RF", or the only column with a usual name of the rate, or the only column.
     risk_free_units : {"decimal", "percent", "annual-decimal", "annual-percent"}, optional
-        The first two are monthly. By default they are those of a column Mkt-RF beside the rate,
-        or decimals for a frame or Series; where that is in doubt, they must be stated.
+        The first two are monthly. They must be stated, unless the rate is the RF of a factor file
+        or of `read_factors`.
     risk_free_encoding : str, optional
         If it is not ``encoding``.
     percent : bool
         Whether the returns are in percent.
+    delisting : bool
+        Compound CRSP's column DLRET into RET, or DLRETX into RETX, where the table has it.
+    months_per_period : int, optional
+        The months that each return covers, where the spacing of the dates would mislead.
     day_first : bool, optional
         For dates such as 01/03/1957, where no date in the column settles the order.
     decimal : {".", ","}, optional
@@ -92,9 +103,10 @@ def read_panel(
     encoding : str
         That of the text files.
     check_leaks : bool
-        Refuse a characteristic that plainly reveals its row's return.
+        Refuse a characteristic or market value whose level or change reveals its row's return.
     check_monthly : bool
-        Refuse returns that never come in two months running, as in annual data.
+        Refuse returns that do not come in two months running. If False, quarterly and annual
+        returns are known by their spacing.
     threads : int, optional
         By default, one for each core.
 
@@ -112,7 +124,9 @@ def read_panel(
     >>> read_panel(frame, timing="lagged").report
     Kept 3 of 3 rows.
     Kept 1 without a return: CRSP's code for a missing one.
+    Took the returns as excess returns: no risk-free rate was subtracted.
     Characteristics: 1, 33.3% missing, most in 'size' (33.3%).
+    Used: size.
     """
     if not isinstance(timing, str) or timing not in TIMINGS:
         raise ValueError(f'timing is {timing!r}; it must be "lagged", "lead" or "same-month".')
@@ -120,107 +134,146 @@ def read_panel(
         raise ValueError(f'decimal is {decimal!r}; it must be "." or ",".')
     if returns_file is None and (returns_date or returns_asset):
         raise ValueError("returns_date and returns_asset name columns of a returns_file; pass one.")
-    if risk_free is None and (risk_free_units or risk_free_encoding):
-        raise ValueError("risk_free_units and risk_free_encoding describe risk_free; pass it.")
+    if risk_free is None and (risk_free_column or risk_free_units or risk_free_encoding):
+        raise ValueError(
+            "risk_free_column, risk_free_units and risk_free_encoding describe risk_free; pass it."
+        )
+    if months_per_period is not None:
+        months_per_period = whole_number(
+            "months_per_period", months_per_period, maximum=_LONGEST_PERIOD
+        )
     chosen = None if characteristics is None else _as_list(characteristics)
-    needed = None if chosen is None else [*chosen, returns, *_as_list(market_value or ())]
+    return_columns = [returns, *_as_list(delisting_column(returns))]
+    needed = None if chosen is None else [*chosen, *return_columns, *_as_list(market_value)]
     threads = thread_count(threads) or build_info().threads
     request = Request({"date": date, "asset": asset}, needed, returns, encoding, decimal, threads)
 
     # The small files go first, so that a mistake in them shows before the long read.
+    rates = None
     if risk_free is not None:
-        rates = monthly_rates(
-            risk_free, risk_free_units, risk_free_encoding or encoding, decimal, day_first
-        )
-
-    def with_returns(source: Any, request: Request, label: str) -> tuple[Any, Keys, Returns]:
-        table, keys = _open(source, request, label, day_first)
-        if check_monthly:
-            refuse_non_monthly(table.label, keys)
-        return table, keys, read_returns(table, table.find(returns, "returns"), keys.rows, percent)
-
+        text = TextOptions(risk_free_encoding or encoding, decimal, day_first, "risk_free_encoding")
+        rates = read_rates(risk_free, risk_free_column, risk_free_units, text)
     if returns_file is None:
-        table, keys, earned = with_returns(source, request, "the frame")
-        returns_keys = keys
+        table, returns_keys = _open(source, request, "the frame", day_first)
     else:
         key_names = {"returns_date": returns_date or date, "returns_asset": returns_asset or asset}
-        second = replace(request, keys=key_names, columns=[returns])
-        table, returns_keys, earned = with_returns(returns_file, second, "returns_file")
-        table = None
+        second = replace(request, keys=key_names, columns=return_columns)
+        table, returns_keys = _open(returns_file, second, "returns_file", day_first)
+    period = find_period(table.label, returns_keys, months_per_period, check_monthly)
+    all_returns = read_returns(table, returns, returns_keys, percent, delisting)
+    returns_name, keys = table.names[table.find(returns, "returns")], returns_keys
+    if returns_file is not None:
+        del table
         table, keys = _open(source, request, "the frame", day_first)
 
-    months = keys.months if timing == "lagged" else keys.months + 1
+    months = keys.months if timing == "lagged" else keys.months + period
     joined = returns_file is not None or timing == "same-month"
     found = returns_keys.find(months, keys) if joined else np.arange(len(months))
-    values, dropped, unknown = _aligned(*earned, found)
     if found.max() < 0 and (returns_file is not None or months[0] < months[-1]):
         raise ValueError(_no_match(keys, months, returns_keys))
-    known, n_extreme, annual_rate = ~np.isnan(values), np.count_nonzero(is_extreme(values)), None
-    if risk_free is not None and known.any():
-        values[known] -= rates_in(rates, months[known])
-        annual_rate = 12 * float(rates_in(rates, pd.unique(months[known])).mean())
-
-    columns, dropped_columns = _characteristics(table, request, returns, chosen, _as_list(exclude))
-    names = tuple(table.names[j] for j in columns)
+    earned = all_returns.take(found)
     offsets = np.append(np.flatnonzero(np.diff(months, prepend=months[0] - 1)), len(months))
-    market_values = None if market_value is None else _market_values(table, market_value, keys)
-    ranks, counts, correlations = monthly_ranks(
-        lambda j: numbers(table, columns[j]),
-        len(columns),
-        keys.rows,
-        offsets,
-        others=_return_ranks(values, offsets) if check_leaks else None,
-        threads=threads,
-    )
-    table = None  # The raw columns take twice the memory of the ranks.
+    months = months[offsets[:-1]]
+    excess, annual_rate = _excess_returns(earned.values, rates, months, offsets, period)
+
+    taken = [date, asset, returns]
+    columns, dropped_columns = choose_columns(table, taken, chosen, _as_list(exclude))
+    names = [table.names[j] for j in columns]
+    values = Values(table, keys)
+    weights = None if market_value is None else table.find(market_value, "market_value")
+    market_values = None if weights is None else values.market_values(weights)
+    guard = Guard(earned.values, keys.codes, months, offsets) if check_leaks else None
+    ranks, summaries = _ranks(values, columns, offsets, guard, threads)
+    if guard:
+        if weights is not None and weights not in columns:
+            _ranks(values, [weights], offsets, guard, threads)
+        guard.refuse(timing, None if weights is None else table.names[weights])
+    missing_codes = {returns_name: int(earned.low_coded.sum())}
+    missing_codes |= {table.names[j]: count for j, count in sorted(values.n_codes.items())}
+    del values, table  # The raw columns take twice the memory of the ranks.
     release_memory()
-    refuse_leaks(names, correlations, timing)
-    dropped["rows with neither a date nor an asset"] = keys.n_read - len(months)
+
+    counts = summaries["n_values"]
+    report = Report(
+        rows_read=keys.n_read,
+        rows_kept=len(keys.rows),
+        dropped=_nonzero(_dropped_rows(keys, returns_keys, all_returns, earned)),
+        unknown_returns=_nonzero(_unknown_returns(earned, found)),
+        dropped_columns=dropped_columns,
+        missing=dict(zip(names, (1 - counts.sum(axis=1) / len(keys.rows)).tolist(), strict=True)),
+        extreme_returns=int(is_extreme(earned.values).sum()),
+        risk_free=annual_rate,
+        first_seen=_first_seen(names, counts, months),
+        missing_codes=_nonzero(missing_codes),
+        delisting_returns=int(earned.delisted.sum()),
+        months_per_period=period,
+    )
     return Panel(
-        months=as_periods(months[offsets[:-1]]),
+        months=as_periods(months),
         offsets=offsets,
         assets=keys.assets,
         asset_codes=keys.codes.astype(np.int32),
-        returns=values,
+        returns=excess,
         characteristics=ranks,
-        names=names,
+        names=tuple(names),
         market_values=market_values,
-        report=Report(
-            rows_read=keys.n_read,
-            rows_kept=len(months),
-            dropped={reason: count for reason, count in dropped.items() if count},
-            unknown_returns={reason: count for reason, count in unknown.items() if count},
-            dropped_columns=dropped_columns,
-            missing=dict(zip(names, (1 - counts / len(months)).tolist(), strict=True)),
-            extreme_returns=int(n_extreme),
-            risk_free=annual_rate,
-        ),
+        report=report,
+        months_per_period=period,
     )
 
 
-def _as_list(names: str | Sequence[str]) -> list[str]:
+def _as_list(names: str | Sequence[str] | None) -> list[str]:
+    if names is None:
+        return []
     return [names] if isinstance(names, str) else list(names)
 
 
-def _open(source: Any, request: Request, label: str, day_first: bool | None) -> tuple[Any, Keys]:
+def _open(source: Any, request: Request, label: str, day_first: bool | None) -> tuple[Table, Keys]:
     table = open_table(source, request, label)
-    date, asset = (table.find(name, argument) for argument, name in request.keys.items())
+    date, asset = key_positions(table.label, table.names, request)
     return table, read_keys(table, date, asset, day_first)
 
 
-def _aligned(
-    returns: NDArray[np.float64], coded: NDArray[np.bool_], found: NDArray[np.int64]
-) -> tuple[NDArray[np.float64], dict[str, int], dict[str, int]]:
-    """``returns[found]``, NaN for −1; the returns left over; and why the others are unknown."""
-    values, coded = np.append(returns, np.nan)[found], np.append(coded, False)[found]
-    absent, n_coded, n_unknown = (int(mask.sum()) for mask in (found < 0, coded, np.isnan(values)))
-    unused = int(np.count_nonzero(~np.isnan(returns))) - (len(values) - n_unknown)
-    unknown = {
-        "the asset has no row of returns in that month": absent,
-        "CRSP's code for a missing one": n_coded,
-        "its cell is empty": n_unknown - absent - n_coded,
-    }
-    return values, {"returns with no characteristics known before their month": unused}, unknown
+def _ranks(
+    values: Values,
+    columns: list[int],
+    offsets: NDArray[np.int64],
+    guard: Guard | None,
+    threads: int,
+) -> tuple[NDArray[np.float32], NDArray[np.void]]:
+    """`monthly_ranks` of these columns, each of which the guard sees on the way."""
+    names, rows = [values.table.names[j] for j in columns], values.keys.rows
+
+    def column(k: int) -> NDArray[np.float64]:
+        raw = values.of(columns[k])
+        if guard:
+            guard.check_copy(names[k], raw[rows[guard.sample]])
+        return raw
+
+    others, previous = (guard.return_ranks, guard.previous) if guard else (None, None)
+    ranks, summaries = monthly_ranks(
+        column, len(columns), rows, offsets, others=others, previous=previous, threads=threads
+    )
+    if guard:
+        guard.check_correlations(names, summaries)
+    return ranks, summaries
+
+
+def _excess_returns(
+    returns: NDArray[np.float64],
+    rates: Rates | None,
+    months: NDArray[np.int64],
+    offsets: NDArray[np.int64],
+    period: int,
+) -> tuple[NDArray[np.float64], float | None]:
+    """The returns less the rate over their period, and the mean of that rate for a year."""
+    has_returns = np.logical_or.reduceat(~np.isnan(returns), offsets[:-1])
+    if rates is None or not has_returns.any():
+        return returns, None
+    by_month = np.zeros(len(months))
+    by_month[has_returns] = rates.over(months[has_returns], period)
+    annual_rate = 12 / period * float(by_month[has_returns].mean())
+    return returns - by_month.repeat(np.diff(offsets)), annual_rate
 
 
 def _no_match(keys: Keys, months: NDArray[np.int64], returns_keys: Keys) -> str:
@@ -235,50 +288,40 @@ def _no_match(keys: Keys, months: NDArray[np.int64], returns_keys: Keys) -> str:
     )
 
 
-def _characteristics(
-    table: Table, request: Request, returns: str, chosen: list[str] | None, exclude: list[str]
-) -> tuple[list[int], dict[str, str]]:
-    """The columns to rank, and the reason for each one passed over."""
-    excluded = {table.find(name, "exclude") for name in exclude}
-    dropped = {table.names[j]: "excluded" for j in sorted(excluded)}
-    if chosen is not None:
-        columns = [
-            j for name in chosen if (j := table.find(name, "characteristics")) not in excluded
-        ]
-    else:
-        taken = excluded | {
-            find_name(str(n), table.names) for n in (*request.keys.values(), returns)
-        }
-        columns = []
-        for j, name in enumerate(table.names):
-            if j in taken:
-                continue
-            if is_unnamed(name):
-                dropped[name or f"number {j + 1}"] = "it has no name"
-            elif holds_numbers(table, j):
-                columns.append(j)
-            else:
-                dropped[name] = "it is not numeric"
-    for name, count in Counter(table.names[j] for j in columns).items():
-        if count > 1:
-            raise ValueError(
-                f"{count} characteristics are called {name!r}; keep one, or rename them."
-            )
-    return columns, dropped
+def _dropped_rows(
+    keys: Keys, returns_keys: Keys, all_returns: Returns, earned: Returns
+) -> dict[str, int]:
+    n_returns, n_used = (int((~np.isnan(each.values)).sum()) for each in (all_returns, earned))
+    n_repeated_returns = 0 if returns_keys is keys else len(returns_keys.repeats)
+    return {
+        "returns with no characteristics known before their month": n_returns - n_used,
+        "rows with neither a date nor an asset": keys.n_read - len(keys.rows) - len(keys.repeats),
+        "repeated rows, as for a second distribution": len(keys.repeats),
+        "repeated rows of returns_file, as for a second distribution": n_repeated_returns,
+    }
 
 
-def _market_values(table: Table, name: str, keys: Keys) -> NDArray[np.float64]:
-    j = table.find(name, "market_value")
-    values = numbers(table, j)[keys.rows]
-    if (bad := (values < 0) | np.isinf(values)).any():
-        i = int(np.argmax(bad))
-        raise ValueError(
-            f"{table.cell(j, keys.rows[i])} has {values[i]:g}, which is no market value. Use the "
-            "absolute price times shares, not its logarithm or rank."
-        )
-    return values
+def _unknown_returns(earned: Returns, found: NDArray[np.int64]) -> dict[str, int]:
+    reasons = {
+        "the asset has no row of returns in that month": int((found < 0).sum()),
+        "CRSP's code for a missing one": int(earned.crsp_coded.sum()),
+        "a code such as -999": int(earned.low_coded.sum()),
+    }
+    n_empty = int(np.isnan(earned.values).sum()) - sum(reasons.values())
+    return reasons | {"its cell is empty": n_empty}
 
 
-def _return_ranks(returns: NDArray[np.float64], offsets: NDArray[np.int64]) -> NDArray[np.float32]:
-    ranks, _, _ = monthly_ranks(lambda _: returns, 1, np.arange(len(returns)), offsets, threads=1)
-    return np.where(np.isnan(returns), np.nan, ranks[:, 0])
+def _first_seen(
+    names: list[str], counts: NDArray[np.int64], months: NDArray[np.int64]
+) -> dict[str, str]:
+    """The first month of each column that has no value in the panel's first."""
+    periods = as_periods(months)
+    return {
+        name: str(periods[np.argmax(by_month > 0)]) if by_month.any() else "never"
+        for name, by_month in zip(names, counts, strict=True)
+        if by_month[0] == 0
+    }
+
+
+def _nonzero(counts: dict[str, int]) -> dict[str, int]:
+    return {reason: count for reason, count in counts.items() if count}

@@ -2,33 +2,54 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from infobottle.common.extras import needing
+from infobottle.pricing.reading.binary_files import FRAME_FORMATS, read_frame
 from infobottle.pricing.reading.raw_table import Request, Table, clean_names, is_typed
+
+_PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
+
+
+def is_text(source: Any) -> bool:
+    """Whether the source is a file whose header has to be found: text, or a workbook."""
+    if not isinstance(source, str | os.PathLike):
+        return False
+    path = Path(source).expanduser()
+    return not path.is_dir() and path.suffix.lower() not in (*_PARQUET_SUFFIXES, *FRAME_FORMATS)
 
 
 def open_table(source: Any, request: Request, label: str) -> Table:
     """``label`` is what messages call a frame; a file goes by its path."""
-    if isinstance(source, pd.DataFrame):
-        return _pandas_table(source, label, request.decimal)
+    if not is_text(source):
+        return open_typed(source, label, request.decimal, request.keys.values())
     with needing("pricing"):
-        from infobottle.pricing.reading import arrow, csv_file
-    if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
-        if path.is_dir() or path.suffix.lower() in (".parquet", ".pq", ".parq"):
-            return arrow.parquet_table(path, request.decimal)
-        return csv_file.csv_table(path, request)
+        from infobottle.pricing.reading.csv_file import csv_table
+    return csv_table(Path(source).expanduser(), request)
+
+
+def open_typed(source: Any, label: str, decimal: str | None, keys: Iterable[str] = ()) -> Table:
+    """A frame, or a file whose columns have names and types. ``keys`` must be in all its files."""
+    if isinstance(source, pd.DataFrame):
+        return _pandas_table(source, label, decimal)
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    if path and path.suffix.lower() in FRAME_FORMATS:
+        return _pandas_table(read_frame(path), str(path), decimal)
+    with needing("pricing"):
+        from infobottle.pricing.reading import arrow, parquet
+    if path:
+        return parquet.parquet_table(path, decimal, keys)
     if hasattr(source, "collect_schema") and hasattr(source, "collect"):
         source = source.collect()  # A lazy polars frame.
     if hasattr(source, "__arrow_c_stream__") and not isinstance(source, pd.Series):
-        return arrow.frame_table(source, label, request.decimal)
+        return arrow.frame_table(source, label, decimal)
     raise ValueError(
-        f"{label} is a {type(source).__name__}; it must be the path of a CSV or Parquet file, "
-        "or a pandas or polars DataFrame."
+        f"{label} is a {type(source).__name__}; it must be the path of a file, or a pandas or "
+        "polars DataFrame."
     )
 
 

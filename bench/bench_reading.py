@@ -31,7 +31,8 @@ def compare_reading(compare, work, source, *baselines, returns_file=None, **opti
 
     def floor(panel):
         is_frame = isinstance(source, pd.DataFrame)
-        read = source.memory_usage().sum() if is_frame else source.stat().st_size
+        files = [] if is_frame else [source, *source.glob("*")]
+        read = source.memory_usage().sum() if is_frame else sum(f.stat().st_size for f in files)
         return Floor(n_bytes=read + panel.characteristics.nbytes + panel.returns.nbytes)
 
     compare(
@@ -112,3 +113,19 @@ def test_parquet(compare, tmp_path):
         lambda: with_ranks(pl.read_parquet(path), polars_ranks),
     )
     path.unlink()
+
+
+@pytest.mark.against("polars")
+def test_parquet_folder(compare, tmp_path):
+    """A file a year. Those of the first three years lack a characteristic."""
+    raw = paper_panel.frame(600_000, 18, 108)
+    for year, rows in raw.groupby(raw["date"] // 10_000):
+        rows.drop(columns=["c18"] if year < 1960 else []).to_parquet(
+            tmp_path / f"{year}.parquet", index=False
+        )
+
+    def theirs():
+        files = [pl.scan_parquet(file) for file in sorted(tmp_path.iterdir())]
+        return with_ranks(pl.concat(files, how="diagonal_relaxed").collect(), polars_ranks)
+
+    compare_reading(compare, "Parquet folder whose files differ, 600,000 × 18", tmp_path, theirs)

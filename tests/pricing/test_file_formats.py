@@ -85,6 +85,7 @@ FORMS = {
     "a note before the keys": saved(FRAME.assign(note="one\ntwo").iloc[:, ::-1]),
     "points in dates only": saved(sep=";", decimal=",", date_format="%m.%Y"),
     "stray quote": saved(FRAME.assign(name="disk")).replace("disk", '5" disk'),
+    "a zero byte": saved(FRAME.assign(name="a\0b")),
     "floating ids": styled("permno", float),
     "ids with decimals": styled("permno", "{:,.3f}".format),
     "percent signs and decimal commas": saved(

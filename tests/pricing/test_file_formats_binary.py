@@ -84,7 +84,7 @@ def test_a_workbook_with_notes_and_a_title(tmp_path):
         pd.DataFrame({"Notes": ["From CRSP", 2024]}).to_excel(book, sheet_name="Notes", index=False)
         pd.DataFrame(columns=["Monthly stocks"]).to_excel(book, sheet_name="Data", index=False)
         FRAME.to_excel(book, sheet_name="Data", startrow=2, startcol=1, index=False)
-    assert_same_panel(read(path, encoding="utf-16"), read())
+    assert_same_panel(read(path, encoding="utf-16", decimal=","), read())
     with pd.ExcelWriter(path, mode="a") as book:
         FRAME.to_excel(book, sheet_name="More")
     with pytest.raises(ValueError, match="sheets 'Data', 'More'"):

@@ -141,6 +141,8 @@ def test_french_s_text_download(shared_data, tmp_path):
     ("header", "names"),
     [
         ("          Mom   ", ["Mom"]),
+        ('date "Lo 30" Hi', ["Lo 30", "Hi"]),
+        ("   Small   Big\n   Low  2  Low  2", ["Small Low", "Small 2", "Big Low", "Big 2"]),
         ("         <= 0   Lo 30  Med 40", ["<= 0", "Lo 30", "Med 40"]),
         ("        Lo 30 Med 140 Hi 30 X", ["Lo 30", "Med 140", "Hi 30 X"]),
     ],
@@ -151,7 +153,12 @@ def test_aligned_names_may_hold_spaces(tmp_path, header, names):
     (tmp_path / "f.txt").write_text("\n".join(["  Value Weighted -- Monthly", header, *rows]))
     factors = pricing.read_factors(tmp_path / "f.txt")
     assert factors.columns.tolist() == names
-    np.testing.assert_allclose(factors, [[0.0125, -0.025, -0.025][: len(names)]] * 12)
+    np.testing.assert_allclose(factors, [[0.0125] + [-0.025] * (len(names) - 1)] * 12)
+
+
+def test_a_factor_may_be_called_index(tmp_path):
+    (path := tmp_path / "f.csv").write_text(",Index,SMB\n" + BODY)
+    assert pricing.read_factors(path).columns.tolist() == ["Index", "SMB"]
 
 
 def test_a_title_need_not_decode_but_names_must(tmp_path):

@@ -30,15 +30,19 @@ def read_frame(path: Path) -> pd.DataFrame:
     return _attempt(read, path, name)
 
 
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in EXCEL_READERS
+
+
 def workbook_as_csv(path: Path) -> str:
     """The workbook's one sheet of data, with a line for each row.
 
-    A sheet has titles, blank rows and numbers kept as text, just as a CSV file does.
+    A sheet has titles, blank rows and numbers kept as text, just as a CSV file does. pandas reads
+    an error such as #N/A or #DIV/0! as a missing value.
     """
-    engine = EXCEL_READERS[path.suffix.lower()]
-    require(engine, "pricing")
+    require(EXCEL_READERS[path.suffix.lower()], "pricing")
     options = {"sheet_name": None, "header": None, "dtype": object, "na_filter": False}
-    sheets = _attempt(partial(pd.read_excel, engine=engine, **options), path, "Excel")
+    sheets = _attempt(partial(pd.read_excel, **options), path, "Excel")
     tables = [name for name, sheet in sheets.items() if _holds_data(sheet)]
     if len(tables) > 1:
         raise ValueError(

@@ -23,6 +23,7 @@ from infobottle.pricing.reading.raw_table import Table
 MAX_BYTES = 64 << 20
 #: A month or a year, and then numbers, with only spaces between them.
 _ALIGNED_ROW = re.compile(rb" *\d{4,8}(?: +-?\d*+\.\d++)++\s*")
+_WORD = re.compile(rb'"[^"]*"|\S+')
 #: A date of this form that does not exist, such as 195713, is a fault and no title.
 _MEANT_AS_MONTH = re.compile(r"\d{6}|\d{4}-\d\d?")
 
@@ -75,30 +76,42 @@ def _with_commas(lines: list[bytes]) -> list[bytes]:
     """The lines, with commas between the cells of tables that spaces align."""
     if not any(map(_ALIGNED_ROW.fullmatch, lines)):
         return lines
-    first_row = None  # The next line that is not blank, if that is a row.
-    converted = []
-    for line in reversed(lines):
+    # Titles are left without anything that could pass for a separator or open a quote.
+    converted = [line.translate(None, b',"').strip() for line in lines]
+    above: list[int] = []  # The lines of text since the last row.
+    for i, line in enumerate(lines):
         cells = line.split()
         if _ALIGNED_ROW.fullmatch(line) or (cells and is_date(cells[0].decode())):
-            first_row = line
-        elif cells and first_row:
-            cells, first_row = _aligned_names(line, first_row), None
-        else:
-            cells = [line.strip().replace(b",", b" ").replace(b'"', b" ")]
-        converted.append(b",".join(cells) + b"\n")
-    return converted[::-1]
+            converted[i] = b",".join(cells)
+            if above:
+                names = _aligned_names(lines[above[-1]], line)
+                groups = lines[above[-2]].split() if len(above) > 1 else []
+                converted[above[-1]] = b",".join(_in_groups(names, groups))
+            above = []
+        elif cells:
+            above.append(i)
+    return [line + b"\n" for line in converted]
 
 
 def _aligned_names(header: bytes, row: bytes) -> list[bytes]:
     """A name for each of the row's cells. That of the dates may be absent, and "Lo 30" is one."""
-    ends = [match.end() for match in re.finditer(rb"\S+", row)]
-    for names in (re.split(rb" {2,}", header.strip()), header.split()):
+    ends = [word.end() for word in _WORD.finditer(row)]
+    for names in (re.split(rb" {2,}", header.strip()), _WORD.findall(header)):
         if len(names) == len(ends) - 1:
             return [b"", *names]
         if len(names) == len(ends):
             return names
     # Names stand above their numbers, and end where those do.
     return [header[start:stop].strip() for start, stop in itertools.pairwise([0, *ends])]
+
+
+def _in_groups(names: list[bytes], groups: list[bytes]) -> list[bytes]:
+    """The names, each after its group's if they repeat, as Low 2 High does below Small and Big."""
+    date, *others = names
+    repeated = others[: len(others) // max(len(groups), 1)]
+    if len(groups) < 2 or others != repeated * len(groups):
+        return names
+    return [date, *(group + b" " + name for group in groups for name in repeated)]
 
 
 def _is_value(cell: str) -> bool:

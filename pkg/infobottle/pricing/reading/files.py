@@ -5,6 +5,7 @@ import codecs
 import gzip
 import io
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from typing import IO, Any
 
 from infobottle.common.extras import require
 from infobottle.common.text import listed
-from infobottle.pricing.reading.binary_files import EXCEL_READERS, workbook_as_csv
+from infobottle.pricing.reading.binary_files import is_workbook, workbook_as_csv
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 #: How binary files begin. These serve only to tell the user what a file is.
@@ -36,8 +37,9 @@ _SIGNATURES = {
     (b"SQLite format",): "an SQLite database: query it, and pass the frame",
     (b"%PDF",): "a PDF document: get the table as CSV",
 }
-#: Text has no zero byte, and nearly every binary file has one this early.
-_SNIFFED_BYTES = 1024
+#: Control characters make up a tenth or more of a binary file, and half of UTF-16 text.
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_SNIFFED_BYTES, _MOST_CONTROL = 4096, 0.05
 
 
 def text_encoding(path: Path, encoding: str, argument: str = "encoding") -> str:
@@ -46,14 +48,14 @@ def text_encoding(path: Path, encoding: str, argument: str = "encoding") -> str:
         "".encode(encoding)
     except LookupError:
         raise ValueError(f'{argument} is {encoding!r}; name one such as "cp1252".') from None
-    return "utf-8" if path.suffix.lower() in EXCEL_READERS else encoding
+    return "utf-8" if is_workbook(path) else encoding
 
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[Any]:
     """A stream of the file's text. Faults in it become ValueErrors that name the file."""
     suffix = path.suffix.lower()
-    if suffix in EXCEL_READERS:
+    if is_workbook(path):
         yield io.BytesIO(workbook_as_csv(path).encode())
         return
     with ExitStack() as stack:
@@ -97,7 +99,8 @@ def refuse_binary(
     for signatures, kind in _SIGNATURES.items():
         if written.startswith(signatures):
             raise ValueError(f"{label} is a binary file, not text. Its content is {kind}.")
-    if b"\0" in as_utf8[:_SNIFFED_BYTES]:
+    start = as_utf8[:_SNIFFED_BYTES]
+    if len(_CONTROL.findall(start)) > 1 + _MOST_CONTROL * len(start):
         raise ValueError(
             f"{label} is not {encoding} text: it is UTF-16, or a binary file of an unknown kind. "
             "The kinds that can be read are CSV, Parquet, Feather, Stata, SAS and Excel. "

@@ -11,15 +11,16 @@ from collections.abc import Sequence
 
 from infobottle.pricing.data.column_names import name_key
 
-_DATE, ROW_NUMBER = "it is a date", "it is a saved row number"
+IDENTIFIER, _DATE, ROW_NUMBER = "it is an identifier", "it is a date", "it is a saved row number"
 _REASONS = {
-    "it is an identifier": (
+    IDENTIFIER: (
         r"(l|dis|del)?perm(no|co)|gvkey|l?iid|id|(n|hdr)?cusip[689]?|cik|isin|sedol|ein"
-        r"|ticker|tic|tsymbol|(nasd)?(issuno|compno)|acperm|accomp|nwperm|nwcomp"
+        r"|ticker|tic|tsymbol|(nasd)?(issuno|compno)|acperm|accomp|nwperm|nwcomp|priusa"
     ),
     "it is an industry code": (
         r"h?sic([1-4]d?|cd|h|mg|ig|code|crsp)?|h?naics([2-6]|h)?|gics|gsector|ggroup|gind|gsubind"
         r"|ffi?(10|12|17|30|38|48|49)|icbindustry|spcindcd|spcseccd|industry|sector"
+        r"|sp[gim]im"
     ),
     "it is a code for the exchange or the kind of share": (
         r"(crsp)?(exchcd|shrcd)|hexcd|hshrcd|(comp)?(exchg|tpci)|exchange|stko|shrcls|shrflg"
@@ -32,15 +33,15 @@ _REASONS = {
     "it is a cumulative adjustment factor, which tells of later splits": (
         r"adjfct|cfac(pr|shr)|(mth|dly)?cumfac(pr|shr)|aj(ex|p)(di|m|q)?|adjex[cf]?|trf[dm]"
     ),
-    "it describes a delisting": r"dl(stcd|retx?|amt|prc)|del(ret|dtprc|divamt|nextprc)",
+    "it describes a delisting": r"dl(stcd|retx?|amt|prc)|del(ret|dtprc|divamt|nextprc)|dlrsn",
     "it describes one distribution": (
         r"distcd|divamt|facpr|facshr|dis(seqnbr|divamt|facpr|facshr)"
     ),
     "it is the market's return": r"[ve]wret[dx]|sprtrn",
     ROW_NUMBER: r"index|level0|row(id|names?|num|number)",
 }
-#: Row numbers as R, SAS and Spark name them. In another letter case they may be anything.
-_ROW_NUMBERS = re.compile(r"X(\.\d+)?|V1|Obs|_N_|_c0")
+#: Row numbers as R, SAS, Stata, Spark and DuckDB name them. Only their values can confirm it.
+_ROW_NUMBERS = re.compile(r"X(\.\d+)?|V1|[Oo]bs|_N_|_n|_c0|column0+")
 #: Names that mean one thing only in one file: the columns that mark it, the names, and the reason.
 _IN_LAYOUTS = (
     (

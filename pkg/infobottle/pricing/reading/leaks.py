@@ -40,17 +40,24 @@ _HIGHEST_CORRELATION = 0.99
 _STRETCH_MONTHS = 12
 #: Up to this many rows are compared with the returns' own values, and this many must differ.
 _COPY_SAMPLE, _LEAST_COPIED = 1000, 3
+#: A copy may have been rounded to a float32.
+_COPY_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
 class Leak:
+    """A column that reveals the return. The strongest one's evidence goes into the message."""
+
     name: str
     strength: float
     evidence: str
 
 
 class Guard:
-    """Gathers the leaks among a panel's columns, and then refuses them all at once."""
+    """Gathers the leaks among a panel's columns, and then refuses them all at once.
+
+    `monthly_ranks` finds the correlations as it ranks, given ``return_ranks`` and ``previous``.
+    """
 
     def __init__(
         self,
@@ -75,7 +82,7 @@ class Guard:
         This finds a copy in a panel too small or too thin for correlations to show it.
         """
         for unit in (1, 100):
-            same = np.abs(sampled / (unit * self.sampled_returns) - 1) < 1e-6
+            same = np.isclose(sampled, unit * self.sampled_returns, rtol=_COPY_TOLERANCE, atol=0)
             if 2 * same.sum() > len(same) and len(set(sampled[same])) >= _LEAST_COPIED:
                 self.leaks.append(Leak(name, np.inf, "it is a copy of it"))
 

@@ -84,14 +84,15 @@ def _dates(table: Table) -> tuple[tuple[int, ...], list[Any]]:
     )
 
 
+def _is_series(table: Table, j: int) -> bool:
+    """Whether column j holds a factor or a rate. One called Index may, or may number the rows."""
+    if is_unnamed(table.names[j]) or not holds_numbers(table, j):
+        return False
+    return not is_date_or_row_number(table.names[j]) or bool((numbers(table, j) % 1 > 0).any())
+
+
 def _value_columns(table: Table, date_columns: tuple[int, ...], text: TextOptions) -> list[int]:
-    columns = [
-        j
-        for j, name in enumerate(table.names)
-        if j not in date_columns
-        and not (is_unnamed(name) or is_date_or_row_number(name))
-        and holds_numbers(table, j)
-    ]
+    columns = [j for j in range(len(table.names)) if j not in date_columns and _is_series(table, j)]
     names = [table.names[j] for j in columns]
     if not names:
         raise ValueError(f"{table.label} has no column of numbers below a name.")

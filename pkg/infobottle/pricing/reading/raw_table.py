@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from infobottle.common.text import listed
 from infobottle.pricing.data.column_names import find_name
 from infobottle.pricing.data.dates import is_date
+from infobottle.pricing.reading.known_columns import IDENTIFIER, no_characteristics
 
 #: The widest published sets of characteristics have some 450 columns.
 MAX_COLUMNS = 10_000
@@ -98,8 +99,10 @@ def key_positions(label: str, names: list[str], request: Request) -> list[int]:
             shape = "It is a wide table, with a column for each month"
         elif 2 * sum(bool(_ASSET_LIKE.fullmatch(name)) for name in names) > len(names):
             shape = "It looks like a wide table, with a column for each asset"
-        else:
+        elif IDENTIFIER not in no_characteristics(names).values():
             shape = "It may be a wide table, with a column for each asset"
+        else:
+            raise
         raise ValueError(f"{error} {shape}. {_LONG_FORM}") from None
 
 

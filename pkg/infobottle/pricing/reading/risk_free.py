@@ -67,7 +67,8 @@ def read_rates(source: Any, column: str | None, units: str | None, text: TextOpt
     rates = table.iloc[:, _rate_column(list(table.columns), column)].dropna()
     if units is None:
         checked = getattr(source, "attrs", {}).get(MONTHLY_RATES, ())
-        units = "decimal" if rates.isin([0, *checked]).all() else _units_shown(rates, table)
+        is_known = rates.isin([0, *checked]) & (rates.abs() <= HIGHEST_EVIDENT_RATE)
+        units = "decimal" if is_known.all() else _units_shown(rates, table)
     by_month = pd.Series(rates.to_numpy() / UNITS[units], rates.index.asi8)
     return Rates(by_month, were_annual=units.startswith("annual"))
 

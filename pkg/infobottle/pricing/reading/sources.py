@@ -3,13 +3,14 @@
 import os
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from infobottle.common.extras import needing
-from infobottle.pricing.reading.binary_files import FRAME_FORMATS, read_frame
+from infobottle.pricing.reading.binary_files import FRAME_FORMATS, is_workbook, read_frame
 from infobottle.pricing.reading.raw_table import Request, Table, clean_names, is_typed
 
 _PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
@@ -29,7 +30,9 @@ def open_table(source: Any, request: Request, label: str) -> Table:
         return open_typed(source, label, request.decimal, request.keys.values())
     with needing("pricing"):
         from infobottle.pricing.reading.csv_file import csv_table
-    return csv_table(Path(source).expanduser(), request)
+    path = Path(source).expanduser()
+    # A workbook's numbers come with points, and the stated mark may be meant for another file.
+    return csv_table(path, replace(request, decimal=None) if is_workbook(path) else request)
 
 
 def open_typed(source: Any, label: str, decimal: str | None, keys: Iterable[str] = ()) -> Table:

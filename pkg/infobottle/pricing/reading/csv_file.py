@@ -115,6 +115,7 @@ class _Reader:
         self.null = max(("", "NA"), key=values.count)
         self.skipped: list[int] = []  # Blank lines with the wrong number of cells.
         self.ragged: BadLine | None = None
+        self.have_text: set[int] = set()  # The columns whose cast has failed in some block.
 
     def _first_values(self, head: bytes) -> Iterator[str]:
         """The cells of the first lines that have a decimal mark, without dates and assets."""
@@ -176,7 +177,7 @@ class _Reader:
         lines, texts = block
         if any(b"\n" in content or b"\r" in content for content in map(_content, texts.values())):
             self._refuse_stray_quotes(block)
-        columns = {j: self._numbers(texts[j], lines) for j in self.wanted if j not in self.keys}
+        columns = {j: self._numbers(j, texts[j], lines) for j in self.wanted if j not in self.keys}
         columns |= {j: texts[j].fill_null(self.null) for j in self.keys}
         for column in columns.values():
             if column.type == pa.string():
@@ -193,7 +194,7 @@ class _Reader:
                 if hides_rows(_decoded(spanned), separator, _decoded(cells)):
                     raise BadLine(lines[i], OPEN_QUOTE)
 
-    def _numbers(self, text: pa.Array, lines: NDArray[np.int64]) -> pa.Array:
+    def _numbers(self, j: int, text: pa.Array, lines: NDArray[np.int64]) -> pa.Array:
         # Commas between cells imply points in numbers. Other separators leave the mark open.
         if self.decimal is None and self.header.separator != ",":
             row = pc.index(pc.match_substring_regex(text, _EITHER_MARK), True).as_py()
@@ -203,21 +204,23 @@ class _Reader:
                     f"has {text[row].as_py()!r}, and the first rows do not show whether its point "
                     'marks decimals or thousands. Name the decimal mark: decimal="." or ",".',
                 )
-        numbers = self._cast(text)
+        numbers = self._cast(j, text)
         if numbers is None:
             tidy = pc.ascii_lower(pc.ascii_trim_whitespace(text))
-            numbers = self._cast(pc.if_else(pc.is_in(tidy, _MISSING), _NULL, tidy))
+            numbers = self._cast(j, pc.if_else(pc.is_in(tidy, _MISSING), _NULL, tidy))
         return text if numbers is None else numbers
 
-    def _cast(self, text: pa.Array) -> pa.Array | None:
+    def _cast(self, j: int, text: pa.Array) -> pa.Array | None:
         """The text as float64, or None if some of it is no plain number."""
         if self.decimal == ",":  # A point then marks thousands, so it must fail the cast.
             text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
         try:
             # A failing cast writes a message for every cell, so try a few cells first.
-            text[:_TRIAL_CELLS].cast(pa.float64())
+            if j in self.have_text:
+                text[:_TRIAL_CELLS].cast(pa.float64())
             return text.cast(pa.float64())
         except pa.ArrowInvalid:
+            self.have_text.add(j)
             return None
 
 

@@ -32,6 +32,7 @@ network_penalties: tuple[str, ...]
 network_summary_rows: tuple[str, ...]
 network_result_rows: tuple[str, ...]
 rank_tile: int
+rank_summary_dtype: np.dtype[np.void]
 
 class BadEntries(ValueError): ...
 
@@ -71,10 +72,11 @@ def rank_months(
     rows: _Indices,
     offsets: _Indices,
     others: _Array,
+    previous: _Array,
     tiles: _Array,
     j: int,
-    correlations: _Floats,
-) -> int: ...
+    summaries: _Array,
+) -> None: ...
 def is_encoder(rows: _Floats) -> bool: ...
 def kl_matrix(p: _Array, q: _Array, threads: int) -> _Array: ...
 def solver_workspace_bytes(

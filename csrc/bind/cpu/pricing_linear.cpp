@@ -134,8 +134,9 @@ py::tuple solve(Doubles matrices, Doubles right, double ridge) {
 }
 
 // `tiles` is (tiles, columns, rank_tile), of which this fills column j. `others` may be empty.
-Index rank(Doubles column, Array<Index> rows, Array<Index> offsets, Array<float> others,
-           Array<float> tiles, Index j, Doubles correlations) {
+void rank(Doubles column, Array<Index> rows, Array<Index> offsets, Array<float> others,
+          Array<std::int32_t> previous, Array<float> tiles, Index j,
+          Array<MonthSummary> summaries) {
   const RankJob job{column.data(),
                     rows.data(),
                     offsets.data(),
@@ -143,10 +144,9 @@ Index rank(Doubles column, Array<Index> rows, Array<Index> offsets, Array<float>
                     tiles.mutable_data() + j * kRankTile,
                     tiles.shape(1) * kRankTile,
                     others.size() ? others.data() : nullptr,
-                    correlations.mutable_data()};
-  Index present = 0;
-  run_released(1, [&](auto& context) { present = rank_months(context, job); });
-  return present;
+                    previous.data(),
+                    summaries.mutable_data()};
+  run_released(1, [&](auto& context) { rank_months(context, job); });
 }
 
 Binding binding([](py::module_& module) {
@@ -160,8 +160,11 @@ Binding binding([](py::module_& module) {
   module.def("squared_errors", squared_errors, offsets, returns, arg("fitted"));
   module.def("long_short", spreads, offsets, returns, arg("forecasts"), arg("market_values"));
   module.def("solve_systems", solve, arg("matrices"), arg("right"), arg("ridge"));
-  module.def("rank_months", rank, arg("column"), arg("rows"), offsets, arg("others"), arg("tiles"),
-             arg("j"), arg("correlations"));
+  PYBIND11_NUMPY_DTYPE(Correlation, value, n_pairs);
+  PYBIND11_NUMPY_DTYPE(MonthSummary, n_values, level, change);
+  module.attr("rank_summary_dtype") = py::dtype::of<MonthSummary>();
+  module.def("rank_months", rank, arg("column"), arg("rows"), offsets, arg("others"),
+             arg("previous"), arg("tiles"), arg("j"), arg("summaries"));
   module.attr("rank_tile") = kRankTile;
 });
 

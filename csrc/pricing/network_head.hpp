@@ -7,8 +7,7 @@
 
 namespace ib::network {
 
-constexpr double kRegressionRidge = 1e-5;  // of the mean diagonal
-constexpr double kMinRidge = 1e-30;        // for loadings that are all zero
+constexpr double kMinRidge = 1e-30;  // for loadings that are all zero
 constexpr float kMaxLogVariance = 30;
 constexpr float kMinHeldOutShare = 1e-6f;  // a smaller 1 - leverage is only rounding error
 
@@ -105,8 +104,12 @@ class Head : public Layer<Block> {
                            2 * k_};
     double* x = a[k_];
     for (int i = block_.group(); i < k_; i += block_.groups()) {
-      for (int c = block_.lane(); c < k_; c += Block::kLanes)
+      for (int c = block_.lane(); c < k_; c += Block::kLanes) {
+        const Index entry = (slice_.model * k_ + i) * k_ + c;
         a[i][c] = total(shape_.gram + i * k_ + c);
+        if (job_.grams && slice_.index == 0) job_.grams[entry] = float(a[i][c]);
+        if (job_.additions) a[i][c] += job_.additions[entry];
+      }
     }
     block_.sync();
     double ridge = kMinRidge;

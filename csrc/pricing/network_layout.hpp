@@ -13,7 +13,8 @@ namespace ib::network {
 // The stride is an odd number of cache lines, which spreads a chunk's rows over the cache's sets.
 constexpr int kChunk = 128, kStride = 144;
 constexpr int kMaxHidden = 10;
-constexpr int kLineFloats = 16;  // floats in a cache line
+constexpr int kLineFloats = 16;            // floats in a cache line
+constexpr double kRegressionRidge = 1e-5;  // of the mean diagonal
 
 // The rows of a chunk after its characteristics. kPresent is 1 for a stock and 0 for padding, so it
 // is also the constant instrument. The optional rows from kLeaveOut on hold how much each managed
@@ -145,7 +146,11 @@ struct Job {
   // Optional, and only without `gradient`. A row holds max_chunks * kChunk stocks.
   float* summary = nullptr;  // models by kSummaryRows by n_factors
   float* rows = nullptr;     // models by kResultRows rows
-  // Instead, for one model: each hidden layer and then the loadings, as n_rows by its width.
+  // Optional, only for regression factors, and each models by n_factors by n_factors: the Gram
+  // matrix of the loadings' means over known returns, and what the regression should add to it.
+  float* grams = nullptr;
+  const float* additions = nullptr;
+  // Instead of `rows`, for one model: each hidden layer, then the loadings, as n_rows by its width.
   float* activations = nullptr;
 
   // Optional, and only without `gradient`: the first layer's products, chunks by n_seeds by outputs
@@ -154,12 +159,16 @@ struct Job {
   const float* first_products = nullptr;
   Index n_seeds = 0, first_omitted = 0;
 
-  // The job for month t of n_months, each of which has an entry in `month`, `loss` and `summary`.
+  // The job for month t of n_months. Each has an entry in `month`, `loss`, `summary`, `grams` and
+  // `additions`.
   IB_INLINE Job for_month(Index t) const {
     Job job = *this;
     job.month += t;
     job.loss += t * n_models;
     if (summary) job.summary += t * n_models * kSummaryRows * shape.n_factors;
+    const Index matrices_before = t * n_models * shape.n_factors * shape.n_factors;
+    if (grams) job.grams += matrices_before;
+    if (additions) job.additions += matrices_before;
     return job;
   }
 };

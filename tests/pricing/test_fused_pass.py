@@ -142,7 +142,7 @@ def test_held_out_values_equal_refits_without_each_stock(device, count, hidden, 
         np.testing.assert_allclose(found, sums, rtol=1e-4)
         for months in (
             case.months,
-            FusedPass(case.shape, pack_returns(case.panel, SCALE, 0), device),
+            FusedPass(case.shape, pack_returns(case.panel, SCALE), device),
         ):
             activations = np.hstack(months.activations(case.models[0][model : model + 1]))
             np.testing.assert_allclose(activations, np.hstack([*units, mean]), atol=1e-5)

@@ -13,7 +13,6 @@ import pytest
 import safetensors.numpy
 
 from infobottle import pricing
-from infobottle.pricing.models import saving
 from support.panels import MODELS, ragged_panel
 
 TRAIN, TEST = ragged_panel([40, 25] * 12, 4).split(20)
@@ -89,7 +88,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
         raise OSError(28, os.strerror(28))
 
     with monkeypatch.context() as patch:
-        patch.setattr(saving.os, "fsync", full)
+        patch.setattr(os, "fsync", full)
         with pytest.raises(OSError, match=r"No space left.*model"):
             model.save(path)
     with pytest.raises(ValueError, match="has not been fitted"):

@@ -18,9 +18,10 @@ using Stocks = std::optional<Array<std::int32_t>>;
 // Waking the thread pool costs about as much as this many operations, so less runs on one thread.
 constexpr Index kSerialOperations = 100'000;
 
+// threads = 0 means the default.
 template <class Body>
-void run(Index operations, const Body& body) {
-  run_released(operations < kSerialOperations ? 1 : 0, body);
+void run(int threads, Index operations, const Body& body) {
+  run_released(operations < kSerialOperations ? 1 : threads, body);
 }
 
 void check_rows(bool match) {
@@ -50,78 +51,92 @@ Loadings loadings_of(const py::array& values, const Stocks& stocks, Index n) {
   return {k, nullptr, static_cast<const double*>(values.data()), places};
 }
 
-Array<float> project(Array<float> z, Array<float> gamma) {
+Array<float> project(Array<float> z, Array<float> gamma, int threads) {
   const Index n = z.shape(0), k = gamma.shape(1);
   check_rows(gamma.shape(0) == z.shape(1) + 1);
   Array<float> out({n, k});
   float* to = out.mutable_data();
-  run(z.size(), [&](auto& context) {
+  run(threads, z.size(), [&](auto& context) {
     IB_DISPATCH(project_rows)(context, {z.data(), z.shape(1)}, n, {gamma.data(), k}, to);
   });
   return out;
 }
 
 py::tuple regress(Array<Index> offsets, Doubles returns, py::array values, Stocks stocks,
-                  Doubles variances, double ridge, bool leave_out) {
+                  Doubles variances, std::optional<Doubles> additions, double ridge, bool leave_out,
+                  int threads) {
   const Months months = months_of(offsets, returns);
   const Loadings loadings = loadings_of(values, stocks, returns.size());
-  check_rows(variances.size() == loadings.k);
-  Doubles factors({months.count, Index(loadings.k)}), held_out(leave_out ? returns.size() : 0);
-  Regression regression{months, loadings, variances.data(), ridge, factors.mutable_data(), nullptr};
+  const Index k = loadings.k;
+  Doubles factors({months.count, k}), matrices({months.count, k, k});
+  Doubles held_out(leave_out ? returns.size() : 0);
+  check_rows(variances.size() == k && (!additions || additions->size() == matrices.size()));
+  const double* added = additions ? additions->data() : nullptr;
+  Regression regression{months,
+                        loadings,
+                        variances.data(),
+                        added,
+                        ridge,
+                        factors.mutable_data(),
+                        matrices.mutable_data(),
+                        nullptr};
   if (leave_out) regression.held_out = held_out.mutable_data();
-  run(4 * loadings.k * returns.size(), [&](auto& context) {
+  run(threads, 4 * loadings.k * returns.size(), [&](auto& context) {
     IB_DISPATCH(regress_months)(context, regression);
   });
-  return py::make_tuple(factors, held_out);
+  return py::make_tuple(factors, held_out, matrices);
 }
 
 Doubles combine(Array<Index> offsets, Doubles returns, py::array values, Stocks stocks,
-                Doubles factors) {
+                Doubles factors, int threads) {
   const Months months = months_of(offsets, returns);
   const Loadings loadings = loadings_of(values, stocks, returns.size());
   check_rows(factors.size() == months.count * loadings.k);
   Doubles out(returns.size());
   double* to = out.mutable_data();
-  run(loadings.k * returns.size(), [&](auto& context) {
+  run(threads, loadings.k * returns.size(), [&](auto& context) {
     IB_DISPATCH(combine_months)(context, months, loadings, factors.data(), to);
   });
   return out;
 }
 
-Doubles columns(Array<Index> offsets, Doubles returns, Array<float> z) {
+Doubles columns(Array<Index> offsets, Doubles returns, Array<float> z, int threads) {
   const Months months = months_of(offsets, returns);
   check_rows(z.shape(0) == returns.size());
   Doubles sums({months.count, Index(2), Index(z.shape(1))});
   double* to = sums.mutable_data();
-  run(z.size(), [&](auto& context) {
+  run(threads, z.size(), [&](auto& context) {
     IB_DISPATCH(sum_columns)(context, months, {z.data(), z.shape(1)}, to);
   });
   return sums;
 }
 
-Doubles squared_errors(Array<Index> offsets, Doubles returns, std::optional<Doubles> fitted) {
+Doubles squared_errors(Array<Index> offsets, Doubles returns, std::optional<Doubles> fitted,
+                       int threads) {
   const Months months = months_of(offsets, returns);
   check_rows(!fitted || fitted->size() == returns.size());
   Doubles sums(months.count);
   double* to = sums.mutable_data();
   const double* from = fitted ? fitted->data() : nullptr;
-  run(returns.size(), [&](auto& context) { IB_DISPATCH(sum_errors)(context, months, from, to); });
+  run(threads, returns.size(), [&](auto& context) {
+    IB_DISPATCH(sum_errors)(context, months, from, to);
+  });
   return sums;
 }
 
 Doubles spreads(Array<Index> offsets, Doubles returns, Doubles forecasts,
-                std::optional<Doubles> values) {
+                std::optional<Doubles> values, int threads) {
   const Months months = months_of(offsets, returns);
   check_rows(forecasts.size() == returns.size() && (!values || values->size() == returns.size()));
   Doubles out({months.count, Index(2)});
   double* to = out.mutable_data();
-  run(20 * returns.size(), [&](auto& context) {
+  run(threads, 20 * returns.size(), [&](auto& context) {
     long_short(context, months, forecasts.data(), values ? values->data() : nullptr, to);
   });
   return out;
 }
 
-py::tuple solve(Doubles matrices, Doubles right, double ridge) {
+py::tuple solve(Doubles matrices, Doubles right, double ridge, int threads) {
   const int n = int(matrices.shape(matrices.ndim() - 1));
   const Index count = matrices.size() / n / n;
   Doubles solutions(std::vector<Index>(right.shape(), right.shape() + right.ndim()));
@@ -129,7 +144,9 @@ py::tuple solve(Doubles matrices, Doubles right, double ridge) {
   const int n_right = count ? int(right.size() / count / n) : 0;
   double *to = solutions.mutable_data(), *shares = independence.mutable_data();
   const Systems systems{count, n, n_right, matrices.data(), right.data(), ridge, to, shares};
-  run(10 * n * right.size(), [&](auto& context) { IB_DISPATCH(solve_systems)(context, systems); });
+  run(threads, 10 * n * right.size(), [&](auto& context) {
+    IB_DISPATCH(solve_systems)(context, systems);
+  });
   return py::make_tuple(solutions, independence);
 }
 
@@ -152,14 +169,17 @@ void rank(Doubles column, Array<Index> rows, Array<Index> offsets, Array<float> 
 Binding binding([](py::module_& module) {
   using py::arg;
   const arg offsets("offsets"), returns("returns"), loadings("loadings"), stocks("stocks");
-  module.def("project_rows", project, arg("characteristics"), arg("gamma"));
+  const auto threads = arg("threads") = 0;
+  module.def("project_rows", project, arg("characteristics"), arg("gamma"), threads);
   module.def("regress_months", regress, offsets, returns, loadings, stocks, arg("variances"),
-             arg("ridge"), arg("leave_out"));
-  module.def("combine_months", combine, offsets, returns, loadings, stocks, arg("factors"));
-  module.def("sum_columns", columns, offsets, returns, arg("characteristics"));
-  module.def("squared_errors", squared_errors, offsets, returns, arg("fitted"));
-  module.def("long_short", spreads, offsets, returns, arg("forecasts"), arg("market_values"));
-  module.def("solve_systems", solve, arg("matrices"), arg("right"), arg("ridge"));
+             arg("additions"), arg("ridge"), arg("leave_out"), threads);
+  module.def("combine_months", combine, offsets, returns, loadings, stocks, arg("factors"),
+             threads);
+  module.def("sum_columns", columns, offsets, returns, arg("characteristics"), threads);
+  module.def("squared_errors", squared_errors, offsets, returns, arg("fitted"), threads);
+  module.def("long_short", spreads, offsets, returns, arg("forecasts"), arg("market_values"),
+             threads);
+  module.def("solve_systems", solve, arg("matrices"), arg("right"), arg("ridge"), threads);
   PYBIND11_NUMPY_DTYPE(Correlation, value, n_pairs);
   PYBIND11_NUMPY_DTYPE(MonthSummary, n_values, level, change);
   module.attr("rank_summary_dtype") = py::dtype::of<MonthSummary>();

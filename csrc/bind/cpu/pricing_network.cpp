@@ -60,8 +60,8 @@ struct Held {
 Held<Job> network_job(const Shape& shape, Array<Month> table, Tensor months, Tensor data,
                       Tensor portfolios, Tensor month, Tensor parameters, Tensor penalties,
                       Tensor loss, Tensor characteristics, Tensor gradient, Tensor premia,
-                      Tensor summary, Tensor rows, Tensor activations, Tensor first_products,
-                      Index first_omitted) {
+                      Tensor summary, Tensor rows, Tensor grams, Tensor additions,
+                      Tensor activations, Tensor first_products, Index first_omitted) {
   Held<Job> held;
   Job& job = held.job;
   Index n_chunks = 0;
@@ -92,6 +92,8 @@ Held<Job> network_job(const Shape& shape, Array<Month> table, Tensor months, Ten
   held.point_optional(job.premia, "premia", premia, n * k);
   held.point_optional(job.summary, "summary", summary, job.n_months * n * kSummaryRows * k);
   held.point_optional(job.rows, "rows", rows, n * kResultRows * row_length);
+  held.point_optional(job.grams, "grams", grams, job.n_months * n * k * k);
+  held.point_optional(job.additions, "additions", additions, job.n_months * n * k * k);
   held.point_optional(job.activations, "activations", activations,
                       job.n_rows * (shape.first_unit[shape.n_hidden] + k));
   held.point_optional(job.first_products, "first_products", first_products,
@@ -152,7 +154,7 @@ T* data_or_null(std::optional<Array<T>>& array) {
 }
 
 void pack(Array<float> characteristics, Array<double> returns, Array<Month> months, double scale,
-          std::optional<Array<float>> data, std::optional<Array<double>> moments,
+          double min_stocks, std::optional<Array<float>> data, std::optional<Array<double>> moments,
           std::optional<Array<double>> portfolios, int threads) {
   const int p = int(characteristics.shape(1));
   const Packing packing{months.size(),
@@ -162,6 +164,7 @@ void pack(Array<float> characteristics, Array<double> returns, Array<Month> mont
                         characteristics.data(),
                         returns.data(),
                         scale,
+                        min_stocks,
                         data_or_null(data),
                         data_or_null(moments),
                         data_or_null(portfolios)};
@@ -176,6 +179,7 @@ Binding binding([](py::module_& module) {
   module.attr("network_stride") = kStride;
   module.attr("network_marker_rows") = int(kLeaveOut);
   module.attr("network_max_hidden") = kMaxHidden;
+  module.attr("network_ridge") = kRegressionRidge;
   // In the order of the enums Penalty, SummaryRow and ResultRow.
   module.attr("network_penalties") = py::make_tuple("bottleneck", "l1");
   module.attr("network_summary_rows") = py::make_tuple("factors", "mean_squares", "variances");
@@ -195,8 +199,8 @@ Binding binding([](py::module_& module) {
       .def(py::init(&network_job), arg("shape"), arg("table"), arg("months"), arg("data"),
            arg("portfolios"), arg("month"), arg("parameters"), arg("penalties"), arg("loss"),
            optional("characteristics"), optional("gradient"), optional("premia"),
-           optional("summary"), optional("rows"), optional("activations"),
-           optional("first_products"), arg("first_omitted") = 0)
+           optional("summary"), optional("rows"), optional("grams"), optional("additions"),
+           optional("activations"), optional("first_products"), arg("first_omitted") = 0)
       .def("set_workspace", set_workspace, arg("workspace"))
       .def_property_readonly("capsule", &Held<Job>::capsule);
   py::class_<Held<Adam>>(module, "AdamJob")
@@ -207,7 +211,8 @@ Binding binding([](py::module_& module) {
   module.def("run_network", run_pass, arg("job"), arg("threads"));
   module.def("run_adam", run_step, arg("job"), arg("threads"));
   module.def("pack_months", pack, arg("characteristics"), arg("returns"), arg("months"),
-             arg("scale"), arg("data"), arg("moments"), arg("portfolios"), arg("threads"));
+             arg("scale"), arg("min_stocks"), arg("data"), arg("moments"), arg("portfolios"),
+             arg("threads"));
 });
 
 }  // namespace

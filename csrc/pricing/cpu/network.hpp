@@ -16,6 +16,7 @@ struct Packing {
   const float* characteristics;
   const double* returns;  // NaN where not known
   double scale;           // returns are divided by it
+  double min_stocks;      // the portfolios of a month with fewer known returns are shrunk
   float* data;            // chunks by data_rows by kStride
   // With Z the characteristics and a constant, over the stocks whose returns r are known:
   double* moments;     // [Z'Z, Z'r]

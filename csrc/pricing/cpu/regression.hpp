@@ -27,9 +27,11 @@ struct Regression {
   Months months;
   Loadings loadings;
   const double* variances;
-  double ridge;      // as a share of the mean diagonal
-  double* factors;   // months by k
-  double* held_out;  // optional: each row's fitted value without its own return
+  const double* additions;  // optional, months by k by k: added to the normal equations
+  double ridge;             // as a share of the mean diagonal
+  double* factors;          // months by k
+  double* matrices;         // months by k by k: the normal equations, without additions or ridge
+  double* held_out;         // optional: each row's fitted value without its own return
 };
 
 // G x = b, for each of `count` positive semi-definite matrices and each of its right-hand sides.

@@ -9,7 +9,8 @@ namespace {
 
 using namespace network;
 
-constexpr double kPortfolioRidge = 0.01;  // times the number of known returns
+constexpr double kPortfolioRidge = 0.01;   // times the number of known returns
+constexpr double kRankVariance = 1.0 / 3;  // of a characteristic, which is uniform on (-1, 1)
 
 class MonthPacker {
  public:
@@ -92,7 +93,10 @@ class MonthPacker {
   }
 
   void solve_portfolios() const {
-    const double ridge = kPortfolioRidge * double(greater<Index>(month_.n_known, 1));
+    // Each stock that the month lacks counts as a typical one with a return of zero.
+    const double n_known = double(greater<Index>(month_.n_known, 1));
+    const double n_lacking = greater(packing_.min_stocks - n_known, 0.0);
+    const double ridge = kPortfolioRidge * n_known + kRankVariance * n_lacking;
     for (int i = 0; i < n_; ++i) {
       system_[i][i] += ridge;
       if (leaves_out_) system_[i][n_ + 1 + i] = 1;

@@ -42,6 +42,7 @@ class MonthRegression {
       : regression_(regression),
         k_(regression.loadings.k),
         padded_(int(round_up(k_ + 1, kStep))),
+        month_(month),
         begin_(regression.months.offsets[month]),
         end_(regression.months.offsets[month + 1]),
         factors_(regression.factors + month * k_),
@@ -56,6 +57,11 @@ class MonthRegression {
     for (int i = 0; i < k_; ++i) {
       system_[i][i] += double(known) * regression_.variances[i];
       if (regression_.held_out) system_[i][k_ + 1 + i] = 1;
+      for (int j = 0; j < k_; ++j) {
+        const Index entry = (month_ * k_ + i) * k_ + j;
+        regression_.matrices[entry] = system_[i][j];
+        if (regression_.additions) system_[i][j] += regression_.additions[entry];
+      }
     }
     eliminate_with_ridge(system_, k_, regression_.ridge);
     system_.substitute(0, factors_);
@@ -111,7 +117,7 @@ class MonthRegression {
 
   const Regression& regression_;
   const int k_, padded_;  // factors; k_ + 1 in whole vectors
-  const Index begin_, end_;
+  const Index month_, begin_, end_;
   double* const factors_;
   const CholeskySystem system_;  // [L'L | L'r], then the identity if it leaves out
   const runtime::Buffer<double> memory_;

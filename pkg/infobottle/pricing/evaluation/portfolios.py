@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from infobottle import _native
 from infobottle.common.arrays import Floats
+from infobottle.common.thread_limit import thread_limit
 from infobottle.pricing.data.panel import Panel
 
 TARGET_VOLATILITY = 0.01
@@ -71,7 +72,7 @@ def _weights(scatters: Floats, means: Floats, counts: Floats, active: NDArray[np
     scatters *= used[..., None] & used[..., None, :]
     variances += ~used
     means = means * used
-    weights, independence = _native.solve_systems(scatters, means, 0.0)
+    weights, independence = _native.solve_systems(scatters, means, 0.0, thread_limit())
     collinear = independence.reshape(used.shape[:2]) < _NEARLY_COLLINEAR
     if collinear.any():
         scale = used[collinear] / np.sqrt(variances[collinear])
@@ -91,5 +92,9 @@ def long_short(panel: Panel, forecasts: Floats) -> Floats:
     whose return will be missing. If either then has no stock left, no position is taken.
     """
     return _native.long_short(
-        panel.offsets, panel.returns, forecasts=forecasts, market_values=panel.market_values
+        panel.offsets,
+        panel.returns,
+        forecasts=forecasts,
+        market_values=panel.market_values,
+        threads=thread_limit(),
     )

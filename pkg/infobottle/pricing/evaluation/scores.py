@@ -10,6 +10,7 @@ import pandas as pd
 from infobottle import _native
 from infobottle.common.arrays import Floats
 from infobottle.common.public import public
+from infobottle.common.thread_limit import thread_limit
 from infobottle.pricing.data.panel import Panel
 
 _R2_COLUMNS = {
@@ -23,6 +24,8 @@ _SHARPE_COLUMNS = {
     "value_weighted_sharpe": "long_short_value",
 }
 _MONTHS_A_YEAR = 12
+#: The column of `Model.evaluate` that only returns over more than a month have.
+PERIOD_COLUMN = "months_per_period"
 NAMES = (*_R2_COLUMNS, *_SHARPE_COLUMNS)
 
 
@@ -77,7 +80,11 @@ class Scores:
             repeated = months.index[months.index.duplicated()][0]
             raise ValueError(f"months has {repeated} twice; refits must not share test months.")
         names = ["squared_returns", *_R2_COLUMNS.values(), *_SHARPE_COLUMNS.values(), "n_active"]
-        table = score_table({name: months[name].to_numpy() for name in names})
+        # A column that is missing, or empty after a concatenation, stands for monthly returns.
+        lengths = set(months[PERIOD_COLUMN].fillna(1)) if PERIOD_COLUMN in months else {1}
+        if len(lengths) > 1:
+            raise ValueError("months mixes returns over periods of different lengths.")
+        table = score_table({name: months[name].to_numpy() for name in names}, lengths.pop())
         values, errors = (
             {name: None if math.isnan(v) else v for name, v in zip(NAMES, part, strict=True)}
             for part in table.tolist()
@@ -97,7 +104,7 @@ class Scores:
 
 def squared_errors(panel: Panel, fitted: Floats | None = None) -> Floats:
     """Each month's sum of (return − fitted)², or of return², over the known returns."""
-    return _native.squared_errors(panel.offsets, panel.returns, fitted)
+    return _native.squared_errors(panel.offsets, panel.returns, fitted, thread_limit())
 
 
 def errors_of_each(returns: Floats, fitted: Floats) -> Floats:
@@ -107,7 +114,7 @@ def errors_of_each(returns: Floats, fitted: Floats) -> Floats:
     return np.einsum("ij,ij->i", errors, errors)
 
 
-def score_table(months: dict[str, Floats]) -> Floats:
+def score_table(months: dict[str, Floats], months_per_period: float = 1) -> Floats:
     """From monthly columns (..., T): the scores in `NAMES` and their standard errors, (2, 6, ...).
 
     What is undefined is NaN.
@@ -129,7 +136,7 @@ def score_table(months: dict[str, Floats]) -> Floats:
         mean, spread = returns.mean(-1), returns.std(-1) * (count / degrees) ** 0.5
         ratio, standard = mean / spread, (returns - mean[..., None]) / spread[..., None]
         ratio_error = (standard - ratio[..., None] / 2 * standard**2).std(-1) / degrees**0.5
-    sharpe = math.sqrt(_MONTHS_A_YEAR) * np.array([ratio, ratio_error])
+    sharpe = math.sqrt(_MONTHS_A_YEAR / months_per_period) * np.array([ratio, ratio_error])
     # Returns that never vary have no Sharpe ratio, except that no position at all scores 0.
     constant = (returns == returns[..., :1]).all(-1)
     sharpe[:, constant] = np.where((returns[constant, 0] == 0) & (count > 1), 0, np.nan)

@@ -6,31 +6,50 @@ A subclass supplies the estimation, and the loadings and factors of a panel. All
 import inspect
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from functools import wraps
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from infobottle.common.arrays import Floats
-from infobottle.common.checks import whole_number
+from infobottle.common.checks import thread_count, whole_number
+from infobottle.common.exceptions import UnavailableError
 from infobottle.common.public import public
+from infobottle.common.thread_limit import limit_threads
 from infobottle.pricing.data.panel import Panel, known_counts, listed_assets
 from infobottle.pricing.evaluation.portfolios import RunningMean, long_short, tangency
-from infobottle.pricing.evaluation.scores import Scores, squared_errors
+from infobottle.pricing.evaluation.scores import PERIOD_COLUMN, Scores, squared_errors
 from infobottle.pricing.models import saving
 from infobottle.pricing.models.checks import (
     check_finite,
     check_later,
     check_panel,
+    check_period,
     known_months,
     with_characteristics,
 )
+from infobottle.pricing.models.identification import AnyFloor, Floor, RunningFloor, min_stocks
 from infobottle.pricing.models.packing import Singles, pack
 from infobottle.pricing.models.state import FittedValues, ModelState, Progress
 
 MAX_FACTORS = 256
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _on_own_threads(method: Method) -> Method:
+    """A decorator that holds all of a method's work to the model's ``threads``."""
+
+    @wraps(method)
+    def limited(self: "Model", *arguments: Any, **options: Any) -> Any:
+        with limit_threads(self.threads):
+            return method(self, *arguments, **options)
+
+    return cast(Method, limited)
 
 
 @public("infobottle.pricing")
@@ -43,9 +62,11 @@ class Model(ABC):
     """
 
     uses_characteristics: ClassVar[bool] = True
+    threads: int | None = None
 
-    def __init__(self, n_factors: int) -> None:
+    def __init__(self, n_factors: int, threads: int | None = None) -> None:
         self.n_factors = whole_number("n_factors", n_factors, maximum=MAX_FACTORS)
+        self.threads = thread_count(threads) or None
         self._fitted: ModelState | None = None
 
     @abstractmethod
@@ -73,6 +94,26 @@ class Model(ABC):
     def _factor_constants(self) -> Floats:
         """The part of the factors that is not a traded return, (seeds, K)."""
         return np.zeros(self._state.active.shape)
+
+    def _directions(self) -> Floats:
+        """Columns that span each seed's active loadings, (seeds, K, K). The others are zero."""
+        return self._state.active[:, None, :] * np.eye(self.n_factors)
+
+    def _floor(self, ridge: float, seeds: slice = slice(None)) -> AnyFloor:
+        """The floor under each month's regression, for one pass over a panel."""
+        weights, values = self._state.weights, self._state.values
+        if "reference" not in weights:
+            return RunningFloor(ridge)
+        return Floor(weights["reference"][seeds], values["min_stocks"], ridge)
+
+    @property
+    def _min_stocks(self) -> float:
+        return self._state.values.get("min_stocks", 0.0)
+
+    def _check_weights(self) -> None:
+        """Refuse settings that were changed after the fit, and no longer describe it."""
+        if self.n_factors != self._state.active.shape[1]:
+            raise ValueError("The model's settings no longer match its weights; fit it again.")
 
     def _factor_names(self) -> list[str]:
         return [f"F{k + 1}" for k in range(self.n_factors)]
@@ -121,14 +162,15 @@ class Model(ABC):
 
     @property
     def n_active_(self) -> float:
-        """The factors whose loadings' mean square exceeds their variance, averaged over seeds."""
-        return float(self._state.active.sum(axis=1).mean())
+        """The rank of the loadings whose mean square exceeds their variance, over seeds."""
+        return _mean_rank(self._directions())
 
     @property
     def candidates_(self) -> pd.DataFrame:
         """The penalties that were tried, each with its validation held-out R²."""
         return pd.DataFrame(self._state.values.get("candidates"))
 
+    @_on_own_threads
     def fit(
         self, train: Panel, validation: Panel | None = None, *, progress: Progress = None
     ) -> Self:
@@ -148,18 +190,25 @@ class Model(ABC):
         UnavailableError
             If the data cannot support so many factors, or the bottleneck switches all of them off.
         """
-        months = check_panel("train", train).months.asi8[known_months("train", train)]
+        counts = known_counts(check_panel("train", train))
+        months = train.months.asi8[known_months("train", counts)]
         if validation is not None:
             check_panel("validation", validation)
             check_later("validation", validation, months[-1], "Cut the panel with split.")
-            later = validation.months.asi8[known_months("validation", validation)]
+            check_period("validation", validation, train.months_per_period)
+            later = validation.months.asi8[known_months("validation", known_counts(validation))]
             months = np.concatenate([months, later])
             if self.uses_characteristics:
                 validation = with_characteristics("validation", validation, train.names)
         state = self._estimate(train, validation, progress)
-        self._fitted = state._replace(months=months, names=tuple(train.names))
+        if not np.isfinite(state.history).all():
+            raise UnavailableError(f"{self!r} finds no finite factors here; lower n_factors.")
+        values = {"min_stocks": min_stocks(counts), "months_per_period": train.months_per_period}
+        values |= state.values
+        self._fitted = state._replace(months=months, names=tuple(train.names), values=values)
         return self
 
+    @_on_own_threads
     def predict(self, panel: Panel, *, in_sample: bool = False) -> pd.DataFrame:
         """A row for each row of the panel: ``date``, ``asset``, ``fitted`` and ``forecast``.
 
@@ -177,20 +226,23 @@ class Model(ABC):
         """R², Sharpe ratios and their standard errors on later months. See ``Scores``."""
         return Scores.from_months(self.evaluate(panel, in_sample=in_sample))
 
+    @_on_own_threads
     def evaluate(self, panel: Panel, *, in_sample: bool = False) -> pd.DataFrame:
         """What the scores are made of: a row for each month that has a known return.
 
         The columns are ``n_stocks``; the sums of squares ``squared_returns``, ``total_error``,
         ``held_out_error`` and ``predictive_error``; the portfolio returns ``tangency``,
         ``long_short`` and ``long_short_value`` (NaN without market values); and ``n_active``.
+        Returns that are not monthly add the column ``months_per_period``.
         """
         panel = self._checked(panel, in_sample)
-        known = known_months("panel", panel)
+        counts, directions = known_counts(panel), self._directions()
+        known = known_months("panel", counts)
         values = self._explain(panel, forecasts=True, held_out=True)
-        weights, traded = self._tangency(panel, values.factors, known)
+        weights, traded = self._tangency(panel, values.factors, known, directions)
         equal_weighted, value_weighted = long_short(panel, values.forecast).T
         columns = {
-            "n_stocks": known_counts(panel).astype(float),
+            "n_stocks": counts.astype(float),
             "squared_returns": squared_errors(panel),
             "total_error": squared_errors(panel, values.fitted),
             "held_out_error": squared_errors(panel, values.held_out),
@@ -198,11 +250,14 @@ class Model(ABC):
             "tangency": np.einsum("tsk,tsk->t", weights, traded) / traded.shape[1],
             "long_short": equal_weighted,
             "long_short_value": value_weighted,
-            "n_active": np.full(len(known), self.n_active_),
+            "n_active": np.full(len(known), _mean_rank(directions)),
         }
+        if panel.months_per_period != 1:
+            columns[PERIOD_COLUMN] = np.full(len(known), float(panel.months_per_period))
         table = np.column_stack(list(columns.values()))
         return _by_month(table[known], panel.months[known], list(columns))
 
+    @_on_own_threads
     def factors(
         self, panel: Panel | None = None, *, seed: int = 0, in_sample: bool = False
     ) -> pd.DataFrame:
@@ -215,10 +270,11 @@ class Model(ABC):
             months = pd.PeriodIndex.from_ordinals(self._state.months, freq="M")
             return _by_month(self._state.history[:, seed], months, self._factor_names())
         panel = self._checked(panel, in_sample)
-        known = known_months("panel", panel)
+        known = known_months("panel", known_counts(panel))
         check_finite(panel, factors := self._factors(panel, seed))
         return _by_month(factors[known], panel.months[known], self._factor_names())
 
+    @_on_own_threads
     def tangency_weights(
         self, panel: Panel, *, seed: int = 0, in_sample: bool = False
     ) -> pd.DataFrame:
@@ -226,7 +282,8 @@ class Model(ABC):
         seed, panel = self._check_seed(seed), self._checked(panel, in_sample)
         check_finite(panel, factors := self._factors(panel, seed))
         own = slice(seed, seed + 1)
-        weights = self._tangency(panel, factors[:, None], known_counts(panel) > 0, own)[0]
+        known = known_counts(panel) > 0
+        weights = self._tangency(panel, factors[:, None], known, self._directions(), own)[0]
         return _by_month(weights[:, 0], panel.months, self._factor_names())
 
     def loadings(self, panel: Panel, *, seed: int = 0) -> pd.DataFrame:
@@ -239,6 +296,7 @@ class Model(ABC):
         )
         return pd.DataFrame(values, index, self._factor_names(), copy=False)
 
+    @_on_own_threads
     def layers(self, panel: Panel, *, seed: int = 0) -> list[Singles]:
         """One seed's activations, each (rows, width): characteristics, hidden layers, loadings.
 
@@ -249,22 +307,24 @@ class Model(ABC):
         inputs.flags.writeable = False
         return [inputs] * self.uses_characteristics + self._layers(panel, seed)
 
+    @_on_own_threads
     def pricing_errors(self, panel: Panel, *, in_sample: bool = False) -> pd.DataFrame:
         """The mean monthly residual of each managed portfolio, in decimals.
 
         A row for each characteristic and the constant: ``alpha``, ``standard_error`` and ``t``.
         """
         panel = self._checked(panel, in_sample)
-        known = known_months("panel", panel)
+        known = known_months("panel", known_counts(panel))
         if known.sum() < 2:
             raise ValueError("panel has one month of returns; pricing errors need at least two.")
         residuals = replace(panel, returns=panel.returns - self._explain(panel).fitted)
-        errors = pack(residuals, portfolios=True).portfolios[known]
+        errors = pack(residuals, portfolios=True, min_stocks=self._min_stocks).portfolios[known]
         alpha, spread = errors.mean(axis=0), errors.std(axis=0, ddof=1) / np.sqrt(len(errors))
         t = np.divide(alpha, spread, out=np.zeros_like(alpha), where=spread > 0)
         index = pd.Index([*panel.names, "constant"], name="portfolio")
         return pd.DataFrame({"alpha": alpha, "standard_error": spread, "t": t}, index)
 
+    @_on_own_threads
     def importance(self, panel: Panel, *, in_sample: bool = False) -> pd.Series:
         """The fall in total R² when each characteristic is put at its median, largest first.
 
@@ -281,6 +341,13 @@ class Model(ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, whole or not at all. ``pricing.load`` reads it."""
+        self._check_weights()
+        if type(self).__module__ != Model.__module__:
+            raise ValueError(
+                f"{type(self).__name__} is not one of infobottle's own models, so pricing.load "
+                "could not make it again from a file; pickle it."
+            )
+        type(self).from_state(self.settings, self._state)  # refuses settings that load would
         saving.write(path, type(self).__name__, self.settings, self._state)
 
     def _check_seed(self, seed: int) -> int:
@@ -295,6 +362,7 @@ class Model(ABC):
         if not in_sample:
             remedy = "Pass later months, or in_sample=True for a result that is not out of sample."
             check_later("panel", panel, state.months[-1], remedy)
+            check_period("panel", panel, state.values.get("months_per_period"))
         return panel
 
     def _history_before(self, panel: Panel) -> Floats:
@@ -309,12 +377,30 @@ class Model(ABC):
         return values
 
     def _tangency(
-        self, panel: Panel, factors: Floats, known: NDArray[np.bool_], seeds: slice = slice(None)
+        self,
+        panel: Panel,
+        factors: Floats,
+        known: NDArray[np.bool_],
+        directions: Floats,
+        seeds: slice = slice(None),
     ) -> tuple[Floats, Floats]:
         """The weights on these seeds' factors, and the traded part of those factors."""
         constants = self._factor_constants()[seeds]
         history, traded = self._history_before(panel)[:, seeds] - constants, factors - constants
-        return tangency(history, traded, known, self._state.active[seeds]), traded
+        # Factors outside the span of the loadings are only rounding error, which must not be held.
+        directions = directions[seeds]
+        spanned = [_times(part, directions) for part in (history, traded)]
+        weights = tangency(spanned[0], spanned[1], known, directions.any(axis=1))
+        return _times(weights, directions.mT), traded
+
+
+def _times(factors: Floats, matrices: Floats) -> Floats:
+    """Each seed's factors (T, seeds, K) times its own matrix."""
+    return np.ascontiguousarray((factors.swapaxes(0, 1) @ matrices).swapaxes(0, 1))
+
+
+def _mean_rank(directions: Floats) -> float:
+    return int(np.count_nonzero(directions.any(axis=1))) / len(directions)
 
 
 def _by_month(values: Floats, months: pd.PeriodIndex, columns: list[str]) -> pd.DataFrame:

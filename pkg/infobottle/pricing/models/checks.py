@@ -32,9 +32,9 @@ def check_panel(name: str, panel: Panel) -> Panel:
     return panel
 
 
-def known_months(name: str, panel: Panel) -> NDArray[np.bool_]:
-    """Which months have a known return. There must be one."""
-    known = known_counts(panel) > 0
+def known_months(name: str, counts: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Which months have a known return, given their counts. There must be one."""
+    known = counts > 0
     if not known.any():
         raise ValueError(f"{name} has no known returns; only predict works without them.")
     return known
@@ -64,6 +64,15 @@ def check_later(name: str, panel: Panel, last: int, remedy: str) -> None:
         raise ValueError(
             f"{name} starts in {panel.months[0]}, so it overlaps or precedes the training months, "
             f"which run to {pd.Period(ordinal=last, freq='M')}. {remedy}"
+        )
+
+
+def check_period(name: str, panel: Panel, expected: int | None) -> None:
+    """Refuse returns over another period than the training ones. One date cannot show its own."""
+    if expected not in (None, panel.months_per_period) and len(panel.months) > 1:
+        raise ValueError(
+            f"{name} has months_per_period={panel.months_per_period}, and the training panel has "
+            f"{expected}; their returns must cover periods of the same length."
         )
 
 

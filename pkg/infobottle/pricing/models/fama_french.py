@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 from infobottle.common.arrays import Floats
 from infobottle.common.exceptions import UnavailableError
 from infobottle.common.public import public
-from infobottle.pricing.data.column_names import name_key
+from infobottle.pricing.data.column_names import is_risk_free, name_key
+from infobottle.pricing.data.dates import period_length
 from infobottle.pricing.data.panel import Panel, known_counts
 from infobottle.pricing.evaluation.portfolios import RunningMean
 from infobottle.pricing.models.fixed_loadings import FixedLoadingsModel, ReturnTable, outer_rows
+from infobottle.pricing.models.identification import spanned_directions
 from infobottle.pricing.models.regression import solve
 from infobottle.pricing.models.state import FittedValues, ModelState, Progress
 
@@ -20,6 +22,8 @@ from infobottle.pricing.models.state import FittedValues, ModelState, Progress
 _MIN_MONTHS = 12
 #: Factors are in percent if most are larger than this.
 _PERCENT_SIZE = 0.5
+#: A factor repeats the others if it adds less than this share of their mean square.
+_RANK_TOLERANCE = 1e-12
 
 
 @public("infobottle.pricing")
@@ -33,10 +37,13 @@ class FamaFrench(FixedLoadingsModel):
     ----------
     factors : DataFrame
         Excess returns in decimals, indexed by month, as from ``read_factors``. It must cover the
-        training and test months. A column ``RF`` is ignored.
+        training and test months. A risk-free column, such as ``RF``, is ignored. For quarterly
+        or annual returns, monthly factors are compounded.
     n_factors : int
         With French's column names: the market, SMB, HML and momentum in turn; the five-factor
         model for 5; that and momentum for 6; then any other columns. Otherwise the first columns.
+    threads : int, optional
+        The most to use. By default, all.
 
     Examples
     --------
@@ -48,8 +55,10 @@ class FamaFrench(FixedLoadingsModel):
     True
     """
 
-    def __init__(self, factors: pd.DataFrame, n_factors: int = 6) -> None:
-        super().__init__(n_factors)
+    def __init__(
+        self, factors: pd.DataFrame, n_factors: int = 6, *, threads: int | None = None
+    ) -> None:
+        super().__init__(n_factors, threads)
         self._months, self._values, self._names = _select_factors(factors, self.n_factors)
 
     @property
@@ -58,9 +67,12 @@ class FamaFrench(FixedLoadingsModel):
 
     @classmethod
     def from_state(cls, settings: dict[str, Any], state: ModelState) -> Self:
-        months = pd.PeriodIndex.from_ordinals(state.weights["months"], freq="M")
-        table = pd.DataFrame(state.weights["factors"], months, settings["factors"])
-        return super().from_state({**settings, "factors": table}, state)
+        """The stored columns stay as they are, whatever would now be chosen from them."""
+        model = cls.__new__(cls)
+        FixedLoadingsModel.__init__(model, settings["n_factors"])
+        model._months, model._values = state.weights["months"], state.weights["factors"]
+        model._names, model._fitted = list(settings["factors"]), state
+        return model
 
     @property
     def supplied_factors(self) -> pd.DataFrame:
@@ -71,9 +83,16 @@ class FamaFrench(FixedLoadingsModel):
     def _factor_names(self) -> list[str]:
         return list(self._names)
 
-    def check_covers(self, months: pd.PeriodIndex) -> None:
-        """Raise ValueError unless the factors were supplied for all of these months."""
-        self._at(months.asi8)
+    def check_covers(self, months: pd.PeriodIndex, months_per_period: int = 1) -> None:
+        """Raise ValueError unless the factors cover the periods that end in these months."""
+        self._over_periods(months.asi8, months_per_period)
+
+    def _over_periods(self, ends: NDArray[np.int64], months_per_period: int) -> Floats:
+        """The factors, compounded over the periods that end in the months with these ordinals."""
+        if months_per_period == 1:
+            return self._at(ends)
+        lags = range(0, months_per_period, period_length(np.diff(self._months)))
+        return np.prod([1 + self._at(ends - lag) for lag in lags], axis=0) - 1
 
     def _at(self, months: NDArray[np.int64]) -> Floats:
         """The factors of the months with these ordinals, all of which must have been supplied."""
@@ -91,7 +110,7 @@ class FamaFrench(FixedLoadingsModel):
 
     def _estimate(self, train: Panel, validation: Panel | None, progress: Progress) -> ModelState:
         table, k = ReturnTable(train, validation), self.n_factors
-        factors = self._at(table.months)
+        factors = self._over_periods(table.months, train.months_per_period)
         known = table.known.astype(float)
         # The normal equations of each stock, and last those of the pooled regression.
         grams, projections = known @ outer_rows(factors), table.returns @ factors
@@ -110,8 +129,13 @@ class FamaFrench(FixedLoadingsModel):
     def _factors(self, panel: Panel, seed: int) -> Floats:
         known = known_counts(panel) > 0
         factors = np.zeros((len(known), self.n_factors))
-        factors[known] = self._at(panel.months.asi8[known])
+        factors[known] = self._over_periods(panel.months.asi8[known], panel.months_per_period)
         return factors
+
+    def _directions(self) -> Floats:
+        """Loadings are undetermined where the supplied factors repeat each other."""
+        factors = self._values[np.isfinite(self._values).all(axis=1)]
+        return spanned_directions(factors.T @ factors, self._state.active, _RANK_TOLERANCE)
 
 
 _ALIASES = {"mktrf": "market", "mkt": "market", "mom": "momentum", "umd": "momentum"}
@@ -139,7 +163,9 @@ def _select_factors(factors: pd.DataFrame, k: int) -> tuple[NDArray[np.int64], F
         )
     names = list(map(str, factors.columns.tolist()))
     labels = [_ALIASES.get(key, key) for key in map(name_key, names)]
-    wanted = [label for label in labels if label != "rf"]
+    if "momentum" not in labels:
+        labels = ["momentum" if label == "wml" else label for label in labels]
+    wanted = [label for label in labels if not is_risk_free(label)]
     if repeated := [label for label in wanted if wanted.count(label) > 1]:
         raise ValueError(f"factors has more than one column for {repeated[0]!r}; keep one.")
     if k > len(wanted):

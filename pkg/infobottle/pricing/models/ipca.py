@@ -18,19 +18,32 @@ from infobottle import _native
 from infobottle.common.arrays import Floats
 from infobottle.common.exceptions import ConvergenceWarning, UnavailableError
 from infobottle.common.public import public
+from infobottle.common.thread_limit import thread_limit
 from infobottle.pricing.data.panel import Panel, known_counts
 from infobottle.pricing.evaluation.portfolios import RunningMean
 from infobottle.pricing.evaluation.scores import squared_errors
 from infobottle.pricing.models import penalty
 from infobottle.pricing.models.base import Model
 from infobottle.pricing.models.checks import training_parts
-from infobottle.pricing.models.packing import Singles, pack, return_scale
-from infobottle.pricing.models.regression import Loadings, errors_without_each, solve
+from infobottle.pricing.models.identification import Floor
+from infobottle.pricing.models.moments import Moments, moments_of
+from infobottle.pricing.models.packing import Singles, return_scale
+from infobottle.pricing.models.regression import (
+    RIDGE,
+    Loadings,
+    errors_without_each,
+    solve,
+    training_factors,
+)
 from infobottle.pricing.models.state import FittedValues, ModelState, Progress
 
 _MAX_ITERATIONS = 2000
 #: The gain in R² below which L-BFGS stops.
 _TOLERANCE = 1e-10
+#: A search that stalls has converged only if its gradient promises less R² than this.
+_STALLED_GAIN = 1e-7
+#: Searches to begin afresh, each from where the last one stalled.
+_MAX_RESTARTS = 3
 #: A factor that explains less does not exist, as with collinear instruments or few months.
 _MIN_SHARE = 1e-12
 #: The least squared length of a starting column of M, since the gradient vanishes at zero.
@@ -50,6 +63,8 @@ class IPCA(Model):
         estimates on all months.
     constant : bool
         Whether a constant joins the instruments.
+    threads : int, optional
+        The most to use. By default, all.
 
     Examples
     --------
@@ -63,9 +78,14 @@ class IPCA(Model):
     """
 
     def __init__(
-        self, n_factors: int = 6, bottleneck: penalty.Bottleneck = None, constant: bool = True
+        self,
+        n_factors: int = 6,
+        bottleneck: penalty.Bottleneck = None,
+        constant: bool = True,
+        *,
+        threads: int | None = None,
     ) -> None:
-        super().__init__(n_factors)
+        super().__init__(n_factors, threads)
         self.bottleneck = penalty.check_bottleneck(bottleneck)
         self.constant = bool(constant)
 
@@ -81,21 +101,19 @@ class IPCA(Model):
         if self.n_factors > instruments:
             raise UnavailableError(
                 f"n_factors={self.n_factors} exceeds the {instruments} instruments."
+                + ("" if train.names else " The panel has no characteristics.")
             )
         if self.bottleneck == "auto":
             train, validation = training_parts(train, validation)
         scale = return_scale(train)
         panels = [train] if validation is None else [train, validation]
-        counts = np.concatenate([known_counts(panel) for panel in panels])
-        moments = np.concatenate([pack(panel, scale, moments=True).moments for panel in panels])
-        if not self.constant:
-            moments[:, -1] = moments[:, :, -2] = 0
-        problem = _Problem(moments, counts, self.n_factors)
+        parts = moments_of(panels, scale, self.constant)
+        moments = sum(parts[1:], parts[0])
+        problem = _Problem(moments, self.n_factors)
         values: dict[str, object] = {"lambda_max": problem.spectrum.lambda_max}
         chosen = self.bottleneck or 0.0
         if chosen == "auto":
-            months = len(train.months)
-            early = _Problem(moments[:months], counts[:months], self.n_factors)
+            early = _Problem(parts[0], self.n_factors)
             chosen, values["candidates"] = _tune(early, panels[1])
         solution = problem.solve(chosen)
         if chosen and not solution.active.any():
@@ -103,10 +121,14 @@ class IPCA(Model):
                 raise penalty.switched_off(chosen, problem.spectrum.lambda_max)
             solution = problem.solve(chosen := 0.0)
         return ModelState(
-            {"gamma": solution.gamma, "variances": solution.variances},
-            scale * solution.factors[counts > 0, None],
+            {
+                "gamma": solution.gamma,
+                "variances": solution.variances,
+                "reference": solution.floor.reference,
+            },
+            scale * solution.factors[moments.counts > 0, None],
             solution.active[None],
-            {**values, "bottleneck": chosen or None},
+            {**values, "bottleneck": chosen or None, "min_stocks": solution.floor.n_stocks},
         )
 
     def _fitted_values(
@@ -114,12 +136,15 @@ class IPCA(Model):
     ) -> FittedValues:
         weights = self._state.weights
         loadings = _loadings(panel, weights["gamma"])
-        factors, left_out = loadings.regress(panel, weights["variances"], held_out=held_out)
+        factors, left_out = loadings.regress(
+            panel, weights["variances"], held_out=held_out, floor=self._floor(RIDGE)
+        )
         return loadings.fitted_values(panel, factors, left_out, premia)
 
     def _factors(self, panel: Panel, seed: int) -> Floats:
         weights = self._state.weights
-        return _loadings(panel, weights["gamma"]).regress(panel, weights["variances"])[0]
+        loadings = _loadings(panel, weights["gamma"])
+        return loadings.regress(panel, weights["variances"], floor=self._floor(RIDGE))[0]
 
     def _layers(self, panel: Panel, seed: int) -> list[Singles]:
         return [_loadings(panel, self._state.weights["gamma"]).values]
@@ -130,7 +155,8 @@ class IPCA(Model):
 
 
 def _loadings(panel: Panel, gamma: Floats) -> Loadings:
-    return Loadings(_native.project_rows(panel.characteristics, gamma.astype(np.float32)))
+    singles = gamma.astype(np.float32)
+    return Loadings(_native.project_rows(panel.characteristics, singles, thread_limit()))
 
 
 class _Solution(NamedTuple):
@@ -138,35 +164,42 @@ class _Solution(NamedTuple):
     variances: Floats  # (K,)
     factors: Floats  # (T, K)
     active: NDArray[np.bool_]  # (K,)
+    floor: Floor
 
 
 class _Problem:
     """The loss of the module's docstring, for any λ."""
 
-    def __init__(self, moments: Floats, counts: NDArray[np.int64], n_factors: int) -> None:
-        self.spectrum = penalty.spectrum(moments, counts)
-        self.moments, self.projections = moments, moments[..., -1].copy()
-        self.counts, self.n_rows, self.n_factors = counts[:, None], int(counts.sum()), n_factors
+    def __init__(self, moments: Moments, n_factors: int) -> None:
+        self.spectrum = penalty.spectrum(moments)
+        self.moments, self.projections = moments, moments.projections
+        self.n_rows, self.n_factors = int(moments.counts.sum()), n_factors
         shares = self.spectrum.shares[:n_factors]
         self.shares = shares[shares > _MIN_SHARE]
         if not self.shares.size:
             raise UnavailableError("The instruments explain nothing of the training returns.")
 
-    def regress(self, gamma: Floats, variances: Floats | None) -> tuple[Floats, Floats]:
-        """Each month's factors, and its Z'Z Γ."""
-        months, width = self.projections.shape
-        stacked = self.moments.reshape(-1, width + 1)[:, :-1]  # every month's Z'Z
-        moments_gamma = (stacked @ gamma).reshape(months, width, -1)
-        grams = gamma.T @ moments_gamma
+    def normal_equations(self, gamma: Floats, variances: Floats | None) -> tuple[Floats, Floats]:
+        """The matrix of each month's regression, and its Z'Z Γ."""
+        moments_gamma = self.moments.times(gamma)
+        matrices = gamma.T @ moments_gamma
         if variances is not None:
-            grams.reshape(months, -1)[:, :: gamma.shape[1] + 1] += self.counts * variances
-        return solve(grams, self.projections @ gamma), moments_gamma
+            diagonals = np.einsum("tkk->tk", matrices)  # a view
+            diagonals += self.moments.counts[:, None] * variances
+        return matrices, moments_gamma
+
+    def regress(self, gamma: Floats, variances: Floats | None) -> tuple[Floats, Floor]:
+        """Each month's factors, and the floor under their regressions."""
+        matrices = self.normal_equations(gamma, variances)[0]
+        return training_factors(matrices, self.projections @ gamma, self.moments.counts)
 
     def loss(self, weights: Floats, bottleneck: float) -> tuple[float, Floats]:
         gamma = self.spectrum.basis @ weights
-        factors, moments_gamma = self.regress(gamma, np.ones(1) if bottleneck else None)
-        residuals = self.projections - np.einsum("tik,tk->ti", moments_gamma, factors)
-        loss = -float(np.vdot(self.projections @ gamma, factors)) / self.n_rows
+        matrices, moments_gamma = self.normal_equations(gamma, np.ones(1) if bottleneck else None)
+        explained = self.projections @ gamma
+        factors = solve(matrices, explained)
+        residuals = self.projections - (moments_gamma @ factors[..., None])[..., 0]
+        loss = -float(np.vdot(explained, factors)) / self.n_rows
         gradient = -2 / self.n_rows * (self.spectrum.basis.T @ (residuals.T @ factors))
         if bottleneck:
             spread = np.eye(weights.shape[1]) + weights.T @ weights
@@ -196,17 +229,23 @@ class _Problem:
             return loss, (gradient * unit).ravel()
 
         options = {"ftol": _TOLERANCE, "gtol": 0, "maxiter": _MAX_ITERATIONS}
-        result = minimize(
-            objective, (start / unit).ravel(), jac=True, method="L-BFGS-B", options=options
-        )
-        # Not result.success, which is also false when only rounding error is left to gain.
-        if result.nit >= _MAX_ITERATIONS:
-            warnings.warn(
-                f"IPCA did not converge in {_MAX_ITERATIONS} iterations; lower n_factors.",
-                ConvergenceWarning,
-                stacklevel=5,
+        point = (start / unit).ravel()
+        for _ in range(1 + _MAX_RESTARTS):
+            result = minimize(objective, point, jac=True, method="L-BFGS-B", options=options)
+            point = result.x
+            # A line search also fails when only rounding error is left to gain, so the gradient
+            # decides. The scaled curvature is near 2, which makes the gain left |gradient|² / 4.
+            converged = result.success or result.jac @ result.jac / 4 < _STALLED_GAIN
+            if converged or result.nit >= _MAX_ITERATIONS:
+                break
+        if not converged:
+            stalled = result.nit < _MAX_ITERATIONS
+            how = (
+                "because its line search failed" if stalled else f"in {_MAX_ITERATIONS} iterations"
             )
-        return result.x.reshape(start.shape) * unit
+            message = f"IPCA did not converge {how}; lower n_factors."
+            warnings.warn(message, ConvergenceWarning, stacklevel=6)
+        return point.reshape(start.shape) * unit
 
     def solve(self, bottleneck: float) -> _Solution:
         weights, basis = self.minimise(bottleneck), self.spectrum.basis
@@ -220,12 +259,14 @@ class _Problem:
             factors = self.regress(basis @ weights, None)[0]
             weights = weights @ np.linalg.eigh(factors.T @ factors)[1][:, ::-1]
             variances, active = np.zeros_like(self.shares), np.ones(len(self.shares), bool)
-        factors = self.regress(basis @ weights, variances)[0]
-        signs = np.where(factors.sum(axis=0) < 0, -1.0, 1.0)
-        gamma, factors = basis @ weights * signs, factors * signs
-        absent = (0, self.n_factors - len(active))  # factors that do not exist are zero
-        gamma, factors = (np.pad(part, [(0, 0), absent]) for part in (gamma, factors))
-        return _Solution(gamma, np.pad(variances, absent), factors, np.pad(active, absent))
+        factors, floor = self.regress(basis @ weights, variances)
+        # Each factor gets a positive mean, and those that do not exist are zero.
+        signs = np.eye(len(active), self.n_factors)
+        signs[factors.sum(axis=0) < 0] *= -1
+        floor = Floor(signs.T @ floor.reference @ signs, floor.n_stocks, RIDGE)
+        absent = (0, self.n_factors - len(active))
+        variances, active = np.pad(variances, absent), np.pad(active, absent)
+        return _Solution(basis @ weights @ signs, variances, factors @ signs, active, floor)
 
 
 def _tune(problem: _Problem, validation: Panel) -> tuple[float, dict[str, list[float]]]:
@@ -236,7 +277,9 @@ def _tune(problem: _Problem, validation: Panel) -> tuple[float, dict[str, list[f
     rows = []
     for solution in solutions:
         loadings = _loadings(validation, solution.gamma)
-        _, held_out = loadings.regress(validation, solution.variances, held_out=True)
+        _, held_out = loadings.regress(
+            validation, solution.variances, held_out=True, floor=solution.floor
+        )
         rows.append(squared_errors(validation, held_out))
     errors = np.array(rows)[:, known_counts(validation) > 0]
     n_active = np.array([solution.active.sum() for solution in solutions], float)

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from infobottle import _native
 from infobottle.common.arrays import Floats
-from infobottle.pricing.data.panel import Panel, known_counts
+from infobottle.common.thread_limit import thread_limit
+from infobottle.pricing.data.panel import Panel, known_counts, month_rows
 
 Singles = NDArray[np.float32]
 
@@ -31,6 +32,13 @@ class Packed:
     characteristics: Singles | None = None  # (rows, P), if the chunks lack them
 
 
+def check_width(panel: Panel) -> None:
+    if (width := len(panel.names)) > MAX_CHARACTERISTICS:
+        raise ValueError(
+            f"The panel has {width} characteristics; the most is {MAX_CHARACTERISTICS}."
+        )
+
+
 def pack(
     panel: Panel,
     scale: float = 1.0,
@@ -39,17 +47,15 @@ def pack(
     moments: bool = False,
     portfolios: bool = False,
     leave_out: bool = False,
-    threads: int = 0,
+    min_stocks: float = 0.0,
 ) -> Packed:
     """One pass over the panel, with returns divided by ``scale``.
 
     ``leave_out`` adds to the chunks how far the portfolios drop without each stock's own return.
+    The portfolios of a month with fewer than ``min_stocks`` known returns are shrunk.
     """
+    check_width(panel)
     width = panel.characteristics.shape[1]
-    if width > MAX_CHARACTERISTICS:
-        raise ValueError(
-            f"The panel has {width} characteristics; the most is {MAX_CHARACTERISTICS}."
-        )
     table = np.empty(len(panel.months), _native.month_dtype)
     table["first_row"], table["n_stocks"] = panel.offsets[:-1], np.diff(panel.offsets)
     n_chunks = -(-table["n_stocks"] // _native.network_chunk)
@@ -62,16 +68,38 @@ def pack(
         "portfolios": np.empty((len(table), n)) if portfolios or leave_out else None,
     }
     _native.pack_months(
-        panel.characteristics, panel.returns, months=table, scale=scale, threads=threads, **outputs
+        panel.characteristics,
+        panel.returns,
+        months=table,
+        scale=scale,
+        min_stocks=min_stocks,
+        threads=thread_limit(),
+        **outputs,
     )
     return Packed(table, outputs["data"], outputs["moments"], outputs["portfolios"])
 
 
-def pack_returns(panel: Panel, scale: float, threads: int) -> Packed:
+def pack_returns(panel: Panel, scale: float) -> Packed:
     """Chunks for a single pass of one model, which reads the characteristics where they lie."""
     bare = replace(panel, characteristics=panel.characteristics[:, :0], names=())
-    packed = pack(bare, scale, chunks=True, threads=threads)
+    packed = pack(bare, scale, chunks=True)
     return replace(packed, characteristics=panel.characteristics)
+
+
+def in_order_of_content(panel: Panel) -> Panel:
+    """A copy whose rows are sorted, within each month, by what they hold and not by their labels.
+
+    Rounding depends on the order of rows, and the training of a network magnifies it.
+    """
+    # Any weights do, if rows that differ seldom get the same sum.
+    weights = np.random.default_rng(0).random((len(panel.names) + 1, 1), np.float32)
+    sums = _native.project_rows(panel.characteristics, weights, thread_limit())[:, 0]
+    months = (month_rows(panel, month) for month in range(len(panel.months)))
+    order = np.concatenate([m.start + np.lexsort((sums[m], panel.returns[m])) for m in months])
+    columns = {
+        name: getattr(panel, name)[order] for name in ("returns", "characteristics", "asset_codes")
+    }
+    return replace(panel, **columns, market_values=None)
 
 
 def aligned(*shape: int) -> Singles:

@@ -11,8 +11,9 @@ from infobottle.common.public import public
 from infobottle.pricing.data.panel import Panel
 from infobottle.pricing.evaluation.portfolios import RunningMean
 from infobottle.pricing.models.fixed_loadings import FixedLoadingsModel, ReturnTable, outer_rows
+from infobottle.pricing.models.identification import spanned_directions
 from infobottle.pricing.models.packing import return_scale
-from infobottle.pricing.models.regression import solve
+from infobottle.pricing.models.regression import RIDGE, solve, training_factors
 from infobottle.pricing.models.state import FittedValues, ModelState, Progress
 
 _MAX_ITERATIONS = 1000
@@ -35,6 +36,8 @@ class PCA(FixedLoadingsModel):
     ----------
     n_factors : int
         At most the number of training months, and of stocks.
+    threads : int, optional
+        The most to use. By default, all.
 
     Examples
     --------
@@ -44,8 +47,8 @@ class PCA(FixedLoadingsModel):
     (60, 3)
     """
 
-    def __init__(self, n_factors: int = 6) -> None:
-        super().__init__(n_factors)
+    def __init__(self, n_factors: int = 6, *, threads: int | None = None) -> None:
+        super().__init__(n_factors, threads)
 
     def _estimate(self, train: Panel, validation: Panel | None, progress: Progress) -> ModelState:
         return_scale(train)  # refuses returns that are all equal
@@ -56,25 +59,41 @@ class PCA(FixedLoadingsModel):
                     f"n_factors={self.n_factors} exceeds the {count} training {what}."
                 )
         patterns = _MonthPatterns(table.known)
-        loadings = _principal_loadings(table, patterns, self.n_factors)
+        try:
+            with np.errstate(over="raise", invalid="raise"):
+                loadings = _principal_loadings(table, patterns, self.n_factors)
+        except (FloatingPointError, np.linalg.LinAlgError):
+            raise UnavailableError(
+                f"The returns overlap too little to give PCA {self.n_factors} finite factors; "
+                "lower n_factors."
+            ) from None
         no_noise = np.zeros((self.n_factors, self.n_factors))
-        factors = solve(patterns.second_moments(loadings, no_noise)[0], table.returns.T @ loadings)
+        matrices, counts = patterns.second_moments(loadings, no_noise)[0], table.known.sum(axis=0)
+        factors, floor = training_factors(matrices, table.returns.T @ loadings, counts)
         signs = np.where(factors.sum(axis=0) < 0, -1.0, 1.0)
         return ModelState(
-            {"loadings": np.vstack([loadings, loadings.mean(axis=0)]) * signs},
+            {
+                "loadings": np.vstack([loadings, loadings.mean(axis=0)]) * signs,
+                "reference": floor.reference * np.outer(signs, signs),
+            },
             (factors * signs)[:, None],
             np.ones((1, self.n_factors), bool),
-            {"assets": table.assets},
+            {"assets": table.assets, "min_stocks": floor.n_stocks},
         )
 
     def _fitted_values(
         self, panel: Panel, premia: RunningMean | None, held_out: bool
     ) -> FittedValues:
         loadings = self._loadings(panel)
-        return loadings.fitted_values(panel, *loadings.regress(panel, held_out=held_out), premia)
+        factors, left_out = loadings.regress(panel, held_out=held_out, floor=self._floor(RIDGE))
+        return loadings.fitted_values(panel, factors, left_out, premia)
 
     def _factors(self, panel: Panel, seed: int) -> Floats:
-        return self._loadings(panel).regress(panel)[0]
+        return self._loadings(panel).regress(panel, floor=self._floor(RIDGE))[0]
+
+    def _directions(self) -> Floats:
+        loadings = self._state.weights["loadings"]
+        return spanned_directions(loadings.T @ loadings, self._state.active, _RANK_TOLERANCE**2)
 
 
 class _MonthPatterns:
@@ -156,7 +175,7 @@ def _principal_loadings(table: ReturnTable, patterns: _MonthPatterns, k: int) ->
         warnings.warn(
             f"PCA did not converge in {_MAX_ITERATIONS} iterations; lower n_factors.",
             ConvergenceWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
     # Uncorrelated loadings of unit mean square, in descending order of the variance explained.
     directions, lengths, rotation = np.linalg.svd(loadings, full_matrices=False)

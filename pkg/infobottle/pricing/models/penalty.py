@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from infobottle.common.arrays import Floats
 from infobottle.common.checks import real_number
 from infobottle.common.exceptions import UnavailableError
 from infobottle.pricing.data.panel import Panel
 from infobottle.pricing.evaluation.scores import squared_errors
+from infobottle.pricing.models.moments import Moments
 
 Bottleneck = float | Literal["auto"] | None
 
@@ -46,12 +46,14 @@ class Spectrum:
         return float(self.shares.max(initial=0.0))
 
 
-def spectrum(moments: Floats, counts: NDArray[np.int64]) -> Spectrum:
-    """The eigenvalues of (Σ Z'Z)⁺ Σ (Z'r)(Z'r)' / N, from each month's [Z'Z, Z'r] and N."""
-    values, vectors = np.linalg.eigh(moments[..., :-1].sum(axis=0) / counts.sum())
+def spectrum(moments: Moments) -> Spectrum:
+    """The eigenvalues of (Σ Z'Z)⁺ Σ (Z'r)(Z'r)' / N, where N counts a month's stocks."""
+    counts = moments.counts
+    values, vectors = np.linalg.eigh(moments.pooled() / counts.sum())
     kept = values > _RANK_TOLERANCE * values[-1]
     basis = vectors[:, kept] / np.sqrt(values[kept])
-    portfolios = moments[..., -1] @ basis / np.sqrt(np.maximum(counts, 1) * counts.sum())[:, None]
+    lengths = np.sqrt(np.maximum(counts, 1) * counts.sum())
+    portfolios = moments.projections @ basis / lengths[:, None]
     shares, directions = np.linalg.eigh(portfolios.T @ portfolios)
     return Spectrum(basis, shares[::-1], directions[:, ::-1])
 

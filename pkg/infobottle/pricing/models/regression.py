@@ -1,5 +1,6 @@
 """Regressions of each month's returns on given loadings, and what follows from them."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,17 +8,26 @@ from numpy.typing import NDArray
 
 from infobottle import _native
 from infobottle.common.arrays import Floats
+from infobottle.common.thread_limit import thread_limit
 from infobottle.pricing.data.panel import Panel, known_counts
 from infobottle.pricing.evaluation.portfolios import RunningMean
+from infobottle.pricing.models.identification import AnyFloor, Counts, Floor
 from infobottle.pricing.models.state import FittedValues
 
 #: A share of the mean diagonal: enough for fewer stocks than factors, and too small to bias.
-_RIDGE = 1e-9
+RIDGE = 1e-9
 
 
 def solve(grams: Floats, projections: Floats) -> Floats:
     """Normal equations (n, K, K), each with one right-hand side (n, K), or several (n, m, K)."""
-    return _native.solve_systems(grams, projections, _RIDGE)[0]
+    return _native.solve_systems(grams, projections, RIDGE, thread_limit())[0]
+
+
+def training_factors(matrices: Floats, projections: Floats, counts: Counts) -> tuple[Floats, Floor]:
+    """The factors of the training months' normal equations, and the floor that they set."""
+    floor = Floor.of_training(matrices[:, None], counts, RIDGE)
+    additions = floor.additions(matrices[:, None], counts)
+    return solve(matrices if additions is None else matrices + additions[:, 0], projections), floor
 
 
 class Loadings(NamedTuple):
@@ -27,25 +37,42 @@ class Loadings(NamedTuple):
     stocks: NDArray[np.int32] | None = None
 
     def regress(
-        self, panel: Panel, variances: Floats | None = None, *, held_out: bool = False
+        self,
+        panel: Panel,
+        variances: Floats | None = None,
+        *,
+        held_out: bool = False,
+        floor: AnyFloor | None = None,
     ) -> tuple[Floats, Floats]:
         """The factors (T, K); if asked, also the fitted values without each stock's own return."""
         if variances is None:
             variances = np.zeros(self.values.shape[1])
-        return _native.regress_months(
+        run = partial(
+            _native.regress_months,
             panel.offsets,
             panel.returns,
             loadings=self.values,
             stocks=self.stocks,
             variances=variances,
-            ridge=_RIDGE,
+            ridge=RIDGE,
             leave_out=held_out,
+            threads=thread_limit(),
         )
+        factors, left_out, matrices = run(additions=None)
+        additions = floor.additions(matrices[:, None], known_counts(panel)) if floor else None
+        if additions is not None:
+            factors, left_out, _ = run(additions=additions)
+        return factors, left_out
 
     def times(self, panel: Panel, factors: Floats) -> Floats:
         """Each row's loadings times its month's factors."""
         return _native.combine_months(
-            panel.offsets, panel.returns, loadings=self.values, stocks=self.stocks, factors=factors
+            panel.offsets,
+            panel.returns,
+            loadings=self.values,
+            stocks=self.stocks,
+            factors=factors,
+            threads=thread_limit(),
         )
 
     def fitted_values(
@@ -64,6 +91,8 @@ class Loadings(NamedTuple):
 
 def errors_without_each(panel: Panel, fitted: Floats, coefficients: Floats) -> Floats:
     """The rise in squared error with each characteristic at zero; coefficients are (T, P)."""
-    sums = _native.sum_columns(panel.offsets, panel.returns - fitted, panel.characteristics)
+    sums = _native.sum_columns(
+        panel.offsets, panel.returns - fitted, panel.characteristics, thread_limit()
+    )
     products, squares = sums.swapaxes(0, 1)
     return (coefficients * (2 * products + coefficients * squares)).sum(axis=0)

@@ -3,9 +3,6 @@
 import hashlib
 import json
 import os
-import secrets
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,28 +10,12 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from infobottle.common.safe_files import write_atomically
 from infobottle.pricing.models.state import ModelState
 
 FORMAT_VERSION = 1
 _KEY = "infobottle"
 _STATE = ("history", "active", "months")
-
-
-def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
-    """Whatever happens, ``path`` holds either all of ``content`` or what it held before."""
-    target = Path(os.path.expanduser(path)).resolve()
-    temporary = target.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        with temporary.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        with suppress(OSError):
-            temporary.unlink()
 
 
 def _checksum(document: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> str:
@@ -59,7 +40,15 @@ def write(
         "values": state.values,
     }
     text = json.dumps({**document, "sha256": _checksum(document, arrays)})
-    write_atomically(path, safetensors.numpy.save(arrays, {_KEY: text}))
+    try:
+        content = safetensors.numpy.save(arrays, {_KEY: text})
+        safetensors.deserialize(content)  # Its reader has a limit on the size of the metadata.
+    except safetensors.SafetensorError as error:
+        raise ValueError(
+            f"The model was not saved, since it could not be loaded again ({error}). Its "
+            f"settings, names and asset labels take {len(text):,} bytes; use shorter labels."
+        ) from None
+    write_atomically(path, content)
 
 
 def read(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any], ModelState]:

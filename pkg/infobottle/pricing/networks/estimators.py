@@ -15,7 +15,7 @@ import numpy as np
 
 from infobottle import _native
 from infobottle.common.arrays import Floats
-from infobottle.common.checks import real_number, thread_count, whole_number
+from infobottle.common.checks import real_number, whole_number
 from infobottle.common.exceptions import UnavailableError
 from infobottle.common.extras import require
 from infobottle.common.public import public
@@ -25,6 +25,7 @@ from infobottle.pricing.evaluation.scores import errors_of_each
 from infobottle.pricing.models import penalty
 from infobottle.pricing.models.base import Model
 from infobottle.pricing.models.checks import training_parts
+from infobottle.pricing.models.identification import spanned_directions
 from infobottle.pricing.models.packing import Packed, Singles, pack, pack_returns
 from infobottle.pricing.models.regression import errors_without_each
 from infobottle.pricing.models.state import FittedValues, ModelState, Progress
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
 
 MAX_LAYERS = _native.network_max_hidden
 MAX_WIDTH, MAX_SEEDS = 2048, 1000
+#: Weights are exact, so only a share this small of their mean square is rounding error.
+_WEIGHT_RANK_TOLERANCE = 1e-12
 
 
 class _Network(Model):
@@ -60,7 +63,7 @@ class _Network(Model):
         factor_bias: bool = False,
         threads: int | None = None,
     ) -> None:
-        super().__init__(n_factors)
+        super().__init__(n_factors, threads)
         if not find_spec("torch"):
             require("torch", "pricing")
         if not isinstance(hidden, Sequence | np.ndarray) or len(hidden) > MAX_LAYERS:
@@ -83,7 +86,6 @@ class _Network(Model):
         if factor_bias and not self.mixes_portfolios:
             raise ValueError("factor_bias applies only to the Autoencoder.")
         self.factor_bias = bool(factor_bias)
-        self.threads = thread_count(threads) or None
 
     @property
     def l1_(self) -> float:
@@ -135,14 +137,15 @@ class _Network(Model):
         rows = np.empty((len(_native.network_result_rows), len(panel.returns)))
         running, t = premia or RunningMean(factors[:0]), 0
         wanted = {"portfolios": True, "leave_out": held_out} if self.mixes_portfolios else {}
+        floor = self._floor(_native.network_ridge)
         with device.working():
             models = self._models(device)
             for block in blocks(panel):
-                packed = pack(block, scale, chunks=True, threads=device.threads, **wanted)
+                packed = pack(block, scale, chunks=True, min_stocks=self._min_stocks, **wanted)
                 months = _fused_pass(architecture, packed, device)
                 for month, n_known in enumerate(packed.table["n_known"]):
                     expected = device.put(running.mean / scale)
-                    factors[t], values = months.explain(*models, month, expected, n_seeds)
+                    factors[t], values = months.explain(*models, month, expected, n_seeds, floor)
                     factors[t] *= scale
                     rows[:, month_rows(panel, t)] = values
                     if n_known:
@@ -154,21 +157,23 @@ class _Network(Model):
     def _factors(self, panel: Panel, seed: int) -> Floats:
         scale = self._state.values["scale"]
         if self.mixes_portfolios:
-            portfolios = pack(panel, scale, portfolios=True, threads=self.threads or 0).portfolios
+            portfolios = pack(panel, scale, portfolios=True, min_stocks=self._min_stocks).portfolios
             mixing = self._state.weights["mixing"][seed, :, : portfolios.shape[1]]
             return scale * portfolios @ mixing.T + self._factor_constants()[seed]
         device = self._device()
         with device.working():
-            packed = pack_returns(panel, scale, device.threads)
+            packed = pack_returns(panel, scale)
             months = _fused_pass(self._architecture(len(panel.names)), packed, device)
-            summaries = months.summaries(*self._models(device, slice(seed, seed + 1)))
+            own = slice(seed, seed + 1)
+            floor = self._floor(_native.network_ridge, own)
+            summaries = months.summaries(*self._models(device, own), floor)
         return scale * summaries["factors"][:, 0].astype(np.float64)
 
     def _layers(self, panel: Panel, seed: int) -> list[Singles]:
         device = self._device()
         with device.working():
             architecture, parameters = self._loading_networks(device, slice(seed, seed + 1))
-            months = _fused_pass(architecture, pack_returns(panel, 1.0, device.threads), device)
+            months = _fused_pass(architecture, pack_returns(panel, 1.0), device)
             return months.activations(parameters)
 
     def _errors_without(self, panel: Panel, values: FittedValues) -> Floats:
@@ -181,7 +186,7 @@ class _Network(Model):
         with device.working():
             (architecture, parameters), t = self._loading_networks(device), 0
             for block in blocks(panel):
-                packed = pack(block, chunks=True, threads=device.threads)
+                packed = pack(block, chunks=True)
                 months = _fused_pass(architecture, packed, device)
                 for month in range(len(block.months)):
                     returns = block.returns[month_rows(block, month)]
@@ -189,6 +194,18 @@ class _Network(Model):
                     errors += np.concatenate([errors_of_each(returns, part) for part in variants])
                 t += len(block.months)
         return errors[:-1] - errors[-1]
+
+    def _directions(self) -> Floats:
+        weights = self._state.weights
+        if "directions" in weights:
+            return weights["directions"]
+        # A stored model may lack them. Its loadings lie in the span of its last layer's weights.
+        head = np.concatenate([weights["head.weight"], weights["head.bias"][:, None]], axis=1)
+        means = head[..., : self.n_factors].astype(np.float64)
+        return spanned_directions(means.mT @ means, self._state.active, _WEIGHT_RANK_TOLERANCE)
+
+    def _check_weights(self) -> None:
+        self._architecture(len(self._state.names)).join(self._state.weights)
 
     def _factor_constants(self) -> Floats:
         if not self.factor_bias:
@@ -231,7 +248,7 @@ class Autoencoder(_Network):
     factor_bias : bool
         Add a constant to each factor. It is no traded return, so the tangency portfolio omits it.
     threads : int, optional
-        Results do not depend on it.
+        The most to use, in fitting and in every other method. Results do not depend on it.
 
     Examples
     --------

@@ -4,7 +4,9 @@ One pass gives each model's loss and gradient, or its factors and fitted values.
 it takes are the fields of ``Job`` in csrc/pricing/network_layout.hpp.
 """
 
+import copy
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -16,12 +18,15 @@ from torch import Tensor
 from infobottle import _native
 from infobottle._native import network_chunk, network_result_rows, network_summary_rows
 from infobottle.common.arrays import Floats
+from infobottle.pricing.models.identification import AnyFloor
 from infobottle.pricing.models.packing import Packed, Singles
 from infobottle.pricing.networks.device import ComputeDevice
 from infobottle.pricing.networks.parameters import Architecture
 
 #: Stocks times models to a pass, when every characteristic is taken out in turn.
 _VARIANT_ROWS = 2**20
+#: Entries of the months' Gram matrices to hold at a time.
+_GRAM_VALUES = 2**21
 
 
 class FusedPass:
@@ -58,31 +63,89 @@ class FusedPass:
         job.set_workspace(self._workspace)
         self.device.call("run_network", job)
 
-    def held_out_errors(self, parameters: Tensor, penalties: Tensor) -> NDArray[np.float64]:
-        """Each model's held-out sum of squares over all months."""
+    def held_out_errors(
+        self, parameters: Tensor, penalties: Tensor, months: Any = slice(None)
+    ) -> NDArray[np.float64]:
+        """Each model's held-out sum of squares, over the months that ``months`` indexes."""
         errors = self.device.empty(len(self.positions), len(parameters))
         self.run(parameters, penalties, self.positions, loss=errors)
-        return errors.numpy(force=True).sum(axis=0, dtype=np.float64)
+        return errors.numpy(force=True)[months].sum(axis=0, dtype=np.float64)
 
-    def summaries(self, parameters: Tensor, penalties: Tensor) -> dict[str, Singles]:
+    def mean_grams(self, parameters: Tensor) -> Floats:
+        """Each model's mean μ μ' over the known returns, (models, K, K)."""
+        # Only a pass with regression factors forms them, so any mixing matrix is left out.
+        bare = copy.copy(self)
+        bare.architecture = replace(self.architecture, n_portfolios=0)
+        bare._inputs = self._inputs | {"portfolios": self.device.empty(0)}
+        parameters = parameters[:, : bare.architecture.shape.n_parameters].contiguous()
+        n, k = len(parameters), self.architecture.n_factors
+        total = np.zeros((n, k, k))
+        for months in self._batches(n):
+            positions = self.positions[months]
+            loss = self.device.empty(len(positions), n)
+            grams = self.device.empty(len(positions), n, k, k)
+            bare.run(parameters, self._no_penalties(n), positions, loss=loss, grams=grams)
+            total += grams.numpy(force=True).sum(axis=0, dtype=np.float64)
+        return total / self.table["n_known"].sum()
+
+    def summaries(
+        self, parameters: Tensor, penalties: Tensor, floor: AnyFloor | None = None
+    ) -> dict[str, Singles]:
         """The factors, and the sums of μ² and σ² over known returns; each (months, models, K)."""
-        loss = self.device.empty(len(self.positions), len(parameters))
-        summary = self._empty_summary(*loss.shape)
-        self.run(parameters, penalties, self.positions, loss=loss, summary=summary)
-        parts = np.moveaxis(summary.numpy(force=True), -2, 0)
-        return dict(zip(network_summary_rows, parts, strict=True))
+        batches = self._batches(len(parameters))
+        summary = np.concatenate([self._summary(parameters, penalties, m, floor) for m in batches])
+        return dict(zip(network_summary_rows, np.moveaxis(summary, -2, 0), strict=True))
 
     def explain(
-        self, parameters: Tensor, penalties: Tensor, month: int, premia: Tensor, n_seeds: int
+        self,
+        parameters: Tensor,
+        penalties: Tensor,
+        month: int,
+        premia: Tensor,
+        n_seeds: int,
+        floor: AnyFloor | None = None,
     ) -> tuple[Singles, Singles]:
         """Every model's factors, and the values (ensembles, ``network_result_rows``, stocks).
 
         Each run of ``n_seeds`` models is an ensemble, over which the values are averaged.
         """
-        summary = self._empty_summary(parameters.shape[0])
-        rows = self._rows(parameters, penalties, month, n_seeds, premia=premia, summary=summary)
-        factors = summary.numpy(force=True)[:, network_summary_rows.index("factors")]
-        return factors, self._mean_of_seeds(rows, month)
+        rows, months = self._empty_rows(len(penalties), n_seeds), slice(month, month + 1)
+        summary = self._summary(parameters, penalties, months, floor, premia=premia, rows=rows)
+        return summary[0, :, network_summary_rows.index("factors")], self._mean_of_seeds(
+            rows, month
+        )
+
+    def _batches(self, n_models: int) -> list[slice]:
+        size = max(_GRAM_VALUES // (n_models * self.architecture.n_factors**2), 1)
+        return [slice(start, start + size) for start in range(0, len(self.table), size)]
+
+    def _summary(
+        self,
+        parameters: Tensor,
+        penalties: Tensor,
+        months: slice,
+        floor: AnyFloor | None,
+        **fields: Any,
+    ) -> Singles:
+        """The Job's ``summary`` for these months. If one is below the floor, they pass again."""
+        positions, k = self.positions[months], self.architecture.n_factors
+        shape = (len(positions), len(penalties))
+        summary = self.device.empty(*shape, len(network_summary_rows), k)
+        fields |= {"loss": self.device.empty(*shape), "summary": summary}
+        if floor is None or self.architecture.n_portfolios:
+            self.run(parameters, penalties, positions, **fields)
+            return summary.numpy(force=True)
+        grams = self.device.empty(*shape, k, k)
+        self.run(parameters, penalties, positions, grams=grams, **fields)
+        variances = summary.numpy(force=True)[..., network_summary_rows.index("variances"), :]
+        matrices = grams.numpy(force=True).copy()
+        np.einsum("tmkk->tmk", matrices)[...] += variances
+        additions = floor.additions(matrices, self.table["n_known"][months])
+        if additions is not None:
+            self.run(
+                parameters, penalties, positions, additions=self.device.put(additions), **fields
+            )
+        return summary.numpy(force=True)
 
     def without_each(self, parameters: Tensor, month: int, factors: Floats) -> Iterator[Singles]:
         """The ensemble's fitted values with each characteristic at zero in turn, then with none.
@@ -101,7 +164,10 @@ class FusedPass:
             # With the month's own factors as the premia, the forecasts are the fitted values.
             given = {"premia": put(np.tile(factors, (count, 1))), "first_products": products}
             penalties = self._no_penalties(count * n_seeds)
-            rows = self._rows(parameters, penalties, month, n_seeds, first_omitted=start, **given)
+            rows = self._empty_rows(len(penalties), n_seeds)
+            outputs = {"loss": self.device.empty(len(penalties)), "rows": rows}
+            position = self.positions[month]
+            self.run(parameters, penalties, position, first_omitted=start, **given, **outputs)
             yield self._mean_of_seeds(rows[:, :, network_result_rows.index("forecast")], month)
 
     def activations(self, parameters: Tensor) -> list[Singles]:
@@ -116,18 +182,10 @@ class FusedPass:
     def _no_penalties(self, n_models: int) -> Tensor:
         return self.device.put(np.zeros((n_models, len(_native.network_penalties))))
 
-    def _empty_summary(self, *shape: int) -> Tensor:
-        return self.device.empty(*shape, len(network_summary_rows), self.architecture.n_factors)
-
-    def _rows(
-        self, parameters: Tensor, penalties: Tensor, month: int, n_seeds: int, **fields: Any
-    ) -> Tensor:
+    def _empty_rows(self, n_models: int, n_seeds: int) -> Tensor:
         """The Job's ``rows`` for one month, as (ensembles, seeds, result rows, padded stocks)."""
-        n_models, length = penalties.shape[0], self._max_chunks * network_chunk
-        rows = self.device.empty(n_models // n_seeds, n_seeds, len(network_result_rows), length)
-        loss = self.device.empty(n_models)
-        self.run(parameters, penalties, self.positions[month], loss=loss, rows=rows, **fields)
-        return rows
+        length = self._max_chunks * network_chunk
+        return self.device.empty(n_models // n_seeds, n_seeds, len(network_result_rows), length)
 
     def _mean_of_seeds(self, rows: Tensor, month: int) -> Singles:
         """Adds a seed at a time, as torch's sum may round equal stocks apart and break a tie."""

@@ -78,7 +78,7 @@ class Plan:
         months = panel.months[known_counts(panel) > 0]
         for model in {job.model for job in self.jobs.values()}:
             if isinstance(model, FamaFrench):
-                model.check_covers(months)
+                model.check_covers(months, panel.months_per_period)
 
     def longest_first(self) -> list[Job]:
         """The jobs, so ordered that no worker starts a long fit last, and a wrong device shows."""

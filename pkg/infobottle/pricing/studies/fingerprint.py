@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from infobottle.common.build_info import build_info
 from infobottle.common.threads import thread_map
 from infobottle.pricing.data.column_names import name_key
+from infobottle.pricing.data.dates import period_length
 from infobottle.pricing.data.panel import Panel
 
 #: The panel is hashed in pieces of this size, a piece a thread.
@@ -28,6 +29,9 @@ def fingerprint(panel: Panel) -> dict[str, Any]:
     for values in (panel.returns, panel.market_values):
         if values is not None:
             arrays.append(np.where(np.isnan(values), np.nan, values))
+    # A period that the months' spacing shows is hashed with them already.
+    if panel.months_per_period != period_length(np.diff(panel.months.asi8)):
+        arrays.append(np.array([panel.months_per_period], np.int64))
     pieces = []
     for array in (*arrays, panel.characteristics):
         step = _HASHED_BYTES // max(array[:1].nbytes, 1) + 1

@@ -20,7 +20,7 @@ from infobottle.information.functions import layerwise_information
 from infobottle.pricing.data.panel import Panel
 from infobottle.pricing.models.base import Model
 from infobottle.pricing.models.fama_french import FamaFrench
-from infobottle.pricing.studies.schema import Record
+from infobottle.pricing.studies.schema import REVISION, Record
 
 #: Shuffles of each month's returns, which show what chance alone gives.
 _PERMUTATIONS = 3
@@ -79,7 +79,7 @@ class Job:
         start = time.perf_counter()
         window = self.window
         train, validation, test = panel[: window.test].split(window.train, window.validation)
-        record: Record = {"key": self.key, "versions": versions()}
+        record: Record = {"key": self.key, "revision": REVISION, "versions": versions()}
         try:
             model = copy.deepcopy(self.model).fit(train, validation)
             record["bottleneck"] = model.bottleneck_

@@ -1,8 +1,9 @@
 """`study`: plan the fits, do those not yet stored, and write the results."""
 
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,9 @@ from infobottle.pricing.reading.read_factors import read_factors
 from infobottle.pricing.studies import catalogue, plan
 from infobottle.pricing.studies.fingerprint import fingerprint
 from infobottle.pricing.studies.results import Study
-from infobottle.pricing.studies.schema import FORMAT_VERSION, Cell, Manifest, estimator_of
-from infobottle.pricing.studies.store import Store, as_stored
+from infobottle.pricing.studies.revisions import outdated
+from infobottle.pricing.studies.schema import FORMAT_VERSION, Cell, Manifest, Record, estimator_of
+from infobottle.pricing.studies.store import SUPERSEDED, Store, as_stored
 from infobottle.pricing.studies.workers import run_jobs
 
 #: The estimator of mutual information for new studies. A folder keeps the one it began with.
@@ -74,7 +76,8 @@ def study(
         Their K, and how many of the last test months they show.
     out : path, optional
         A folder for each finished fit, the tables and the figures. The same call continues an
-        interrupted study there; other data or settings raise ValueError.
+        interrupted study there; other data or settings raise ValueError, as does a folder in
+        which a study is running.
     n_jobs : int, optional
         Fits at a time, as in joblib. Within ``joblib.parallel_config("dask")`` or ``"ray"``,
         they run on that cluster.
@@ -144,20 +147,33 @@ def study(
         "cells": cells,
         "figures": figure_cells,
     }
-    manifest = as_stored(manifest)
-    store = None if out is None else Store.claim(out, manifest)
-    manifest, records = (store.manifest, store.records()) if store else (manifest, {})
-
-    report = progress or (lambda finished, total: None)
-    report(len(records), len(needed.jobs))
-    pending = [job for job in needed.longest_first() if job.key not in records]
-    with closing(run_jobs(pending, panel, estimator_of(manifest), n_jobs)) as finished:
-        for record in map(as_stored, finished):
-            if store:
-                store.add(record)
-            records[record["key"]] = record
-            report(len(records), len(needed.jobs))
-    result = Study(manifest, records)
-    if store:
-        result._write(store.folder)
+    manifest, report = as_stored(manifest), progress or (lambda finished, total: None)
+    with nullcontext() if out is None else Store.claim(out, manifest) as store:
+        records = {}
+        if store:
+            manifest, records = store.manifest, _usable_records(store, needed, panel)
+        report(len(records), len(needed.jobs))
+        pending = [job for job in needed.longest_first() if job.key not in records]
+        with closing(run_jobs(pending, panel, estimator_of(manifest), n_jobs)) as finished:
+            for record in map(as_stored, finished):
+                if store:
+                    store.add(record)
+                records[record["key"]] = record
+                report(len(records), len(needed.jobs))
+        result = Study(manifest, records)
+        if store:
+            result._write(store.folder)
     return result
+
+
+def _usable_records(store: Store, needed: plan.Plan, panel: Panel) -> dict[str, Record]:
+    """The stored fits, without those that this release might not reproduce."""
+    records = store.records()
+    if keys := outdated(records, needed.jobs, panel):
+        warnings.warn(
+            f"{len(keys)} fits in {store.folder} come from another release, whose results may "
+            f"differ on this panel. They are done again; the old study is kept in {SUPERSEDED}/.",
+            stacklevel=3,
+        )
+        store.set_aside(keys)
+    return {key: record for key, record in records.items() if key not in keys}

@@ -3,6 +3,8 @@
 from typing import Any, NotRequired, TypedDict
 
 FORMAT_VERSION = 1
+#: Of the fits. Raise it when the same job would give other numbers, and see `revisions`.
+REVISION = 2
 
 
 class Cell(TypedDict, total=False):
@@ -37,6 +39,7 @@ class Record(TypedDict, total=False):
     """One fit. It has either ``dates`` and ``months``, or ``information``, or ``unavailable``."""
 
     key: str
+    revision: int  # A record without it is of revision 1.
     versions: dict[str, str]
     bottleneck: float | None
     dates: list[str]

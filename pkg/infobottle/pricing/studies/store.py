@@ -2,14 +2,16 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from infobottle.pricing.models.saving import write_atomically
+from infobottle.common.safe_files import clear_temporary_files, locked_folder, write_atomically
 from infobottle.pricing.studies.jobs import checksum, digest
 from infobottle.pricing.studies.schema import FORMAT_VERSION, Manifest, Record
 
-MANIFEST = "study.json"
+MANIFEST, SUPERSEDED = "study.json", "superseded"
 TABLES = {"table1": "total_r2", "table2": "tangency_sharpe", "held_out": "held_out_r2"}
 #: Every name that a study writes beside its manifest and its fits.
 OUTPUTS = (
@@ -50,9 +52,21 @@ class Store:
         return cls(path.parent, manifest)
 
     @classmethod
-    def claim(cls, folder: str | os.PathLike, manifest: Manifest) -> "Store":
-        """Start a study in ``folder``, or take up the same study there, with its own estimator."""
+    @contextmanager
+    def claim(cls, folder: str | os.PathLike, manifest: Manifest) -> Iterator["Store"]:
+        """Hold ``folder`` for this study alone, until the block or the process ends."""
         folder = Path(folder).expanduser()
+        folder.mkdir(parents=True, exist_ok=True)
+        busy = f"Another study is running in {folder}. Wait for it, or choose another folder."
+        with locked_folder(folder, busy):
+            store = cls._start(folder, manifest)
+            for place in (folder, folder / "fits"):
+                clear_temporary_files(place)
+            yield store
+
+    @classmethod
+    def _start(cls, folder: Path, manifest: Manifest) -> "Store":
+        """Start a study in ``folder``, or take up the same study there, with its own estimator."""
         if (folder / MANIFEST).exists():
             stored = cls.open(folder).manifest
             if {**stored, "estimator": None} == {**manifest, "estimator": None}:
@@ -68,7 +82,7 @@ class Store:
                 f"{folder} already has {taken[0]}, but no {MANIFEST} to say what made it. "
                 "Choose another folder."
             )
-        (folder / "fits").mkdir(parents=True, exist_ok=True)
+        (folder / "fits").mkdir(exist_ok=True)
         store = cls(folder, manifest)
         write_json(folder / MANIFEST, {**manifest, "checksum": store.identity})
         return store
@@ -78,6 +92,17 @@ class Store:
         fit = json.dumps(record, allow_nan=False).encode()
         head = f'{{"study": "{self.identity}", "checksum": "{checksum(fit)}", "fit": '
         write(self.folder / "fits" / f"{record['key']}.json", head.encode() + fit + b"}\n")
+
+    def set_aside(self, keys: list[str]) -> None:
+        """Remove these fits and the tables, once the study as it stands is in superseded/."""
+        old = self.folder / SUPERSEDED
+        (old / "fits").mkdir(parents=True, exist_ok=True)
+        fits = [f"fits/{path.name}" for path in self.folder.glob("fits/*.json")]
+        for name in [MANIFEST, *fits, *_outputs(self.folder)]:
+            if not (old / name).exists():
+                write(old / name, (self.folder / name).read_bytes())
+        for name in [*_outputs(self.folder), *(f"fits/{key}.json" for key in keys)]:
+            (self.folder / name).unlink()
 
     def records(self) -> dict[str, Record]:
         """The finished fits by key. A damaged one counts as not yet done."""

@@ -1,25 +1,30 @@
-"""Jobs spread through joblib, with the panel sent to each worker once.
+"""Jobs spread over the active joblib backend, with the panel sent to each worker once.
 
-Threads share the panel, joblib's processes map one copy of its arrays, and Ray puts an argument in
-its object store once. Dask would send it with every job, and data scattered ahead is lost with the
-workers that hold it. So there it goes out as worker plugins, which the scheduler keeps and gives
-to every worker, even one that joins later or replaces a dead one.
+Threads share the panel, and joblib's processes map one copy of its arrays. On Ray it goes into the
+object store. Dask would send it with every job, and data scattered ahead is lost with the workers
+that hold it. So there it goes out as worker plugins, which the scheduler keeps and gives to every
+worker, even one that joins later or replaces a dead one.
 """
 
+import os
 import pickle
 import secrets
 import sys
 import threading
-from collections.abc import Generator, Iterator, Sequence
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 from infobottle.common.extras import require
+from infobottle.common.refusals import marking_refusals
 from infobottle.pricing.data.panel import Panel
 from infobottle.pricing.studies.jobs import Job
 from infobottle.pricing.studies.schema import Record
 
+#: How often a worker process looks whether its parent still lives.
+_WATCH_SECONDS = 0.2
 #: Dask's messages hold at most 2 GB of plain bytes.
 PIECE_BYTES = 1 << 28
 
@@ -36,23 +41,82 @@ def run_jobs(
         return
     joblib = require("joblib", "pricing")
     backend, _ = joblib.parallel.get_active_backend()
+    with _explaining_deaths():
+        if hasattr(backend, "client"):
+            backend.effective_n_jobs(n_jobs)  # refuses a cluster that has no workers
+            yield from _run_on_dask(backend, jobs, panel, estimator)
+        else:
+            yield from _run_on_joblib(backend, jobs, panel, estimator, n_jobs)
+
+
+def _run_on_joblib(
+    backend: Any, jobs: Sequence[Job], panel: Panel, estimator: str, n_jobs: int | None
+) -> Iterator[Record]:
+    joblib = require("joblib", "pricing")
+    options: dict[str, Any] = {"batch_size": 1, "mmap_mode": "c"}
+    if type(backend) in (joblib.parallel.LokyBackend, joblib.parallel.MultiprocessingBackend):
+        own = [
+            backend.backend_kwargs.get("initializer"),
+            backend.backend_kwargs.get("initargs", ()),
+        ]
+        options |= {"initializer": _end_with_parent, "initargs": (os.getpid(), *own)}
     streams = backend.supports_return_generator
-    with ExitStack() as stack:
-        stack.enter_context(_explaining_deaths())
-        client = getattr(backend, "client", None)
-        reference = panel if client is None else stack.enter_context(_on_dask(client, panel))
-        parallel = joblib.Parallel(
-            n_jobs,
-            return_as="generator_unordered" if streams else "list",
-            batch_size=1,
-            mmap_mode="c",
-        )
-        stack.enter_context(parallel)
+    return_as = "generator_unordered" if streams else "list"
+    with joblib.Parallel(n_jobs, return_as=return_as, **options) as parallel:
+        is_ray = type(backend).__module__.partition(".")[0] == "ray"
+        sent = _OnRay(sys.modules["ray"].put(panel)) if is_ray else panel
         # Ray's backend answers only when a whole call is done, so there a call is a few jobs.
         size = len(jobs) if streams else 2 * joblib.effective_n_jobs(n_jobs)
         for start in range(0, len(jobs), size):
             batch = jobs[start : start + size]
-            yield from parallel(joblib.delayed(_run)(job, reference, estimator) for job in batch)
+            yield from parallel(joblib.delayed(_run)(job, sent, estimator) for job in batch)
+
+
+def _run_on_dask(
+    backend: Any, jobs: Sequence[Job], panel: Panel, estimator: str
+) -> Iterator[Record]:
+    """Through the client itself: joblib waits for ever on a job that kills its workers."""
+    from distributed import as_completed
+
+    client, options = backend.client, backend.submit_kwargs | {"pure": False}
+    with _on_dask(client, panel) as token:
+        futures = [client.submit(_run, job, token, estimator, **options) for job in jobs]
+        try:
+            for future in as_completed(futures, loop=client.loop):
+                yield future.result()
+        finally:
+            client.cancel(futures)
+
+
+def _end_with_parent(
+    parent: int, initializer: Callable[..., object] | None, arguments: Any
+) -> None:
+    """Runs as a worker process starts. A parent that is killed cannot end its workers itself."""
+    # A fork server stands between the two, and lives for as long as its workers do.
+    is_own_child = os.getppid() == parent
+
+    def watch() -> None:
+        while os.getppid() == parent if is_own_child else _exists(parent):
+            time.sleep(_WATCH_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+    if initializer is not None:
+        initializer(*arguments)
+
+
+def _exists(process: int) -> bool:
+    try:
+        os.kill(process, 0)  # Signal 0 only asks.
+    except OSError:
+        return False
+    return True
+
+
+class _OnRay(NamedTuple):
+    """The panel's place in Ray's object store."""
+
+    reference: Any
 
 
 @contextmanager
@@ -67,8 +131,11 @@ def _explaining_deaths() -> Iterator[None]:
         ) from error
 
 
-def _run(job: Job, panel: Panel | str, estimator: str) -> Record:
-    return job.run(_unpack(panel) if isinstance(panel, str) else panel, estimator)
+def _run(job: Job, panel: Panel | _OnRay | str, estimator: str) -> Record:
+    if isinstance(panel, _OnRay):
+        return _run(job, require("ray", "cluster").get(panel.reference), estimator)
+    with marking_refusals():
+        return job.run(_unpack(panel) if isinstance(panel, str) else panel, estimator)
 
 
 def _unpack(token: str) -> Panel:
@@ -106,7 +173,6 @@ def _on_dask(client: Any, panel: Panel) -> Iterator[str]:
             _forget(self.token)
 
     token, names = f"infobottle-panel-{secrets.token_hex(8)}", []
-    _delivered[token] = panel  # With a single worker thread, joblib runs the jobs right here.
     try:
         pickled = pickle.dumps(panel, protocol=5)
         for number, start in enumerate(range(0, len(pickled), PIECE_BYTES)):
@@ -116,6 +182,5 @@ def _on_dask(client: Any, panel: Panel) -> Iterator[str]:
         del pickled, piece
         yield token
     finally:
-        _forget(token)
         for name in names:
             client.unregister_worker_plugin(name)

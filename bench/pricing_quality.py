@@ -1,7 +1,7 @@
 """The pricing models' quality checks, each figure beside its target.
 
     python bench/pricing_quality.py ipca networks bottleneck
-    python bench/pricing_quality.py real --panel us_panel.parquet
+    python bench/pricing_quality.py real gaps --panel us_panel.parquet
 
 The published values are Table 6 of Gu, Kelly and Xiu (2021).
 examples/make_us_panel.py builds the real panel.
@@ -16,10 +16,13 @@ import numpy as np
 from infobottle import pricing
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from support.panels import blanked
 from support.quality import check, draws, ipca, networks, total_r2
 
 #: On the real panel, from both the ipca and the ml4t-models packages.
 PEERS_IPCA = {1: 14.05, 3: 15.12, 6: 15.59, 12: 16.05}
+#: Months in the shortest training window of the study "gaps".
+FIRST_WINDOW = 12
 
 
 def bottleneck(n_draws=10, n_seeds=10, device="cpu", kinds=("linear", "nonlinear"), **_):
@@ -63,22 +66,42 @@ def real(panel, n_seeds=10, device="cpu", **_):
             yield check(name, auto, plain - 0.3)
 
 
+def gaps(panel, n_draws=10, **_):
+    """IPCA's lowest predictive R² over every K and yearly window, on all the months after it."""
+    whole = pricing.read_panel(panel, timing="lagged")
+    n_months, width = len(whole.months), len(whole.names)
+
+    def lowest(data, sizes):
+        ends = range(FIRST_WINDOW, n_months, 12)
+        fits = ((pricing.IPCA(k).fit(data[:end]), end) for k in sizes for end in ends)
+        return min(100 * model.score(data[end:]).predictive_r2 for model, end in fits)
+
+    yield check("IPCA, every K: lowest predictive R²", lowest(whole, range(1, width + 2)), -1)
+    generator, results = np.random.default_rng(0), []
+    for draw in range(n_draws):
+        # Every other gap is at the start, where it weighs most in the mean of the factors.
+        start = 0 if draw % 2 else generator.integers(n_months - 23)
+        data = blanked(whole, start, generator.choice(width, 4, replace=False))
+        results.append(lowest(data, generator.choice(width + 1, 4, replace=False) + 1))
+    yield check("IPCA, four characteristics blank for two years: the same", min(results), -1)
+
+
 def main():
-    studies = {study.__name__: study for study in (ipca, networks, bottleneck, real)}
+    studies = {study.__name__: study for study in (ipca, networks, bottleneck, real, gaps)}
     parser = argparse.ArgumentParser(
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         argument_default=argparse.SUPPRESS,
     )
     parser.add_argument("studies", nargs="+", choices=studies)
-    parser.add_argument("--panel", help="the real panel, for the study 'real'")
+    parser.add_argument("--panel", help="the real panel, for the studies 'real' and 'gaps'")
     parser.add_argument("--n-draws", type=int)
     parser.add_argument("--n-seeds", type=int)
     parser.add_argument("--kinds", nargs="+", help="the simulations of the study 'bottleneck'")
     parser.add_argument("--device")
     options = vars(parser.parse_args())
-    if "real" in options["studies"] and "panel" not in options:
-        parser.error("the study 'real' needs --panel")
+    if {"real", "gaps"} & set(options["studies"]) and "panel" not in options:
+        parser.error("the studies 'real' and 'gaps' need --panel")
     print("| Check | Measured | Target |\n| --- | ---: | --- |")
     missed = False
     for study in options.pop("studies"):

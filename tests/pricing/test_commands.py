@@ -132,6 +132,21 @@ def test_running_out_of_memory_gets_a_message(run):
         assert "out of memory" in run(STUDY)[0]
 
 
+def test_an_internal_error_keeps_its_traceback(run):
+    def faulty(*_):
+        return np.ones(2) + np.ones(3)
+
+    with mock.patch.object(pricing.IPCA, "fit", faulty), pytest.raises(ValueError, match="broadc"):
+        run(STUDY)
+
+
+def test_a_refusal_in_a_worker_gets_a_message(run):
+    flat = pricing.simulate("linear", 20, 12, 3)
+    flat = dataclasses.replace(flat, returns=np.zeros(240))
+    with mock.patch.object(pricing, "read_panel", return_value=flat):
+        assert run(f"{STUDY} --n-jobs 2")[0].startswith("Error: Every training return is 0")
+
+
 class Fatal:
     """Ends the process that unpickles it."""
 

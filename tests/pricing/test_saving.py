@@ -1,7 +1,9 @@
 """Model files."""
 
+import fcntl
 import json
 import os
+import stat
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +15,7 @@ import pytest
 import safetensors.numpy
 
 from infobottle import pricing
+from infobottle.pricing.models import saving
 from support.panels import MODELS, ragged_panel
 
 TRAIN, TEST = ragged_panel([40, 25] * 12, 4).split(20)
@@ -96,3 +99,58 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(FileNotFoundError, match="absent/model"):
         model.save(tmp_path / "absent" / "model")
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"before"]
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664, 0o444])
+def test_saving_through_a_link_keeps_the_link_and_the_permissions(tmp_path, mode):
+    (path := tmp_path / "model").touch()
+    path.chmod(mode)
+    (link := tmp_path / "link").symlink_to(path)
+    pricing.IPCA(2).fit(TRAIN).save(link)
+    assert link.is_symlink()
+    assert stat.S_IMODE(path.stat().st_mode) == mode
+    assert pricing.load(path).n_factors == 2
+
+
+@pytest.mark.parametrize("make", [os.mkfifo, os.mkdir])
+def test_only_a_regular_file_is_replaced(tmp_path, make):
+    make(path := tmp_path / "model")
+    with pytest.raises(OSError, match="Not a regular file"):
+        pricing.IPCA(2).fit(TRAIN).save(path)
+    assert not path.is_file()
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_saving_clears_only_what_a_dead_writer_left(tmp_path):
+    stale, live, just_made = (tmp_path / f".{digit * 16}.partial" for digit in "012")
+    for path in stale, live, tmp_path / ".notes.partial":
+        path.write_text("half")
+    just_made.touch()
+    with live.open("ab") as writer:
+        fcntl.flock(writer, fcntl.LOCK_EX)
+        pricing.IPCA(2).fit(TRAIN).save(tmp_path / "model")
+    assert set(os.listdir(tmp_path)) == {live.name, just_made.name, ".notes.partial", "model"}
+
+
+def test_what_could_not_be_loaded_is_not_saved(tmp_path):
+    class Mine(pricing.IPCA):
+        pass
+
+    resized, widened, mistyped = (MODELS[name]().fit(TRAIN) for name in ("PCA", "CA0", "IPCA"))
+    resized.n_factors, widened.hidden, mistyped.bottleneck = 2, (8,), "high"
+    for model, message in (
+        (Mine(2).fit(TRAIN), "Mine is not one of infobottle's own"),
+        (resized, "no longer match"),
+        (widened, "no longer match"),
+        (mistyped, "bottleneck is 'high'"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            model.save(tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+
+
+def test_stored_factors_load_whatever_their_names(tmp_path):
+    model = MODELS["FamaFrench"]().fit(TRAIN)
+    settings = {"factors": ["WML", "risk_free", "SMB"], "n_factors": 3}
+    saving.write(tmp_path / "model", "FamaFrench", settings, model._state)
+    assert pricing.load(tmp_path / "model").score(TEST) == model.score(TEST)

@@ -121,6 +121,15 @@ def test_tied_forecasts_share_a_decile_and_missing_returns_do_not_reshape_it():
     assert long_short(missing, np.arange(20.0))[0, 0] == 18.5 - 1
 
 
+def test_deciles_are_exact_when_a_sample_of_the_forecasts_misleads():
+    forecasts = np.random.default_rng(0).random(4800)
+    forecasts[::100] -= 1  # every stock that the search samples first
+    panel = replace(ragged_panel([4800], 1), returns=forecasts, market_values=None)
+    ordered = np.sort(forecasts)
+    expected = ordered[-480:].mean() - ordered[:480].mean()
+    assert long_short(panel, forecasts)[0, 0] == pytest.approx(expected)
+
+
 def test_auto_prefers_compression_within_noise():
     noise = np.tile([1.0, -1.0], 50)  # the standard error of its mean is 0.1
     errors = np.array([0 * noise, noise + 0.05, noise + 0.09, noise + 0.12, noise])

@@ -1,6 +1,7 @@
 """The pricing models as one would first write them: eager torch, and loops over months."""
 
 import numpy as np
+import scipy.linalg
 import torch
 from torch.nn import functional
 
@@ -78,6 +79,12 @@ def ipca(panel, k, bottleneck=0.0, iterations=300):
         if bottleneck:
             variances = bottleneck / (bottleneck + counts @ f**2 / counts.sum())
     return gamma, variances
+
+
+def floored_inverse(gram, typical, floor):
+    """The inverse, once its eigenvalues relative to a typical stock's matrix are at least floor."""
+    values, vectors = scipy.linalg.eigh(gram, typical)
+    return vectors / np.maximum(values, floor) @ vectors.T
 
 
 def tangency_returns(history, later):

@@ -1,5 +1,7 @@
 """Small panels with the irregularities of real ones, for the pricing models' tests."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -27,6 +29,21 @@ def ragged_panel(counts, width, seed=0, unknown=0.0):
         names=tuple(f"c{j}" for j in range(width)),
         market_values=generator.lognormal(size=n),
     )
+
+
+def thinned(panel, months, n_stocks):
+    """The panel with only its first few stocks in this slice of months."""
+    keep = np.ones(len(panel.returns), bool)
+    for t in range(len(panel.months))[months]:
+        keep[panel.offsets[t] + n_stocks : panel.offsets[t + 1]] = False
+    return panel.where(keep)
+
+
+def blanked(panel, start, columns, n_months=24):
+    """The panel with these characteristics missing for every stock, from month ``start`` on."""
+    z = panel.characteristics.copy()
+    z[panel.offsets[start] : panel.offsets[min(start + n_months, len(panel.months))], columns] = 0
+    return replace(panel, characteristics=z)
 
 
 def observed_factors(width=3):

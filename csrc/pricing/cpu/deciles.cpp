@@ -9,7 +9,7 @@
 namespace ib::linear {
 namespace {
 
-constexpr Index kDeciles = 10;
+constexpr Index kDeciles = 10, kSample = 48;
 
 // One side of a portfolio: the sums of its weights, and of its weighted returns.
 struct Leg {
@@ -25,19 +25,43 @@ struct Decile {
   Leg equal, by_value;
 };
 
-// The lowest tenth of sign * forecast. Stocks tied at its edge share the places that are left.
+// A key that about a quarter of the stocks do not exceed, judged by a sample of them.
+double rough_quartile(double sign, const double* forecasts, Index n) {
+  double sample[kSample];
+  for (Index i = 0; i < kSample; ++i) sample[i] = sign * forecasts[i * n / kSample];
+  std::nth_element(sample, sample + kSample / 4, sample + kSample);
+  return sample[kSample / 4];
+}
+
+// Lists the stocks whose keys are at most `bound`, and returns how many there are.
+Index list_stocks(double sign, const double* forecasts, Index n, double bound, Index* stocks) {
+  Index count = 0;
+  for (Index i = 0; i < n; ++i) {
+    stocks[count] = i;
+    count += !(sign * forecasts[i] > bound);
+  }
+  return count;
+}
+
+// The lowest tenth of the keys, sign * forecast. Stocks tied at its edge share the places that are
+// left. Selection is slow, so only the lowest quarter or so takes part in it, if that is enough.
 Decile lowest_decile(double sign, const double* forecasts, const double* returns,
                      const double* values, Index n) {
-  const runtime::Buffer<double> buffer(n);
-  double* keys = buffer.data();
-  for (Index i = 0; i < n; ++i) keys[i] = sign * forecasts[i];
   const Index size = greater<Index>(n / kDeciles, 1);
-  std::nth_element(keys, keys + size - 1, keys + n);
+  const runtime::Buffer<Index> stocks(n);
+  Index count = list_stocks(sign, forecasts, n, rough_quartile(sign, forecasts, n), stocks.data());
+  if (count < size) count = list_stocks(sign, forecasts, n, kInfinity, stocks.data());
+
+  const runtime::Buffer<double> buffer(count);
+  double* keys = buffer.data();
+  for (Index c = 0; c < count; ++c) keys[c] = sign * forecasts[stocks[c]];
+  std::nth_element(keys, keys + size - 1, keys + count);
   const double edge = keys[size - 1];
   const Index inside = std::count_if(keys, keys + size, [&](double key) { return key < edge; });
-  const double share = double(size - inside) / double(std::count(keys, keys + n, edge));
+  const double share = double(size - inside) / double(std::count(keys, keys + count, edge));
   Decile decile;
-  for (Index i = 0; i < n; ++i) {
+  for (Index c = 0; c < count; ++c) {
+    const Index i = stocks[c];
     if (sign * forecasts[i] > edge || std::isnan(returns[i])) continue;
     const double weight = sign * forecasts[i] < edge ? 1 : share;
     decile.equal.add(weight, returns[i]);

@@ -84,15 +84,20 @@ class Scores:
         lengths = set(months[PERIOD_COLUMN].fillna(1)) if PERIOD_COLUMN in months else {1}
         if len(lengths) > 1:
             raise ValueError("months mixes returns over periods of different lengths.")
-        table = score_table({name: months[name].to_numpy() for name in names}, lengths.pop())
+        return cls.from_columns({name: months[name].to_numpy() for name in names}, lengths.pop())
+
+    @classmethod
+    def from_columns(cls, months: dict[str, Floats], months_per_period: float = 1) -> Self:
+        """As `from_months`, for the table's columns as arrays by name."""
+        table = score_table(months, months_per_period)
         values, errors = (
             {name: None if math.isnan(v) else v for name, v in zip(NAMES, part, strict=True)}
             for part in table.tolist()
         )
         return cls(
             **values,  # type: ignore[arg-type]
-            n_active=float(months["n_active"].to_numpy().mean()),
-            n_months=len(months),
+            n_active=float(months["n_active"].mean()),
+            n_months=len(months["n_active"]),
             standard_errors=errors,
         )
 

@@ -104,7 +104,7 @@ class Model(ABC):
         weights, values = self._state.weights, self._state.values
         if "reference" not in weights:
             return RunningFloor(ridge)
-        return Floor(weights["reference"][seeds], values["min_stocks"], ridge)
+        return Floor.from_values(weights["reference"][seeds], values, ridge)
 
     @property
     def _min_stocks(self) -> float:
@@ -224,9 +224,9 @@ class Model(ABC):
 
     def score(self, panel: Panel, *, in_sample: bool = False) -> Scores:
         """R², Sharpe ratios and their standard errors on later months. See ``Scores``."""
-        return Scores.from_months(self.evaluate(panel, in_sample=in_sample))
+        columns = self._monthly_columns(self._checked(panel, in_sample))[1]
+        return Scores.from_columns(columns, panel.months_per_period)
 
-    @_on_own_threads
     def evaluate(self, panel: Panel, *, in_sample: bool = False) -> pd.DataFrame:
         """What the scores are made of: a row for each month that has a known return.
 
@@ -235,7 +235,13 @@ class Model(ABC):
         ``long_short`` and ``long_short_value`` (NaN without market values); and ``n_active``.
         Returns that are not monthly add the column ``months_per_period``.
         """
-        panel = self._checked(panel, in_sample)
+        known, columns = self._monthly_columns(self._checked(panel, in_sample))
+        table = np.column_stack(list(columns.values()))
+        return _by_month(table, panel.months[known], list(columns))
+
+    @_on_own_threads
+    def _monthly_columns(self, panel: Panel) -> tuple[NDArray[np.bool_], dict[str, Floats]]:
+        """Which months have a known return, and the columns of `evaluate` in those months."""
         counts, directions = known_counts(panel), self._directions()
         known = known_months("panel", counts)
         values = self._explain(panel, forecasts=True, held_out=True)
@@ -254,8 +260,7 @@ class Model(ABC):
         }
         if panel.months_per_period != 1:
             columns[PERIOD_COLUMN] = np.full(len(known), float(panel.months_per_period))
-        table = np.column_stack(list(columns.values()))
-        return _by_month(table[known], panel.months[known], list(columns))
+        return known, {name: column[known] for name, column in columns.items()}
 
     @_on_own_threads
     def factors(
@@ -390,7 +395,7 @@ class Model(ABC):
         # Factors outside the span of the loadings are only rounding error, which must not be held.
         directions = directions[seeds]
         spanned = [_times(part, directions) for part in (history, traded)]
-        weights = tangency(spanned[0], spanned[1], known, directions.any(axis=1))
+        weights = tangency(spanned[0], spanned[1], known, np.abs(directions).sum(axis=1) > 0)
         return _times(weights, directions.mT), traded
 
 

@@ -6,22 +6,48 @@ ordinary month's normal equations have eigenvalues near its number of stocks. `F
 that fall far below that, which shrinks only what the month cannot tell and leaves other months
 exact. `spanned_directions` finds the directions in which loadings have rank at all.
 
-Matrices are (months, seeds, K, K), and ``counts`` are the months' numbers of known returns.
+A month that lacks a characteristic has a higher floor. What is left of a loading may be a small
+part of it, and a regression on that part scales the factor up, however many stocks there are.
+
+Matrices are (months, seeds, K, K), ``counts`` are the months' numbers of known returns, and
+``blanks`` are as from `blank_columns`.
 """
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from infobottle.common.arrays import Floats
+from infobottle.pricing.data.panel import Panel, month_rows
 
 Counts = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 
 #: The floor is this share of a typical month's stocks, but never more than so many stocks.
 _FLOOR_SHARE, _MAX_FLOOR = 0.1, 30.0
+#: In a month that lacks a characteristic, the floor is at least this share of its own stocks.
+_INCOMPLETE_SHARE = 0.5
+#: Rows of each month to look at first, which spares most columns a full reading.
+_PROBED_ROWS = 16
 #: For loadings that are all zero.
 _MIN_RIDGE = 1e-30
+
+
+def blank_columns(panel: Panel) -> Flags:
+    """Which characteristics are missing for every stock, by month: (T, P)."""
+    z, sizes = panel.characteristics, np.diff(panel.offsets)
+    probed = panel.offsets[:-1] + np.arange(_PROBED_ROWS)[:, None] * sizes // _PROBED_ROWS
+    blanks = (z[probed] == 0).all(axis=0)
+    for month in np.flatnonzero(blanks.any(axis=1)).tolist():
+        suspects = np.flatnonzero(blanks[month])
+        blanks[month, suspects] = ~z[month_rows(panel, month), suspects].any(axis=0)
+    return blanks
+
+
+def reported_columns(blanks: Flags, counts: Counts) -> Flags:
+    """The characteristics that some training month has. No month can be said to lack the others."""
+    return np.count_nonzero(~blanks[counts > 0], axis=0) > 0
 
 
 def _typical_count(counts: Counts) -> float:
@@ -54,29 +80,53 @@ class Floor:
     """No month may hold less evidence than ``n_stocks`` typical stocks, in any direction.
 
     ``reference`` is a typical stock's part of the normal equations, (seeds, K, K). ``ridge`` is
-    the kernel's own, which already settles the directions that no month has.
+    the kernel's own, which already settles the directions that no month has. ``reported`` is as
+    from `reported_columns`, or None for loadings that use no characteristics.
     """
 
-    def __init__(self, reference: Floats, n_stocks: float, ridge: float) -> None:
+    def __init__(
+        self, reference: Floats, n_stocks: float, ridge: float, reported: Flags | None = None
+    ) -> None:
         self.reference, self.n_stocks, self.ridge = reference, n_stocks, ridge
-        self._least = n_stocks * _with_ridge(reference, ridge)
+        self.reported = reported
+        self._per_stock = _with_ridge(reference, ridge)
 
     @classmethod
-    def of_training(cls, matrices: Floats, counts: Counts, ridge: float) -> Self:
-        return cls(matrices.sum(axis=0) / counts.sum(), min_stocks(counts), ridge)
+    def of_training(
+        cls, matrices: Floats, counts: Counts, ridge: float, blanks: Flags | None = None
+    ) -> Self:
+        reported = None if blanks is None else reported_columns(blanks, counts)
+        return cls(matrices.sum(axis=0) / counts.sum(), min_stocks(counts), ridge, reported)
 
-    def additions(self, matrices: Floats, counts: Counts) -> Floats | None:
+    @property
+    def values(self) -> dict[str, Any]:
+        """All that a model must store besides ``reference``, in types that JSON can hold."""
+        reported = None if self.reported is None else self.reported.tolist()
+        return {"min_stocks": self.n_stocks, "reported": reported}
+
+    @classmethod
+    def from_values(cls, reference: Floats, values: dict[str, Any], ridge: float) -> Self:
+        reported = None if values["reported"] is None else np.array(values["reported"], bool)
+        return cls(reference, values["min_stocks"], ridge, reported)
+
+    def additions(
+        self, matrices: Floats, counts: Counts, blanks: Flags | None = None
+    ) -> Floats | None:
         """What lifts each matrix to the floor: exactly zero if it is above, and None if all are."""
+        floors = np.full(len(counts), self.n_stocks)
+        if blanks is not None and self.reported is not None:
+            incomplete = (blanks & self.reported).any(axis=1)
+            floors = np.maximum(floors, _INCOMPLETE_SHARE * counts * incomplete)
         # Values that are not finite are refused later, by the month that holds them.
         solvable = (counts > 0) & np.isfinite(matrices).all(axis=(1, 2, 3))
-        ridged = _with_ridge(matrices[solvable], self.ridge)
-        if _are_positive_definite(ridged - self._least):
+        ridged, floors = _with_ridge(matrices[solvable], self.ridge), floors[solvable, None, None]
+        if _are_positive_definite(ridged - floors[..., None] * self._per_stock):
             return None
-        scales, axes = np.linalg.eigh(self._least)
+        scales, axes = np.linalg.eigh(self._per_stock)
         roots = np.sqrt(np.maximum(scales, self.ridge * scales.mean(-1, keepdims=True)))[:, None]
         whitening, colouring = axes / roots, axes * roots
-        shares, directions = np.linalg.eigh(whitening.mT @ ridged @ whitening)
-        lacking = colouring @ directions * np.sqrt(np.maximum(1 - shares, 0))[..., None, :]
+        stocks, directions = np.linalg.eigh(whitening.mT @ ridged @ whitening)
+        lacking = colouring @ directions * np.sqrt(np.maximum(floors - stocks, 0))[..., None, :]
         additions = np.zeros(matrices.shape)
         additions[solvable] = lacking @ lacking.mT
         return additions
@@ -90,8 +140,10 @@ class RunningFloor:
         self._total: Floats | float = 0.0
         self._counts = np.empty(0, np.int64)
 
-    def additions(self, matrices: Floats, counts: Counts) -> Floats | None:
-        """As `Floor.additions`. Months must come in order."""
+    def additions(
+        self, matrices: Floats, counts: Counts, blanks: Flags | None = None
+    ) -> Floats | None:
+        """As `Floor.additions`. Months must come in order, and ``blanks`` are ignored."""
         additions = np.zeros(matrices.shape)
         for t in np.flatnonzero((counts > 0) & np.isfinite(matrices).all(axis=(1, 2, 3))):
             self._total = total = self._total + matrices[t].astype(np.float64)

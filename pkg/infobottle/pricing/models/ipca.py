@@ -128,7 +128,7 @@ class IPCA(Model):
             },
             scale * solution.factors[moments.counts > 0, None],
             solution.active[None],
-            {**values, "bottleneck": chosen or None, "min_stocks": solution.floor.n_stocks},
+            {**values, "bottleneck": chosen or None, **solution.floor.values},
         )
 
     def _fitted_values(
@@ -191,7 +191,9 @@ class _Problem:
     def regress(self, gamma: Floats, variances: Floats | None) -> tuple[Floats, Floor]:
         """Each month's factors, and the floor under their regressions."""
         matrices = self.normal_equations(gamma, variances)[0]
-        return training_factors(matrices, self.projections @ gamma, self.moments.counts)
+        return training_factors(
+            matrices, self.projections @ gamma, self.moments.counts, self.moments.blanks
+        )
 
     def loss(self, weights: Floats, bottleneck: float) -> tuple[float, Floats]:
         gamma = self.spectrum.basis @ weights
@@ -263,7 +265,7 @@ class _Problem:
         # Each factor gets a positive mean, and those that do not exist are zero.
         signs = np.eye(len(active), self.n_factors)
         signs[factors.sum(axis=0) < 0] *= -1
-        floor = Floor(signs.T @ floor.reference @ signs, floor.n_stocks, RIDGE)
+        floor = Floor(signs.T @ floor.reference @ signs, floor.n_stocks, RIDGE, floor.reported)
         absent = (0, self.n_factors - len(active))
         variances, active = np.pad(variances, absent), np.pad(active, absent)
         return _Solution(basis @ weights @ signs, variances, factors @ signs, active, floor)

@@ -12,7 +12,7 @@ import numpy as np
 from infobottle.common.arrays import Floats
 from infobottle.common.checks import memory_size
 from infobottle.pricing.data.panel import Panel, known_counts, month_rows
-from infobottle.pricing.models.identification import Counts
+from infobottle.pricing.models.identification import Counts, Flags, blank_columns
 from infobottle.pricing.models.packing import check_width, pack
 
 #: Up to this size every month's Z'Z is kept, since that is faster.
@@ -22,6 +22,7 @@ _SMALL_BYTES = 2**26
 @dataclass(frozen=True)
 class Moments:
     counts: Counts  # (T,): known returns
+    blanks: Flags  # (T, P): the characteristics that a month lacks
     projections: Floats  # (T, P + 1): Z'r
     #: Either each panel's [Z'Z, Z'r], (months, P + 1, P + 2), or each month's Z, (stocks, P + 1).
     parts: list[Floats]
@@ -33,7 +34,8 @@ class Moments:
     def __add__(self, later: "Moments") -> "Moments":
         counts = np.concatenate([self.counts, later.counts])
         projections = np.concatenate([self.projections, later.projections])
-        return Moments(counts, projections, self.parts + later.parts)
+        blanks = np.concatenate([self.blanks, later.blanks])
+        return Moments(counts, blanks, projections, self.parts + later.parts)
 
     def pooled(self) -> Floats:
         """Z'Z, summed over the months."""
@@ -73,7 +75,9 @@ def _matrices(panel: Panel, scale: float, constant: bool) -> Moments:
     packed = pack(panel, scale, moments=True)
     if not constant:
         packed.moments[:, -1] = packed.moments[:, :, -2] = 0
-    return Moments(packed.table["n_known"], packed.moments[..., -1].copy(), [packed.moments])
+    return Moments(
+        packed.table["n_known"], packed.blanks, packed.moments[..., -1].copy(), [packed.moments]
+    )
 
 
 def _rows(panel: Panel, scale: float, constant: bool) -> Moments:
@@ -84,4 +88,4 @@ def _rows(panel: Panel, scale: float, constant: bool) -> Moments:
         z = np.column_stack([panel.characteristics[known], np.full(len(known), float(constant))])
         parts.append(z)
         projections.append(panel.returns[known] @ z / scale)
-    return Moments(known_counts(panel), np.array(projections), parts)
+    return Moments(known_counts(panel), blank_columns(panel), np.array(projections), parts)

@@ -14,6 +14,7 @@ from infobottle import _native
 from infobottle.common.arrays import Floats
 from infobottle.common.thread_limit import thread_limit
 from infobottle.pricing.data.panel import Panel, known_counts, month_rows
+from infobottle.pricing.models.identification import Flags, blank_columns
 
 Singles = NDArray[np.float32]
 
@@ -29,6 +30,7 @@ class Packed:
     chunks: Singles  # (chunks, rows, stride)
     moments: Floats  # (T, P + 1, P + 2): Z'Z, then Z'r
     portfolios: Floats  # (T, P + 1): (Z'Z + 0.01 N)⁻¹ Z'r
+    blanks: Flags  # (T, P): the characteristics that a month lacks
     characteristics: Singles | None = None  # (rows, P), if the chunks lack them
 
 
@@ -76,14 +78,16 @@ def pack(
         threads=thread_limit(),
         **outputs,
     )
-    return Packed(table, outputs["data"], outputs["moments"], outputs["portfolios"])
+    return Packed(
+        table, outputs["data"], outputs["moments"], outputs["portfolios"], blank_columns(panel)
+    )
 
 
 def pack_returns(panel: Panel, scale: float) -> Packed:
     """Chunks for a single pass of one model, which reads the characteristics where they lie."""
     bare = replace(panel, characteristics=panel.characteristics[:, :0], names=())
     packed = pack(bare, scale, chunks=True)
-    return replace(packed, characteristics=panel.characteristics)
+    return replace(packed, blanks=blank_columns(panel), characteristics=panel.characteristics)
 
 
 def in_order_of_content(panel: Panel) -> Panel:

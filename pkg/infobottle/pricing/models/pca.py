@@ -78,7 +78,7 @@ class PCA(FixedLoadingsModel):
             },
             (factors * signs)[:, None],
             np.ones((1, self.n_factors), bool),
-            {"assets": table.assets, "min_stocks": floor.n_stocks},
+            {"assets": table.assets, **floor.values},
         )
 
     def _fitted_values(

@@ -11,7 +11,7 @@ from infobottle.common.arrays import Floats
 from infobottle.common.thread_limit import thread_limit
 from infobottle.pricing.data.panel import Panel, known_counts
 from infobottle.pricing.evaluation.portfolios import RunningMean
-from infobottle.pricing.models.identification import AnyFloor, Counts, Floor
+from infobottle.pricing.models.identification import AnyFloor, Counts, Flags, Floor, blank_columns
 from infobottle.pricing.models.state import FittedValues
 
 #: A share of the mean diagonal: enough for fewer stocks than factors, and too small to bias.
@@ -23,10 +23,12 @@ def solve(grams: Floats, projections: Floats) -> Floats:
     return _native.solve_systems(grams, projections, RIDGE, thread_limit())[0]
 
 
-def training_factors(matrices: Floats, projections: Floats, counts: Counts) -> tuple[Floats, Floor]:
+def training_factors(
+    matrices: Floats, projections: Floats, counts: Counts, blanks: Flags | None = None
+) -> tuple[Floats, Floor]:
     """The factors of the training months' normal equations, and the floor that they set."""
-    floor = Floor.of_training(matrices[:, None], counts, RIDGE)
-    additions = floor.additions(matrices[:, None], counts)
+    floor = Floor.of_training(matrices[:, None], counts, RIDGE, blanks)
+    additions = floor.additions(matrices[:, None], counts, blanks)
     return solve(matrices if additions is None else matrices + additions[:, 0], projections), floor
 
 
@@ -59,9 +61,12 @@ class Loadings(NamedTuple):
             threads=thread_limit(),
         )
         factors, left_out, matrices = run(additions=None)
-        additions = floor.additions(matrices[:, None], known_counts(panel)) if floor else None
+        if floor is None:
+            return factors, left_out
+        blanks = blank_columns(panel) if self.stocks is None else None
+        additions = floor.additions(matrices[:, None], known_counts(panel), blanks)
         if additions is not None:
-            factors, left_out, _ = run(additions=additions)
+            factors, left_out, _ = run(additions=np.asarray(additions, np.float64))
         return factors, left_out
 
     def times(self, panel: Panel, factors: Floats) -> Floats:

@@ -37,6 +37,7 @@ class FusedPass:
 
     def __init__(self, architecture: Architecture, packed: Packed, device: ComputeDevice) -> None:
         self.architecture, self.device, self.table = architecture, device, packed.table
+        self.blanks = packed.blanks
         self.positions = device.put(np.arange(len(self.table)), np.int64)
         self.chunks = device.put(packed.chunks)
         # A factor bias is the weight on one more portfolio, whose return is always 1.
@@ -140,7 +141,7 @@ class FusedPass:
         variances = summary.numpy(force=True)[..., network_summary_rows.index("variances"), :]
         matrices = grams.numpy(force=True).copy()
         np.einsum("tmkk->tmk", matrices)[...] += variances
-        additions = floor.additions(matrices, self.table["n_known"][months])
+        additions = floor.additions(matrices, self.table["n_known"][months], self.blanks[months])
         if additions is not None:
             self.run(
                 parameters, penalties, positions, additions=self.device.put(additions), **fields

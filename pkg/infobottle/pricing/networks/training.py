@@ -21,6 +21,7 @@ from infobottle.pricing.models.identification import (
     Floor,
     ample_months,
     min_stocks,
+    reported_columns,
     spanned_directions,
 )
 from infobottle.pricing.models.moments import moments_of
@@ -180,7 +181,8 @@ def estimate(
     directions = spanned_directions(grams, active, _RANK_TOLERANCE)
     n_active = directions.any(axis=1).reshape(len(grid), -1).sum(axis=1) / seeds
     references = grams + variances[:, None, :] * np.eye(architecture.n_factors)
-    floor = Floor(references, fewest, _native.network_ridge)
+    reported = reported_columns(early.blanks, counts)
+    floor = Floor(references, fewest, _native.network_ridge, reported)
     later_factors, errors = _validate(late, models, validation, scale, seeds, floor)
     lambdas, l1s = map(list, zip(*grid, strict=True))
     choice = penalty.choose(lambdas, errors, n_active, lambda_max)
@@ -189,14 +191,14 @@ def estimate(
     columns["epochs"] = epochs.reshape(len(grid), -1).mean(axis=1).tolist()
     values = {
         "scale": scale,
-        "min_stocks": fewest,
+        **floor.values,
         "lambda_max": lambda_max,
         "bottleneck": lambdas[choice] or None,
         "l1": l1s[choice],
         "candidates": penalty.describe(errors, validation, **columns),
     }
     chosen = slice(choice * seeds, (choice + 1) * seeds)
-    floor = Floor(references[chosen], fewest, _native.network_ridge)
+    floor = Floor(references[chosen], fewest, _native.network_ridge, reported)
     factors = early.summaries(models[0][chosen], models[1][chosen], floor)["factors"][counts > 0]
     history = np.concatenate([factors, later_factors[:, chosen]]).astype(np.float64)
     weights: dict[str, NDArray[Any]] = architecture.split(best[chosen])

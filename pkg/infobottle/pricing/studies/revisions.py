@@ -10,9 +10,15 @@ from functools import cache, partial
 
 import numpy as np
 
+from infobottle.common.arrays import Floats
 from infobottle.pricing.data.panel import Panel, blocks, known_counts, listed_assets
 from infobottle.pricing.models.fama_french import FamaFrench
-from infobottle.pricing.models.identification import Floor, ample_months
+from infobottle.pricing.models.identification import (
+    Floor,
+    ample_months,
+    blank_columns,
+    reported_columns,
+)
 from infobottle.pricing.models.packing import pack
 from infobottle.pricing.models.pca import PCA
 from infobottle.pricing.models.regression import RIDGE
@@ -54,10 +60,12 @@ def _is_unaffected(job: Job, panel: Panel, identified: Callable[[], bool]) -> bo
 def _identifies_every_instrument(panel: Panel) -> bool:
     """If no month's Z'Z is below the floor, neither is that of any loadings linear in Z."""
 
-    def matrices(block: Panel) -> np.ndarray:
+    def matrices(block: Panel) -> Floats:
         return pack(block, moments=True).moments[:, None, :, :-1]
 
-    counts = known_counts(panel)
+    counts, blanks = known_counts(panel), blank_columns(panel)
+    if (blanks[counts > 0] & reported_columns(blanks, counts)).any():
+        return False
     total = sum(matrices(block).sum(axis=0) for block in blocks(panel))
     floor = Floor.of_training(np.asarray(total)[None], counts, RIDGE)
     return all(floor.additions(matrices(b), known_counts(b)) is None for b in blocks(panel))

@@ -28,6 +28,7 @@ network_chunk: int
 network_stride: int
 network_marker_rows: int
 network_max_hidden: int
+network_ridge: float
 network_penalties: tuple[str, ...]
 network_summary_rows: tuple[str, ...]
 network_result_rows: tuple[str, ...]
@@ -156,7 +157,7 @@ def network_workspace(job: NetworkJob, threads: int) -> int: ...
 def run_network(job: NetworkJob, threads: int) -> None: ...
 def run_adam(job: AdamJob, threads: int) -> None: ...
 def project_rows(
-    characteristics: NDArray[np.float32], gamma: NDArray[np.float32]
+    characteristics: NDArray[np.float32], gamma: NDArray[np.float32], threads: int = 0
 ) -> NDArray[np.float32]: ...
 def regress_months(
     offsets: _Indices,
@@ -164,29 +165,41 @@ def regress_months(
     loadings: _Reals,
     stocks: NDArray[np.int32] | None,
     variances: _Reals,
+    additions: _Floats | None,
     ridge: float,
     leave_out: bool,
-) -> tuple[_Floats, _Floats]: ...
+    threads: int = 0,
+) -> tuple[_Floats, _Floats, _Floats]: ...
 def combine_months(
     offsets: _Indices,
     returns: _Floats,
     loadings: _Reals,
     stocks: NDArray[np.int32] | None,
     factors: _Reals,
+    threads: int = 0,
 ) -> _Floats: ...
 def sum_columns(
-    offsets: _Indices, returns: _Floats, characteristics: NDArray[np.float32]
+    offsets: _Indices, returns: _Floats, characteristics: NDArray[np.float32], threads: int = 0
 ) -> _Floats: ...
-def squared_errors(offsets: _Indices, returns: _Floats, fitted: _Reals | None) -> _Floats: ...
+def squared_errors(
+    offsets: _Indices, returns: _Floats, fitted: _Reals | None, threads: int = 0
+) -> _Floats: ...
 def long_short(
-    offsets: _Indices, returns: _Floats, forecasts: _Reals, market_values: _Floats | None
+    offsets: _Indices,
+    returns: _Floats,
+    forecasts: _Reals,
+    market_values: _Floats | None,
+    threads: int = 0,
 ) -> _Floats: ...
-def solve_systems(matrices: _Reals, right: _Reals, ridge: float) -> tuple[_Floats, _Floats]: ...
+def solve_systems(
+    matrices: _Reals, right: _Reals, ridge: float, threads: int = 0
+) -> tuple[_Floats, _Floats]: ...
 def pack_months(
     characteristics: NDArray[np.float32],
     returns: _Floats,
     months: NDArray[np.void],
     scale: float,
+    min_stocks: float,
     data: NDArray[np.float32] | None,
     moments: _Floats | None,
     portfolios: _Floats | None,

@@ -47,7 +47,7 @@ class _SharedBlasLimit:
                     self._restore.close()
 
 
-_blas_limit = _SharedBlasLimit()
+blas_limit = _SharedBlasLimit()
 
 
 @contextmanager
@@ -58,7 +58,7 @@ def limit_threads(threads: int | None) -> Iterator[None]:
         return
     token = _limit.set(threads)
     try:
-        with _blas_limit.at_most(threads):
+        with blas_limit.at_most(threads):
             yield
     finally:
         _limit.reset(token)

@@ -18,7 +18,7 @@ from infobottle import _native
 from infobottle.common.arrays import Floats
 from infobottle.common.exceptions import ConvergenceWarning, UnavailableError
 from infobottle.common.public import public
-from infobottle.common.thread_limit import thread_limit
+from infobottle.common.thread_limit import blas_limit, thread_limit
 from infobottle.pricing.data.panel import Panel, known_counts
 from infobottle.pricing.evaluation.portfolios import RunningMean
 from infobottle.pricing.evaluation.scores import squared_errors
@@ -233,7 +233,9 @@ class _Problem:
         options = {"ftol": _TOLERANCE, "gtol": 0, "maxiter": _MAX_ITERATIONS}
         point = (start / unit).ravel()
         for _ in range(1 + _MAX_RESTARTS):
-            result = minimize(objective, point, jac=True, method="L-BFGS-B", options=options)
+            # NumPy and SciPy each have a BLAS, whose idle threads would spin against the other's.
+            with blas_limit.at_most(1):
+                result = minimize(objective, point, jac=True, method="L-BFGS-B", options=options)
             point = result.x
             # A line search also fails when only rounding error is left to gain, so the gradient
             # decides. The scaled curvature is near 2, which makes the gain left |gradient|² / 4.

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 
 import infobottle as ib
 from floors import Floor, one_read
@@ -53,6 +54,20 @@ def test_integer_labels(compare):
         lambda: ib.joint_table(x, y),
         lambda: count(factorize(x), factorize(y)),
         tolerance=0,
+        floor=one_read(x, y),
+    )
+
+
+@pytest.mark.against("pandas and SciPy")
+def test_sparse(compare):
+    n, rng = 2_000_000, np.random.default_rng(0)
+    x, y = rng.integers(50_000, size=n), rng.zipf(1.3, n) % 100_000
+    compare(
+        "joint_table, 2,000,000 words in 50,000 documents, sparse",
+        lambda: ib.joint_table(x, y, sparse=True),
+        lambda: csr_array((np.ones(n, np.int64), (factorize(x), factorize(y)))),
+        tolerance=0,
+        error=lambda ours, theirs: abs(ours - theirs).max(),
         floor=one_read(x, y),
     )
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import torch
 from scipy.stats.contingency import crosstab
@@ -20,7 +21,7 @@ LABELS = {
     "boolean": CODES > 2,
     "whole floats": CODES.astype(np.float16),
     "fractions": CODES / 7,
-    "many fractions": RNG.integers(70, size=500) / 7,
+    "twenty whole floats": RNG.integers(20, size=500) * 1.0,
     "text": np.array(list("edcba"))[CODES],
     "huge unsigned": CODES.astype(np.uint64) + np.uint64(2**63),
     "signed zeros": np.array([-0.0, 0.0, 1e9, -7e30, 2.0**53])[CODES],
@@ -37,6 +38,10 @@ def test_labels_match_scipy(kind):
     expected = crosstab(x, y).count
     np.testing.assert_array_equal(ib.joint_table(x, y), expected)
     np.testing.assert_array_equal(ib.joint_table(y.tolist(), x), expected.T)
+    table, *labels = ib.joint_table(x, y, sparse=True, return_labels=True)
+    np.testing.assert_array_equal(table.toarray(), expected)
+    for found, values in zip(labels, (x, y), strict=True):
+        np.testing.assert_array_equal(found, np.unique(values))
 
 
 @pytest.mark.parametrize("bins", [1, 4, 50, 125])
@@ -84,8 +89,9 @@ def test_labels_in_no_total_order_stay_apart():
 
 
 def test_labels_that_seldom_repeat():
-    x = np.random.default_rng(6).integers(10**6, size=140_000) * 1e3
+    x = np.random.default_rng(6).integers(10**6, size=140_000) * 1000
     np.testing.assert_array_equal(ib.joint_table(x, x % 3), crosstab(x, x % 3).count)
+    x = x.astype(float)
     x[77] = np.nan
     with pytest.raises(ValueError, match=r"groups\[77\] is missing"):
         ib.mutual_information(np.ones(len(x)), np.ones(len(x)), groups=x)
@@ -117,6 +123,63 @@ def test_numbers_beside_text_are_binned_like_any_others(kind, bins):
         np.testing.assert_array_equal(ib.joint_table(x, CODES, bins=bins), expected)
 
 
+@pytest.mark.parametrize("decimals", [1, 2])
+def test_rounded_measurements_are_binned(decimals):
+    x, y = np.random.default_rng(0).normal(50, 3, (2, 5000)).round(decimals)
+    table, *edges = ib.joint_table(x, y, return_labels=True)
+    assert table.shape == (18, 18)
+    np.testing.assert_array_equal(table, np.histogram2d(x, y, edges)[0])
+
+
+def test_edges_with_empty_bins_can_be_passed_back():
+    x = np.maximum(np.random.default_rng(0).normal(size=1000, loc=-1), 0).astype(np.float32)
+    table, *edges = ib.joint_table(x, -x, return_labels=True)
+    np.testing.assert_array_equal(ib.joint_table(x, -x, bins=edges), table)
+
+
+STEPS = np.random.default_rng(0).permutation(1000)
+DAYS = np.datetime64("2020-01-01") + STEPS
+TIMES = {
+    "dates": DAYS,
+    "nanoseconds": np.datetime64("2020-01-01", "ns") + STEPS,
+    "durations": STEPS.astype("m8[s]"),
+    "date objects": DAYS.tolist(),
+    "duration objects": STEPS.astype("m8[s]").tolist(),
+    "zoned": pd.Series(DAYS).dt.tz_localize("UTC"),
+    "index": pd.DatetimeIndex(DAYS),
+    "periods": pd.Series(DAYS).dt.to_period("D"),
+    "arrow": pd.Series(DAYS).astype("timestamp[s][pyarrow]"),
+    "polars": pl.DataFrame({"day": DAYS, "constant": np.ones(1000)}),
+}
+
+
+@pytest.mark.parametrize("kind", TIMES)
+def test_times_are_binned(kind):
+    times = TIMES[kind]
+    np.testing.assert_array_equal(ib.joint_table(times, STEPS // 100), 100 * np.eye(10))
+    table, edges, _ = ib.joint_table(times, STEPS // 250, bins=(4, None), return_labels=True)
+    np.testing.assert_array_equal(table, 250 * np.eye(4))
+    if edges.ndim == 1:
+        np.testing.assert_array_equal(edges, np.sort(times)[[0, 250, 500, 750, 999]])
+        np.testing.assert_array_equal(
+            ib.joint_table(times, STEPS // 250, bins=(edges, None)), table
+        )
+
+
+def test_the_labels_of_several_columns():
+    frame = pd.DataFrame({"a": list("vuvu"), "b": [0.5, 1.5, 2.5, 1.25]})
+    table, rows, _ = ib.joint_table(frame, [1, 2, 3, 4], bins=(2, None), return_labels=True)
+    assert rows.tolist() == [["u", 0.5], ["u", 1.5], ["v", 0.5], ["v", 1.5]]
+    assert table.argmax(1).tolist() == [3, 1, 0, 2]
+
+
+def test_a_sparse_table_has_no_limit_on_its_cells():
+    x = np.random.default_rng(0).integers(10**6, size=(2, 60_000)).repeat(2, axis=1)
+    table = ib.joint_table(*x, sparse=True)
+    assert table.shape[0] * table.shape[1] > 2**31
+    assert (table != crosstab(*x, sparse=True).count.tocsr()).nnz == 0
+
+
 def test_tensors_give_a_tensor():
     assert torch.equal(ib.joint_table(torch.tensor([0, 1]), [5, 6]), torch.eye(2, dtype=int))
 
@@ -132,6 +195,10 @@ def test_tensors_give_a_tensor():
         ([1, 2], [1, 2], 0, "bins is 0"),
         ([1, 5], [1, 2], [0, 1, 2], "x runs from 1 to 5, outside its bins"),
         ([1, 2], [1, 2], [3, 2, 1], "increasing edges"),
+        (np.arange(40.0), np.arange(40), None, "as integers, or set bins for x"),
+        (np.arange(999), 7.0 * np.arange(999), None, "as integers, or set bins for y"),
+        (np.array([1, "NaT"], "m8[s]"), [1, 2], 2, r"x\[1\] is missing"),
+        (DAYS, STEPS, [0, 500, 1000], "edges of the same type"),
         (np.arange(40_000), np.arange(40_000), None, "set bins"),
     ],
 )

@@ -1,1 +1,1 @@
-"""Tables of counts from samples: `joint_table` bins and counts, and `labels` numbers labels."""
+"""Tables of counts from samples: `labels` and `axes` code the rows, and `joint_table` counts."""

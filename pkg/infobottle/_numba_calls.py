@@ -15,16 +15,19 @@ from numba.core.errors import TypingError
 from numba.extending import get_cython_function_address, overload
 
 from infobottle import _native, capi
+from infobottle._numba_errors import ERRORS, Response, respond
 
 # Numba's annotations keep the typing context, which callers do not pass.
 intrinsic: Any = extending.intrinsic
 
 _PREFIX = "infobottle_"
 _STATUS, _INDEX = ir.IntType(32), ir.IntType(64)
+_NO_RESPONSE = -1
 
 for _name, _address in _native.addresses.items():
     binding.add_symbol(_PREFIX + _name, _address)
 binding.add_symbol(_PREFIX + "check", get_cython_function_address(capi.__name__, "check"))
+binding.add_symbol(_PREFIX + "respond", id(respond))  # the address of the Python object
 
 
 def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
@@ -80,37 +83,56 @@ def max_clusters(typing: Any, arguments: Any) -> Any:
     return types.int64(arguments), lower
 
 
-def _print_if_lost(context: Any, builder: Any, status: Any) -> None:
-    """Numba drops an exception that is raised on one of its own threads, so print it there."""
+def _ask_python(context: Any, builder: Any, status: Any) -> Any:
+    """The result of ``respond``. If Python has an exception, as after Ctrl-C, this raises it."""
     kind = ir.FunctionType(cgutils.voidptr_t, [])
     state = cgutils.get_or_insert_function(builder.module, kind, "PyGILState_GetThisThreadState")
-    failed = builder.icmp_signed("<", status, _STATUS(0))
-    with builder.if_then(builder.and_(failed, cgutils.is_null(builder, builder.call(state, [])))):
-        python = context.get_python_api(builder)
-        held = python.gil_ensure()
-        _call(builder, "check", _STATUS, [status])
-        python.err_write_unraisable(python.get_null_object())
-        python.gil_release(held)
+    # Taking the GIL gives a worker a thread state, so look first.
+    is_worker = cgutils.is_null(builder, builder.call(state, []))
+    python = context.get_python_api(builder)
+    response = cgutils.alloca_once_value(builder, _INDEX(_NO_RESPONSE))
+    held = python.gil_ensure()
+    with builder.if_then(cgutils.is_null(builder, python.err_occurred())):
+        arguments = [python.long_from_signed_int(status), python.bool_from_bool(is_worker)]
+        answer = python.call_function_objargs(python.get_c_object(_PREFIX + "respond"), arguments)
+        with builder.if_then(cgutils.is_not_null(builder, answer)):
+            builder.store(python.long_as_longlong(answer), response)
+        for reference in (*arguments, answer):
+            python.decref(reference)
+    python.gil_release(held)
+    with builder.if_then(_equals(builder, builder.load(response), _NO_RESPONSE)):
+        context.call_conv.return_exc(builder)
+    return builder.load(response)
+
+
+def _equals(builder: Any, value: Any, constant: int) -> Any:
+    return builder.icmp_signed("==", value, value.type(int(constant)))
+
+
+def _raise_or_warn(context: Any, builder: Any, status: Any) -> None:
+    """Errors are Numba's own, so that compiled code can catch them."""
+    for code, error in ERRORS.items():
+        with builder.if_then(_equals(builder, status, code)):
+            context.call_conv.return_user_exc(builder, type(error), error.args)
+    with builder.if_then(cgutils.is_not_null(builder, _call(builder, "check", _STATUS, [status]))):
+        context.call_conv.return_exc(builder)
 
 
 @intrinsic
-def check(typing: Any, status: Any) -> Any:
-    """Raise or warn for a status. Errors are Numba's own, so compiled code can catch them."""
+def failed(typing: Any, status: Any) -> Any:
+    """Raise or warn for a status. A parallel loop cannot raise, and there a failure gives True."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, values[0])):
-            _print_if_lost(context, builder, values[0])
-            for code in capi.Status:
-                if code < capi.Status.INTERRUPTED:
-                    error = capi.exception(code)
-                    with builder.if_then(builder.icmp_signed("==", values[0], _STATUS(code.value))):
-                        context.call_conv.return_user_exc(builder, type(error), error.args)
-            raised = _call(builder, "check", _STATUS, [values[0]])
-            with builder.if_then(cgutils.is_not_null(builder, raised)):
-                context.call_conv.return_exc(builder)
-        return context.get_dummy_value()
+        status = context.cast(builder, values[0], signature.args[0], types.int32)
+        gives_nan = cgutils.alloca_once_value(builder, cgutils.false_bit)
+        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, status)):
+            response = _ask_python(context, builder, status)
+            with builder.if_then(_equals(builder, response, Response.RAISE_OR_WARN)):
+                _raise_or_warn(context, builder, status)
+            builder.store(_equals(builder, response, Response.GIVE_NAN), gives_nan)
+        return builder.load(gives_nan)
 
-    return types.none(types.int32), lower
+    return types.boolean(types.int64), lower
 
 
 def _by_type(choose: Callable[..., Any]) -> Any:

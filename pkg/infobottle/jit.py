@@ -1,9 +1,11 @@
 """The kernels for Numba: call these inside ``numba.njit`` functions, with or without ``cache``.
 
 They run the same native code as their namesakes in ``infobottle``, with the same defaults, errors
-and warnings, on one NumPy array at a time. Python can call them too.
+and warnings, on one NumPy array at a time. Python can call them too. Numba cannot raise from a
+``prange`` loop, so there a call that fails warns and returns NaN.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 
 from infobottle import _native
 from infobottle import _numba_calls as c
+from infobottle._numba_errors import Refusal
 
 __all__ = ["Onset", "Solution", "kl_matrix", "mutual_information", "onset", "solve"]
 
@@ -21,7 +24,6 @@ _METHODS = tuple(_native.ESTIMATOR_METHODS)
 #: Unused entries that a solution's arrays may keep alive, which spares tiny solves a copy.
 _SLACK = 256
 
-_compile = njit(cache=True, nogil=True)
 _kl_matrix = c.native("kl_matrix")
 _solve = c.native("solve", n_floats=3, n_integers=3)
 _onset = c.native("onset", n_floats=3, n_integers=2)
@@ -54,6 +56,25 @@ class Onset(NamedTuple):
     converged: bool
 
 
+def _compile(function: Callable[..., Any]) -> Any:
+    try:
+        return njit(cache=True, nogil=True)(function)
+    except RuntimeError:  # Numba found no folder that it may write its cache to.
+        return njit(nogil=True)(function)
+
+
+@register_jitable
+def _failed_solution(table: NDArray[Any], beta: float) -> Solution:
+    """NaN throughout. Its arrays have one cluster, so that they broadcast to any number."""
+    n_x, n_y = table.shape
+    encoder = np.full((n_x, 1), np.nan, table.dtype)
+    decoder = np.full((1, n_y), np.nan, table.dtype)
+    marginal = np.full(1, np.nan, table.dtype)
+    return Solution(
+        np.float64(beta), encoder, decoder, marginal, np.nan, np.nan, np.nan, 0, 0, False
+    )
+
+
 @register_jitable
 def _count(value: int | None) -> int:
     """The C API reads 0 as None, so a 0 that was given becomes a number that it refuses."""
@@ -81,10 +102,11 @@ def kl_matrix(p: NDArray[Any], q: NDArray[Any], threads: int | None = None) -> N
     """
     left, right = c.matrix(p, q), c.matrix(q, p)
     (n, k), m = left.shape, right.shape[0]
-    if right.shape[1] != k:
-        raise ValueError("The rows of p and q must be equally long.")
+    if right.shape[1] != k and c.failed(Refusal.UNEQUAL_COLUMNS.value):
+        return np.full((n, m), np.nan, left.dtype)
     out = np.empty((n, m), left.dtype)
-    c.check(_kl_matrix((left.itemsize, left, right, n, m, k, _count(threads), out))[0])
+    if c.failed(_kl_matrix((left.itemsize, left, right, n, m, k, _count(threads), out))[0]):
+        out[:] = np.nan
     return out
 
 
@@ -110,10 +132,10 @@ def solve(
     """
     table = c.matrix(joint, joint)
     n_x, n_y = table.shape
-    if seed < 0:
-        raise ValueError("seed must be at least 0.")
-    if init is not None and len(init) != n_x:
-        raise ValueError("init must have a row for each row of joint.")
+    if seed < 0 and c.failed(Refusal.NEGATIVE_SEED.value):
+        return _failed_solution(table, beta)
+    if init is not None and len(init) != n_x and c.failed(Refusal.INIT_ROWS.value):
+        return _failed_solution(table, beta)
     # The fields of SolveOptions in capi.pxd.
     problem = _count(n_clusters), np.float64(alpha), *c.start(init), bool(accelerate)
     options = *problem, _tolerance(tol), c.whole(max_iter), c.whole(seed), _count(threads)
@@ -121,17 +143,18 @@ def solve(
     memory = np.empty(room * (n_x + n_y + 1), table.dtype)
     encoder, decoder, marginal = memory, memory[room * n_x :], memory[room * (n_x + n_y) :]
     # With no room the call must fail, even if memory has been freed since it was refused.
-    beta = np.float64(beta) if room else np.nan
+    sent_beta = np.float64(beta) if room else np.nan
     status, complexity, relevance, objective, n, n_iter, converged = _solve(
-        (table.itemsize, table, n_x, n_y, beta, options, encoder, decoder, marginal)
+        (table.itemsize, table, n_x, n_y, sent_beta, options, encoder, decoder, marginal)
     )
-    c.check(status)
+    if c.failed(status):
+        return _failed_solution(table, beta)
     encoder, decoder, marginal = encoder[: n_x * n], decoder[: n * n_y], marginal[:n]
     if (room - n) * (n_x + n_y) > _SLACK:
         encoder, decoder, marginal = encoder.copy(), decoder.copy(), marginal.copy()
     by_row, by_cluster = encoder.reshape(n_x, n), decoder.reshape(n, n_y)
     scalars = complexity, relevance, objective, n, n_iter, converged != 0
-    return Solution(beta, by_row, by_cluster, marginal, *scalars)
+    return Solution(sent_beta, by_row, by_cluster, marginal, *scalars)
 
 
 @_compile
@@ -156,7 +179,9 @@ def onset(
     status, beta, kappa, correlation, kind, converged = _onset(
         (table.itemsize, table, n_x, n_y, options, r)
     )
-    c.check(status)
+    if c.failed(status):
+        r[:] = np.nan
+        return Onset(np.nan, r, "failed", np.nan, np.nan, False)
     return Onset(beta, r, _KINDS[kind], kappa, correlation, converged != 0)
 
 
@@ -179,8 +204,8 @@ def mutual_information(
     """
     left, right = c.samples(x), c.samples(y)
     n = len(left)
-    if len(right) != n:
-        raise ValueError("x and y must have the same number of rows.")
+    if len(right) != n and c.failed(Refusal.UNEQUAL_ROWS.value):
+        return np.nan
     code = -1
     for index, name in enumerate(_METHODS):
         if name == method:
@@ -190,5 +215,4 @@ def mutual_information(
     status, value = _mutual_information(
         (left.itemsize, left, right.itemsize, right, n, d_x, d_y, options)
     )
-    c.check(status)
-    return value
+    return np.nan if c.failed(status) else value

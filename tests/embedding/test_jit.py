@@ -127,29 +127,74 @@ def test_mutual_information():
         estimate(x, Y[1:], "ksg")
 
 
-def test_prange_works_and_its_errors_are_not_silent():
-    """In a process of its own, since Numba's threads do not survive the forks of other tests."""
-    script = """
-import numba, numpy as np, infobottle as ib
+PRANGE_SCRIPT = """
+import warnings, numba, numpy as np, pytest, infobottle as ib
 from infobottle import jit
-@numba.njit(parallel=True)
-def onsets(tables):
-    out = np.zeros(len(tables))
+
+@numba.njit(cache=True)
+def call_all(table, extra, seed, max_iter):
+    more = np.ones((len(table) + extra, table.shape[1] + extra))
+    solution = jit.solve(table, 50.0, init=more, seed=seed, max_iter=max_iter)
+    divergence, onset = jit.kl_matrix(table, more), jit.onset(table)
+    information = jit.mutual_information(table[:, 0], more[:, 0].cumsum(), "copula")
+    return solution.relevance, solution.encoder[0, 0], divergence[0, 0], onset.beta, information
+
+@numba.njit(parallel=True, cache=True)
+def loop(tables, extra, seed, max_iter):
+    out = np.zeros((len(tables), 5))
     for i in numba.prange(len(tables)):
-        out[i] = jit.onset(tables[i]).beta
+        out[i] = call_all(tables[i], extra[i], seed[i], max_iter[i])
     return out
-tables = np.random.default_rng(0).random((200, 5, 4))
-assert (onsets(tables) == ib.onset(tables).beta).all()
-tables[-1] = -1
-try:
-    onsets(tables)
-except Exception as error:
-    print(error, error.__cause__)
+
+tables = np.random.default_rng(0).random((12, 30, 4))
+extra, seed, max_iter = np.zeros(12, int), np.zeros(12, int), np.full(12, 10_000)
+expected = loop(tables, extra, seed, max_iter)
+assert np.allclose(expected[:, 3], ib.onset(tables).beta)
+# Each fault comes once in the first half, which the calling thread may run, and once in the second.
+tables[[0, 6], 0, 0], extra[[1, 7]], seed[[2, 8]], max_iter[[3, 9]] = np.nan, 1, -1, 1
+expected[[0, 6]] = expected[np.ix_([1, 7], [0, 1, 2, 4])] = expected[[2, 8], :2] = np.nan
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    found = loop(tables, extra, seed, max_iter)
+kinds = [warning.category for warning in caught]
+assert (kinds.count(RuntimeWarning), kinds.count(ib.ConvergenceWarning)) == (16, 2), kinds
+assert np.isfinite(found[[3, 9]]).all()
+expected[[3, 9], :2] = found[[3, 9], :2] = np.nan
+np.testing.assert_array_equal(found, expected)
+warnings.simplefilter("error")
+np.testing.assert_array_equal(loop(tables, extra, seed, max_iter), expected)
+with pytest.raises(ValueError, match="seed"):
+    call_all(tables[2], 0, -1, 1)
 """
-    environment = os.environ | {"NUMBA_NUM_THREADS": "2"}
-    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
-    assert done.returncode == 0
-    assert b"Entries must be" in done.stdout + done.stderr
+
+
+@pytest.fixture(scope="module")
+def prange_script(tmp_path_factory):
+    """One file for every case, so that they share Numba's cache."""
+    (script := tmp_path_factory.mktemp("prange") / "script.py").write_text(PRANGE_SCRIPT)
+    return script
+
+
+@pytest.mark.parametrize(("layer", "threads"), [("default", 2), ("default", 1), ("workqueue", 2)])
+def test_a_failure_in_prange_is_nan_for_that_call_alone(prange_script, layer, threads):
+    """In a process of its own, since Numba's threads do not survive the forks of other tests."""
+    environment = os.environ | {"NUMBA_NUM_THREADS": str(threads), "NUMBA_THREADING_LAYER": layer}
+    command = [sys.executable, prange_script]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "ConvergenceWarning, in a parallel loop" in done.stderr
+
+
+def test_it_runs_where_no_folder_can_be_written():
+    """Numba tries each folder for its cache by making a temporary file there."""
+    script = """
+import tempfile, unittest.mock, numpy as np
+tempfile.TemporaryFile = unittest.mock.Mock(side_effect=PermissionError)
+from infobottle import jit
+print(jit.kl_matrix(np.eye(2), np.ones((1, 2)))[0, 0], jit.kl_matrix.stats.cache_path)
+"""
+    value, cache = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert (float(value), cache) == (pytest.approx(np.log(2)), "None")
 
 
 def test_the_example_loads_from_the_cache_in_a_new_process(tmp_path):

@@ -1,28 +1,23 @@
-"""Record the activations of any torch module, for ``layerwise_information``."""
+"""Record the activations of any torch module, for ``layerwise_information`` and the plane.
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from functools import partial
+``layer_names`` chooses the modules, ``recorder`` hooks them, and ``pooling`` makes rows of their
+outputs. Those three import torch, so they load only when a model is recorded.
+"""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from infobottle.common.arrays import is_torch
 from infobottle.common.extras import require
 from infobottle.common.public import public
+from infobottle.common.text import listed
 
 if TYPE_CHECKING:
     import torch
 
-_INPUT = "input"
-
-
-def _first_tensor(value: Any) -> "torch.Tensor | None":
-    """The tensor itself, or the first one in nested tuples, lists and mappings."""
-    if is_torch(value):
-        return value
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    found = map(_first_tensor, value) if isinstance(value, tuple | list) else ()
-    return next((tensor for tensor in found if tensor is not None), None)
+_POOLINGS = ("mean", "first", "last")
 
 
 @public("infobottle")
@@ -31,23 +26,34 @@ class RecordedLayers(Mapping[str, "torch.Tensor"]):
 
     The batches of successive forward passes are stacked. A module that runs several times in one
     pass has an entry for each: ``relu``, ``relu#2`` and so on.
+
+    Attributes
+    ----------
+    skipped : mapping of str to str
+        The layers that were left out for want of exactly one row a sample, each with the reason.
     """
 
-    def __init__(self, device: "torch.device | str | None" = None) -> None:
-        self._device = device
+    skipped: Mapping[str, str] = MappingProxyType({})
+
+    def __init__(self) -> None:
         self._batches: dict[str, list[torch.Tensor]] = {}
-        self._calls: dict[str, int] | None = None
 
     def __getitem__(self, name: str) -> "torch.Tensor":
+        if name in self.skipped:
+            raise KeyError(f"Layer {name!r} was skipped: it {self.skipped[name]}.")
         batches = self._batches[name]
         if len(batches) > 1:
             if len(widths := {batch.shape[1] for batch in batches}) > 1:
                 raise ValueError(
                     f"Layer {name!r} has {min(widths)} units in one batch and {max(widths)} in "
-                    "another; pad every batch to one shape."
+                    "another. Pool it with reduce='mean', give a mask, or pad every batch to one "
+                    "shape."
                 )
             batches[:] = [require("torch", "pricing").cat(batches)]
         return batches[0]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._batches
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._batches)
@@ -56,37 +62,8 @@ class RecordedLayers(Mapping[str, "torch.Tensor"]):
         return len(self._batches)
 
     def __repr__(self) -> str:
-        return f"RecordedLayers({', '.join(self)})"
-
-    def _keep(self, name: str, value: Any) -> None:
-        if (tensor := _first_tensor(value)) is None or tensor.ndim == 0:
-            return
-        if self._calls is not None:
-            self._calls[name] = count = self._calls.get(name, 0) + 1
-            name = name if count == 1 else f"{name}#{count}"
-        # A copy, or the next layer could overwrite it in place.
-        rows = tensor.detach().to(device=self._device, copy=True)
-        if rows.ndim != 2:
-            rows = rows.unsqueeze(-1).flatten(1)
-        self._batches.setdefault(name, []).append(rows)
-
-    def _begin_pass(self, keep_input: bool, _: Any, args: Any, kwargs: Any) -> None:
-        self._calls = {}
-        if keep_input:
-            self._keep(_INPUT, (args, kwargs))
-
-    def _after_layer(self, name: str, _: Any, args: Any, output: Any) -> None:
-        self._keep(name, output)
-
-    def _end_pass(self, *_: Any) -> None:
-        self._calls = None
-
-
-def _is_layer(module: "torch.nn.Module") -> bool:
-    """Whether it has no submodules that run. Attention only borrows its submodule's weights."""
-    attention = require("torch", "pricing").nn.MultiheadAttention
-    children = [name for name, _ in module.named_children() if name != "parametrizations"]
-    return not children or isinstance(module, attention)
+        skipped = f"; skipped {', '.join(self.skipped)}" if self.skipped else ""
+        return f"RecordedLayers({', '.join(self)}{skipped})"
 
 
 @contextmanager
@@ -94,21 +71,39 @@ def record_layers(
     model: "torch.nn.Module",
     names: Iterable[str] | None = None,
     *,
+    reduce: "str | Callable[[torch.Tensor], torch.Tensor] | None" = None,
+    mask: Any = None,
+    batch_first: bool = True,
     include_input: bool = True,
     device: "torch.device | str | None" = None,
 ) -> Iterator[RecordedLayers]:
-    """Record what the layers of ``model`` put out while the block runs.
+    """Record what the layers of ``model`` put out while the block runs, one row a sample.
 
-    The first axis of each output must be the batch; the others are flattened. Of an output that
-    is a tuple or mapping, the first tensor is kept. Call ``model.eval()`` first, unless dropout
-    is meant to count. The hooks are removed when the block ends.
+    Of an output that is a tuple or mapping, the first tensor is kept. Call ``model.eval()`` first,
+    unless dropout is meant to count. Compiled code runs uncompiled within the block. The hooks are
+    removed when the block ends.
 
     Parameters
     ----------
     model : torch.nn.Module
         The model, which the block must run.
-    names : iterable of str, optional
-        Submodules, as in ``model.named_modules()``. The default is all the innermost ones.
+    names : str or iterable of str, optional
+        Submodules, as in ``model.named_modules()``, or glob patterns such as
+        ``"encoder.layer.*"``. A pattern takes no module inside another that it takes. The default
+        is all the innermost ones.
+    reduce : {"mean", "first", "last"} or callable, optional
+        Pools each output of more than two axes over its tokens or pixels, without the padding,
+        before it is stored. A function gets the output, batch first and with zeros for padding,
+        and returns a row for each sample. The default flattens the output.
+    mask : tensor, str, callable or False, optional
+        Marks the real tokens, with shape (rows, tokens). It is a tensor for all the batches in
+        order, the name of the model's argument that holds it, or a function of the model's
+        arguments. By default ``reduce`` follows the ``attention_mask`` or
+        ``src_key_padding_mask`` that the model is given; False ignores those. Without ``reduce``,
+        a mask stores zeros for the padding, and lets batches differ in length.
+    batch_first : bool
+        False if the model takes (tokens, batch, ...). Torch's recurrent and attention modules
+        follow their own setting.
     include_input : bool
         Record the model's first tensor argument too, as ``"input"``.
     device : torch.device or str, optional
@@ -119,33 +114,67 @@ def record_layers(
     RecordedLayers
         A mapping from names to tensors of shape (rows, units).
 
+    Warns
+    -----
+    UserWarning
+        If a layer is skipped for want of one row a sample. That is a ValueError for a layer that
+        ``names`` spells out. One row for the whole batch, as of a position embedding, is no cause.
+
     Examples
     --------
     >>> import torch
     >>> model = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.ReLU())
-    >>> with record_layers(model) as layers:
-    ...     _ = model(torch.ones(100, 4))
+    >>> with record_layers(model, reduce="mean") as layers:
+    ...     _ = model(torch.ones(100, 12, 4))
     >>> {name: tuple(layer.shape) for name, layer in layers.items()}
     {'input': (100, 4), '0': (100, 8), '1': (100, 8)}
     """
-    if not isinstance(model, require("torch", "pricing").nn.Module):
+    torch = require("torch", "pricing")
+    from infobottle.information import layer_names
+    from infobottle.information.recorder import Recorder
+
+    if not isinstance(model, torch.nn.Module):
         raise ValueError(f"model is a {type(model).__name__}; it must be a torch.nn.Module.")
-    modules = dict(model.named_modules())
-    if names is None:
-        names = [
-            name
-            for name, module in modules.items()
-            if _is_layer(module) and "parametrizations" not in name.split(".")
-        ]
-    layers = RecordedLayers(device)
-    with ExitStack() as hooks:
-        begin = partial(layers._begin_pass, include_input)
-        hooks.enter_context(model.register_forward_pre_hook(begin, with_kwargs=True))
-        for name in dict.fromkeys([names] if isinstance(names, str) else names):
-            if name not in modules:
-                known = ", ".join(repr(name) for name in list(modules)[1:13])
-                raise ValueError(f"names has {name!r}, which is no submodule; some are {known}.")
-            after = partial(layers._after_layer, name or "output")
-            hooks.enter_context(modules[name].register_forward_hook(after))
-        hooks.enter_context(model.register_forward_hook(layers._end_pass, always_call=True))
+    if isinstance(model, torch.jit.ScriptModule):
+        raise ValueError("model is TorchScript, which calls no hooks; record the original module.")
+    if not (reduce is None or callable(reduce) or reduce in _POOLINGS):
+        raise ValueError(f"reduce is {reduce!r}; it must be {listed(_POOLINGS)} or a function.")
+    if mask is True:
+        raise ValueError("mask is True; it must be a tensor, an argument's name or a function.")
+    modules = layer_names.submodules(model)
+    asked = [names] if isinstance(names, str) else [] if names is None else list(names)
+    chosen = layer_names.innermost(modules) if names is None else layer_names.select(model, asked)
+
+    layers = RecordedLayers()
+    layers.skipped = skipped = {
+        name: "is TorchScript, which calls no hooks"
+        for name, module in chosen.items()
+        if isinstance(module, torch.jit.ScriptModule)
+    }
+    recorder = Recorder(
+        model=modules[""],
+        batches=layers._batches,
+        skipped=skipped,
+        reduce=reduce,
+        mask=mask,
+        batch_first=batch_first,
+        include_input=include_input,
+        device=device,
+    )
+    with recorder.attached(chosen):
         yield layers
+
+    for name in asked:
+        if name in skipped:
+            raise ValueError(f"Layer {name!r} cannot be recorded: it {skipped[name]}.")
+    if len(getattr(mask, "shape", ())) == 2 and len(mask) != recorder.n_rows:
+        raise ValueError(f"mask has {len(mask):,} rows, but the model ran {recorder.n_rows:,}.")
+    if names is not None:
+        absent = [name for name in chosen if name and name not in layers and name not in skipped]
+        skipped |= dict.fromkeys(absent, "never ran, or put out no tensor")
+    if missed := [name for name in skipped if name not in recorder.unremarkable]:
+        warnings.warn(
+            f"record_layers skipped {listed(missed, most=4)}. The first {skipped[missed[0]]}. "
+            "The result's .skipped has every reason.",
+            stacklevel=3,
+        )

@@ -1,7 +1,8 @@
-// Binds the loops of joint_table, and the coding of labels. Columns are contiguous. Those of
-// numbers are not empty, and hold float32, float64, int32 or int64.
+// Binds the loops of joint_table, the coding of labels, and the kernel sums. Arrays are contiguous.
+// Those of numbers are not empty, and hold float32, float64, int32 or int64.
 #include "bind/common.hpp"
 #include "counting/cpu/joint_table.hpp"
+#include "counting/cpu/kernel_sums.hpp"
 #include "counting/cpu/label_codes.hpp"
 
 namespace ib::bind {
@@ -117,6 +118,26 @@ py::tuple label_codes(const py::array& labels) {
   return py::make_tuple(codes, Array<Index>(first_rows.size(), first_rows.data()));
 }
 
+// The four sums of KernelSum by their names, each with an entry for every row of the points.
+template <class T>
+py::dict kernel_sums(const py::array& points, const Array<Index>& classes, double sigma,
+                     int threads) {
+  const Index n = points.shape(0), d = points.shape(1);
+  Array<double> sums({Index(kKernelSums), n});
+  const KernelSumsJob<T> job{
+      static_cast<const T*>(points.data()), classes.data(), sums.mutable_data(), n, d, sigma};
+  run_released(threads, [&](auto& context) { IB_DISPATCH(kernel_sums<T>)(context, job); });
+  const auto named = [&](const char* name, int sum) { return py::arg(name) = sums[py::int_(sum)]; };
+  return py::dict(named("wide", kWide), named("narrow", kNarrow),
+                  named("wide_in_class", kWideInClass), named("narrow_in_class", kNarrowInClass));
+}
+
+py::dict kernel_sums_of_either_dtype(const py::array& points, const Array<Index>& classes,
+                                     double sigma, int threads) {
+  const auto run = is_float32(points) ? kernel_sums<float> : kernel_sums<double>;
+  return run(points, classes, sigma, threads);
+}
+
 const Binding binding([](py::module_& module) {
   py::class_<ColumnExtent>(module, "ColumnExtent")
       .def_readonly("low", &ColumnExtent::low)
@@ -129,6 +150,8 @@ const Binding binding([](py::module_& module) {
   module.def("count_pairs", count_pairs, py::arg("x"), py::arg("x_low"), py::arg("y"),
              py::arg("y_low"), py::arg("table"), py::arg("threads"));
   module.def("label_codes", label_codes, py::arg("labels"));
+  module.def("kernel_sums", kernel_sums_of_either_dtype, py::arg("points"), py::arg("classes"),
+             py::arg("sigma"), py::arg("threads"));
 });
 
 }  // namespace

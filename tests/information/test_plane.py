@@ -70,6 +70,14 @@ def test_noise_matches_the_formula(n, d, dtype, tolerance):
     assert_array_equal(threaded.relevance_bounds, plane.relevance_bounds)
 
 
+@pytest.mark.parametrize("noise", [0.3, 1])
+def test_distant_classes_are_passed_over_without_loss(noise):
+    layer = 0.2 * np.random.default_rng(1).normal(size=(700, 100)) + Y[:, None]
+    expected = [pairwise_bound(layer, width * noise**2) for width in (8, 2)]
+    found = ib.information_plane([layer], Y, noise=noise).complexity_bounds[:, 0]
+    assert_allclose(found, expected, rtol=1e-13)
+
+
 @pytest.mark.parametrize("noise", [0.02, 0.2, 1])
 def test_the_bounds_hold_the_integral(noise):
     grid, step = np.linspace(-8, 8, 4001, retstep=True)

@@ -11,7 +11,7 @@ namespace {
 
 constexpr Index kTaskRows = 1 << 14, kMostTasks = 64;
 template <class T>
-constexpr Index kFewCuts = 4 * kLanes<T>;
+constexpr Index kFewCuts = 8 * kLanes<T>;
 
 template <class T>
 Extent<T> extent_of(const T* values, Range rows) {
@@ -45,17 +45,33 @@ Extent<T> extent_of(const T* values, Range rows) {
   return found;
 }
 
+// Bins a few vectors of values by counting the cuts at or below each, in registers.
+constexpr int kCountedVectors = 4;
+template <class T>
+IB_INLINE void count_cuts(const T* values, const T* cuts, Index n_cuts, std::int32_t* codes) {
+  decltype(load(values) >= *cuts) counts[kCountedVectors] = {};
+  for (Index c = 0; c < n_cuts; ++c) {
+    for (int v = 0; v < kCountedVectors; ++v) {
+      counts[v] -= load(values + v * kLanes<T>) >= cuts[c];  // True is −1.
+    }
+  }
+  for (int v = 0; v < kCountedVectors; ++v) {
+    for (int lane = 0; lane < kLanes<T>; ++lane) {
+      codes[v * kLanes<T> + lane] = std::int32_t(counts[v][lane]);
+    }
+  }
+}
+
 // Bins a block of values, without branches: by counting a few cuts, or by bisection among many.
 template <class T>
 void search_block(const T* __restrict values, Index n, const T* __restrict cuts, Index n_cuts,
                   std::int32_t* __restrict codes) {
-  for (Index i = 0; i < n; ++i) codes[i] = 0;
-  if (n_cuts <= kFewCuts<T>) {
-    for (Index c = 0; c < n_cuts; ++c) {
-      for (Index i = 0; i < n; ++i) codes[i] += values[i] >= cuts[c];
-    }
+  constexpr Index kStep = kCountedVectors * kLanes<T>;
+  if (n_cuts <= kFewCuts<T> && n % kStep == 0) {
+    for (Index i = 0; i < n; i += kStep) count_cuts(values + i, cuts, n_cuts, codes + i);
     return;
   }
+  for (Index i = 0; i < n; ++i) codes[i] = 0;
   for (auto span = std::int32_t(n_cuts + 1); span > 1; span -= span / 2) {
     const std::int32_t half = span / 2;
     for (Index i = 0; i < n; ++i) codes[i] += half & -(values[i] >= cuts[codes[i] + half - 1]);

@@ -2,8 +2,11 @@
 // matrix of distances is stored.
 //
 // Distances come from differences. A matrix product would need half the operations, but loses the
-// distances between close rows to rounding, and with a small σ only those count.
+// distances between close rows to rounding, and with a small σ only those count. A sum of squares
+// also only grows, so a tile of distant rows can be left after a few of its columns.
 #include "counting/cpu/kernel_sums.hpp"
+
+#include <limits>
 
 #include "common/simd/math.hpp"
 #include "common/simd/packed_product.hpp"
@@ -14,12 +17,16 @@ namespace {
 constexpr Index kBlockRows = 128;
 // The distances of this many rows from one panel stay in registers.
 constexpr int kRows = 4;
+// Columns between looks at whether a tile is already too distant to count.
+constexpr Index kColumnsPerLook = 32;
 
 template <class T>
 class BlockPairs {
  public:
   BlockPairs(runtime::Context& context, const KernelSumsJob<T>& job)
       : job_(job), scale_(T(-1 / (8 * job.sigma * job.sigma))) {
+    // Even n weights beyond this squared distance are lost in rounding, beside a row's own 1.
+    far_ = T(__builtin_log(std::numeric_limits<T>::epsilon() / double(job.n)) / scale_);
     const Index padded = round_up(job.n, kWidth);
     classes_.reserve(padded);
     for (Index i = 0; i < padded; ++i) classes_[i] = i < job.n ? T(job.classes[i]) : T(-1);
@@ -69,6 +76,14 @@ class BlockPairs {
     return {block * kBlockRows, lesser((block + 1) * kBlockRows, job_.n)};
   }
 
+  IB_INLINE bool are_all_far(const V (&squares)[kRows][kTileVectors]) const {
+    V least = squares[0][0];
+    for (int r = 0; r < kRows; ++r) {
+      for (int v = 0; v < kTileVectors; ++v) least = lesser(least, squares[r][v]);
+    }
+    return sum_lanes(least < far_) == 0;
+  }
+
   // Adds the weights between kRows rows from `row` on and the panel that starts at `column`.
   IB_INLINE void add_tile(Index row, Index column, Sums* __restrict by_row,
                           Sums* __restrict by_column) const {
@@ -76,13 +91,17 @@ class BlockPairs {
     for (int r = 0; r < kRows; ++r) points[r] = job_.points + lesser(row + r, job_.n - 1) * job_.d;
     const Matrix<T> panel = panels_.panel(column);
     V squares[kRows][kTileVectors] = {};
-    for (Index k = 0; k < job_.d; ++k) {
-      for (int r = 0; r < kRows; ++r) {
-        for (int v = 0; v < kTileVectors; ++v) {
-          const V difference = load(panel[k] + v * kLanes<T>) - points[r][k];
-          squares[r][v] += difference * difference;
+    for (Index start = 0; start < job_.d; start += kColumnsPerLook) {
+      const Index end = lesser(start + kColumnsPerLook, job_.d);
+      for (Index k = start; k < end; ++k) {
+        for (int r = 0; r < kRows; ++r) {
+          for (int v = 0; v < kTileVectors; ++v) {
+            const V difference = load(panel[k] + v * kLanes<T>) - points[r][k];
+            squares[r][v] += difference * difference;
+          }
         }
       }
+      if (are_all_far(squares)) return;
     }
 #pragma GCC unroll 4
     for (int r = 0; r < kRows; ++r) {
@@ -102,7 +121,7 @@ class BlockPairs {
   }
 
   const KernelSumsJob<T>& job_;
-  T scale_;
+  T scale_, far_;
   runtime::Buffer<T> classes_;
   Panels<T> panels_;
 };

@@ -297,6 +297,9 @@ def _with_noise(
     D = r²/2σ² gives the upper bound, and the Bhattacharyya distance D = r²/8σ² the lower. For
     I(X;T | Y), j runs over the class of i alone.
     """
+    # The kernel passes quickly over runs of distant rows, which rows of other classes often are.
+    order = classes.argsort(kind="stable")
+    values, classes = values[order], classes[order]
     sums = _native.kernel_sums(points=values, classes=classes, sigma=noise, threads=threads)
     n, class_size = len(classes), np.bincount(classes)[classes]
     lower = np.log(n / sums["wide"]).mean()

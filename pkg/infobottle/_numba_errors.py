@@ -8,7 +8,6 @@ import ctypes
 import sys
 import warnings
 from enum import IntEnum
-from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -51,20 +50,20 @@ _LOOP_QUERIES: dict[str, tuple[str, Any]] = {
 }
 
 
-@cache
-def _loop_query(layer: str) -> Any:
-    """That function, from the very library that Numba's threading layer is linked to."""
-    name, result = _LOOP_QUERIES[layer]
-    pool = import_module(f"numba.np.ufunc.{layer}pool")
-    return ctypes.CFUNCTYPE(result)((name, ctypes.CDLL(pool.__file__)))
-
-
 def _caller_is_in_parallel_loop() -> bool:
     try:
         layer = numba.threading_layer()
     except ValueError:  # No parallel loop has ever run.
         return False
-    return layer in _LOOP_QUERIES and bool(_loop_query(layer)())
+    if layer not in _LOOP_QUERIES:
+        return False
+    name, result = _LOOP_QUERIES[layer]
+    pool = import_module(f"numba.np.ufunc.{layer}pool")
+    # Numba runs on the library that it is linked to, unless another copy was loaded globally before
+    # it, as torch's OpenMP is. So ask both.
+    libraries = ctypes.CDLL(pool.__file__), ctypes.CDLL(None)
+    query = ctypes.CFUNCTYPE(result)
+    return any(query((name, library))() for library in libraries if hasattr(library, name))
 
 
 def respond(status: int, is_worker: int) -> Response:

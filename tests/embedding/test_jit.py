@@ -128,6 +128,9 @@ def test_mutual_information():
 
 
 PRANGE_SCRIPT = """
+import sys
+for module in sys.argv[1:]:
+    __import__(module)
 import warnings, numba, numpy as np, pytest, infobottle as ib
 from infobottle import jit
 
@@ -175,11 +178,15 @@ def prange_script(tmp_path_factory):
     return script
 
 
-@pytest.mark.parametrize(("layer", "threads"), [("default", 2), ("default", 1), ("workqueue", 2)])
-def test_a_failure_in_prange_is_nan_for_that_call_alone(prange_script, layer, threads):
+@pytest.mark.parametrize(
+    ("layer", "threads", "imports"),
+    # Torch brings an OpenMP of its own.
+    [("default", 2, ["torch"]), ("default", 1, []), ("workqueue", 2, [])],
+)
+def test_a_failure_in_prange_is_nan_for_that_call_alone(prange_script, layer, threads, imports):
     """In a process of its own, since Numba's threads do not survive the forks of other tests."""
     environment = os.environ | {"NUMBA_NUM_THREADS": str(threads), "NUMBA_THREADING_LAYER": layer}
-    command = [sys.executable, prange_script]
+    command = [sys.executable, prange_script, *imports]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "ConvergenceWarning, in a parallel loop" in done.stderr

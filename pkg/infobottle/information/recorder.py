@@ -212,7 +212,7 @@ class Recorder:
                 if not isinstance(values, Tensor) or values.ndim == 0:
                     raise ValueError("reduce must return a tensor with a row for each sample.")
         # A copy, or the next layer could overwrite it in place.
-        values = values.to(device=self.device, copy=True, memory_format=torch.contiguous_format)
+        values = values.to(device=self.device, copy=True)
         return _Rows(values if values.ndim == 2 else values[..., None].flatten(1), is_zero_padded)
 
     def _commit(self, current: _Pass, result: Output | None) -> None:

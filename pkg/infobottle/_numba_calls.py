@@ -83,24 +83,51 @@ def max_clusters(typing: Any, arguments: Any) -> Any:
     return types.int64(arguments), lower
 
 
+def _call_python_api(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _postpone_exception(python: Any, builder: Any) -> None:
+    """Clear the pending exception, and have one of its type raised when this thread runs Python."""
+    thread = _call_python_api(builder, "PyThread_get_thread_ident", python.ulong)
+    _call_python_api(builder, "PyThreadState_SetAsyncExc", _STATUS, thread, python.err_occurred())
+    python.err_clear()
+
+
 def _ask_python(context: Any, builder: Any, status: Any) -> Any:
-    """The result of ``respond``. If Python has an exception, as after Ctrl-C, this raises it."""
-    kind = ir.FunctionType(cgutils.voidptr_t, [])
-    state = cgutils.get_or_insert_function(builder.module, kind, "PyGILState_GetThisThreadState")
+    """The result of ``respond``. Ctrl-C is raised here, or after the loop if that is parallel."""
     # Taking the GIL gives a worker a thread state, so look first.
-    is_worker = cgutils.is_null(builder, builder.call(state, []))
+    state = _call_python_api(builder, "PyGILState_GetThisThreadState", cgutils.voidptr_t)
+    is_worker = cgutils.is_null(builder, state)
     python = context.get_python_api(builder)
     response = cgutils.alloca_once_value(builder, _INDEX(_NO_RESPONSE))
+
+    def response_is(value: int) -> Any:
+        return _equals(builder, builder.load(response), value)
+
     held = python.gil_ensure()
-    with builder.if_then(cgutils.is_null(builder, python.err_occurred())):
-        arguments = [python.long_from_signed_int(status), python.bool_from_bool(is_worker)]
-        answer = python.call_function_objargs(python.get_c_object(_PREFIX + "respond"), arguments)
-        with builder.if_then(cgutils.is_not_null(builder, answer)):
-            builder.store(python.long_as_longlong(answer), response)
-        for reference in (*arguments, answer):
-            python.decref(reference)
+    arguments = [python.long_from_signed_int(status), python.bool_from_bool(is_worker)]
+    function = python.get_c_object(_PREFIX + "respond")
+    for _ in range(2):  # Ctrl-C may land in the first call.
+        with builder.if_then(response_is(_NO_RESPONSE)), python.err_push(keep_new=True):
+            answer = python.call_function_objargs(function, arguments)
+            with builder.if_then(cgutils.is_not_null(builder, answer)):
+                builder.store(python.long_as_longlong(answer), response)
+                python.decref(answer)
+    for argument in arguments:
+        python.decref(argument)
+    is_parallel = builder.or_(response_is(Response.KEEP_RESULT), response_is(Response.GIVE_NAN))
+    with (
+        builder.if_then(cgutils.is_not_null(builder, python.err_occurred())),
+        builder.if_else(is_parallel) as (in_parallel, otherwise),
+    ):
+        with in_parallel:
+            _postpone_exception(python, builder)
+        with otherwise:
+            builder.store(_INDEX(_NO_RESPONSE), response)
     python.gil_release(held)
-    with builder.if_then(_equals(builder, builder.load(response), _NO_RESPONSE)):
+    with builder.if_then(response_is(_NO_RESPONSE)):
         context.call_conv.return_exc(builder)
     return builder.load(response)
 

@@ -73,6 +73,8 @@ def respond(status: int, is_worker: int) -> Response:
     """
     if not (is_worker or _caller_is_in_parallel_loop()):
         return Response.RAISE_OR_WARN
+    if status == capi.Status.INTERRUPTED:
+        return Response.GIVE_NAN
     if status in ERRORS:
         warning: Any = RuntimeWarning(f"A call in a parallel loop gives NaN. {ERRORS[status]}")
     else:

@@ -131,7 +131,7 @@ PRANGE_SCRIPT = """
 import sys
 for module in sys.argv[1:]:
     __import__(module)
-import warnings, numba, numpy as np, pytest, infobottle as ib
+import signal, warnings, numba, numpy as np, pytest, infobottle as ib
 from infobottle import jit
 
 @numba.njit(cache=True)
@@ -168,6 +168,19 @@ warnings.simplefilter("error")
 np.testing.assert_array_equal(loop(tables, extra, seed, max_iter), expected)
 with pytest.raises(ValueError, match="seed"):
     call_all(tables[2], 0, -1, 1)
+
+@numba.njit("void(f8[:, ::1], i8[:], f8[:])", parallel=True, cache=True)
+def sweeps(table, counts, out):
+    for i in numba.prange(len(out)):
+        out[i] = jit.solve(table, 12.0, accelerate=False, tol=0.0, max_iter=counts[i]).relevance
+
+if numba.threading_layer() == "omp":  # The main thread, which gets Ctrl-C, runs iteration 0.
+    out = np.zeros(6)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.5)
+    with pytest.raises(KeyboardInterrupt):
+        sweeps(tables[4], np.array([10**9, 0, 5, 5, 5, 5]), out)
+    assert np.isnan(out[:2]).all() and (out[2:] > 0).all()
 """
 
 

@@ -24,6 +24,7 @@ LAYERS = {
         "counting divergence",
         "solver information",
         "capi",
+        "_numba_errors",
         "_numba_calls",
         "__init__",
         "cluster nn jit pricing",

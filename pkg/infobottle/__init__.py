@@ -10,6 +10,7 @@ from infobottle.information.functions import (
     mutual_information,
 )
 from infobottle.information.layerwise import LayerwiseInformation
+from infobottle.information.plane import InformationPlane, information_plane
 from infobottle.information.recording import RecordedLayers, record_layers
 from infobottle.solver.curve import Curve, curve
 from infobottle.solver.gaussian import GaussianCurve, gaussian_curve
@@ -23,6 +24,7 @@ __all__ = [
     "Curve",
     "EstimateWarning",
     "GaussianCurve",
+    "InformationPlane",
     "LayerwiseInformation",
     "Onset",
     "RecordedLayers",
@@ -31,6 +33,7 @@ __all__ = [
     "build_info",
     "curve",
     "gaussian_curve",
+    "information_plane",
     "information_series",
     "joint_table",
     "kl_matrix",

@@ -19,7 +19,7 @@ from infobottle.solver.beta_grid import BetaGrid
 from infobottle.solver.onset import onset_beta
 from infobottle.solver.options import check_memory, check_options, open_joint, warn_unless_converged
 from infobottle.solver.plotting import plot_plane
-from infobottle.solver.solve import Solution, scalar_columns, single_solution
+from infobottle.solver.solution import Solution, scalar_columns, single_solution
 
 #: Points that the automatic grid is assumed to need, when memory is checked.
 _USUAL_POINTS = 32
@@ -70,7 +70,7 @@ class Curve:
         if options.method == SolverMethod.accelerated:
             options = options._replace(method=SolverMethod.expand)
         _, arrays = self._table.solve(np.array([beta]), Start(state=state), options)
-        return single_solution(beta, arrays, stats)
+        return single_solution(beta, arrays, stats, options.alpha)
 
     def __repr__(self) -> str:
         return short_repr(self, "beta", "complexity", "relevance")

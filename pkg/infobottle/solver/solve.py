@@ -1,59 +1,13 @@
 """The Information Bottleneck at one β."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 
 from infobottle import _native
-from infobottle.common.arrays import Array, host_copy
-from infobottle.common.checks import real_number, real_numbers
-from infobottle.common.public import public
-from infobottle.common.text import short_repr
-from infobottle.solver.backend import Joint, Stats
+from infobottle.common.arrays import Array
+from infobottle.common.checks import real_number
+from infobottle.solver.evaluate import betas_of_stack
 from infobottle.solver.options import check_memory, check_options, open_joint, warn_unless_converged
-
-#: The fields of a result that come from the solver's stats, and their types.
-_SCALARS: dict[str, type] = {"complexity": float, "relevance": float, "objective": float}
-_SCALARS |= {"n_clusters": int, "n_iter": int, "converged": bool}
-
-
-@public("infobottle")
-@dataclass(frozen=True, repr=False, eq=False)
-class Solution:
-    """An encoder and its information, in nats. For a stack, every field has a leading batch axis.
-
-    Attributes
-    ----------
-    beta : float
-    encoder : array, (X, Z)
-        q(z|x). A row of zero probability gets q(z).
-    decoder : array, (Z, Y)
-        q(y|z).
-    marginal : array, (Z,)
-        q(z), largest first unless ``accelerate=False``. A stack is padded with empty clusters.
-    complexity, relevance : float
-        I(X;Z) and I(Y;Z).
-    objective : float
-        complexity − β · relevance, plus (1 − α) H(Z|X).
-    n_clusters, n_iter : int
-        Z, and the sweeps taken.
-    converged : bool
-    """
-
-    beta: Any
-    encoder: Array
-    decoder: Array
-    marginal: Array
-    complexity: Any
-    relevance: Any
-    objective: Any
-    n_clusters: Any
-    n_iter: Any
-    converged: Any
-
-    def __repr__(self) -> str:
-        return short_repr(self, "beta", "complexity", "relevance", "n_clusters", "converged")
+from infobottle.solver.solution import Solution, scalar_columns, single_solution
 
 
 def solve(
@@ -107,15 +61,10 @@ def solve(
     """
     table = open_joint(joint, init)
     stacked = len(table.shape) == 3
-    if stacked and np.ndim(beta) > 0:
-        betas = real_numbers("beta", host_copy("beta", beta), _native.max_beta)
-        if len(betas) != table.shape[0]:
-            raise ValueError(
-                f"beta has {len(betas)} values, but joint has {table.shape[0]} tables."
-            )
+    if stacked:
+        betas = betas_of_stack(beta, table.shape[0])
     else:
-        beta = real_number("beta", beta, maximum=_native.max_beta)
-        betas = np.full(table.shape[0] if stacked else 1, beta)
+        betas = np.full(1, real_number("beta", beta, maximum=_native.max_beta))
     start, options = check_options(
         table,
         n_clusters=n_clusters,
@@ -131,19 +80,6 @@ def solve(
     stats, arrays = table.solve(betas, start, options)
     warn_unless_converged(stats, options, "tables")
     if stacked:
-        return Solution(table.deliver(betas), *arrays, **scalar_columns(table, stats))
-    return single_solution(beta, arrays, stats[0])
-
-
-def single_solution(beta: float, arrays: list[Array], stats: np.void) -> Solution:
-    """From the encoder, decoder and marginal of one table."""
-    values = dict(zip(_native.solver_columns, stats.item(), strict=True))
-    return Solution(beta, *arrays, **{name: kind(values[name]) for name, kind in _SCALARS.items()})
-
-
-def scalar_columns(table: Joint, stats: Stats) -> dict[str, Array]:
-    """The scalars of many solutions as arrays, in the table's precision and on its device."""
-    return {
-        name: table.deliver(stats[name].astype(table.dtype if kind is float else kind))
-        for name, kind in _SCALARS.items()
-    }
+        scalars = scalar_columns(table, stats)
+        return Solution(table.deliver(betas), *arrays, **scalars, alpha=options.alpha)
+    return single_solution(float(betas[0]), arrays, stats[0], options.alpha)

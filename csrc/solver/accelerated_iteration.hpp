@@ -5,6 +5,10 @@
 // Momentum (Nesterov's, with the extra step of the optimised gradient method) acts on the state,
 // and restarts whenever the objective rises. Stopping looks at the objective alone, since encoders
 // keep moving along directions in which it is flat.
+//
+// On a nearly noiseless table the whole objective is flat: a nat of complexity gains only some
+// g ≤ β − 1, and a plain sweep covers about the share g of the way. One sweep's fall then says
+// little, so it is measured over the 1/√g sweeps in which momentum gathers speed.
 #pragma once
 
 #include "solver/decoder_distances.hpp"
@@ -30,7 +34,8 @@ struct AcceleratedIteration : Clusters<Team, double, true> {
   Span<Index> partner, follower, keep;  // `follower` links the clusters that merge into one
   double beta = 0, alpha = 1, base_tolerance = 0;
   Index max_iter = 0, limit = 0;
-  bool partners_known = false;  // `partner` and `merge_gain` describe the present clusters
+  bool partners_known = false;     // `partner` and `merge_gain` describe the present clusters
+  bool clear_merges_only = false;  // a flat objective has not yet shown which clusters it keeps
 
   IB_SHARED AcceleratedIteration(Team& team_, const typename Base::Table& table_, Arena& arena,
                                  Index capacity_, DecoderDistances<Team>& distances_)
@@ -101,6 +106,8 @@ struct AcceleratedIteration : Clusters<Team, double, true> {
     bool speculative = bound < kInfinity, comparable = false;
     Index run = 0;  // sweeps since the momentum restarted
     Index until_pruning = grace, interval = kMinPruningInterval;
+    Index window = 0;  // sweeps since the objective was `window_start`
+    double window_start = kInfinity;
     partners_known = false;
     for (;;) {
       this->sweep(beta, alpha, comparable && last_fall < kSteadyFall);
@@ -120,16 +127,26 @@ struct AcceleratedIteration : Clusters<Team, double, true> {
       // More clusters than can be kept are only a stage on the way.
       const double looseness = n > limit ? greater(slack, kRoughSlack) : slack;
       bool settled = n == 1 || fall * double(1 + run) <= looseness * tolerance();
+      const double gain = gain_per_nat();
+      const bool flat = alpha == 1 && n > 1 && gain < kFlatGain;
+      if (flat) {
+        if (window == 0) window_start = stats.objective;
+        const bool full = double(++window) > lesser(kWindowFactor / Team::sqrt(gain), kMaxWindow);
+        settled = full && window_start - stats.objective <= looseness * tolerance();
+        if (full) window = 0;
+      }
       const bool pruning = n > 1 && (settled || --until_pruning <= 0);
       if (pruning && measure_growth() > looseness * min_growth_gain()) settled = false;
       stats.converged = settled;
       if (exhausted() || (settled && !prune_last)) return;
       // Momentum only disturbs an iteration that converges fast by itself.
-      run = alpha > 0 && (run > 1 || fall > kSlowConvergence * last_fall) ? run + 1 : 1;
+      run = alpha > 0 && (run > 1 || flat || fall > kSlowConvergence * last_fall) ? run + 1 : 1;
       last_fall = fall;
       comparable = true;
       if (settled || until_pruning <= 0) {
+        clear_merges_only = flat && !settled;
         const bool pruned = n > 1 && prune();
+        clear_merges_only = false;
         partners_known = settled && !pruned && n > 1;
         if (settled && !pruned) return;
         interval = pruned ? kMinPruningInterval : lesser(2 * interval, kMaxPruningInterval);
@@ -171,6 +188,14 @@ struct AcceleratedIteration : Clusters<Team, double, true> {
   }
 
  private:
+  // The size of the objective for each nat of complexity. As I(Y;Z) ≤ I(X;Z), at most β − 1 of it
+  // is gain.
+  IB_SHARED double gain_per_nat() const {
+    if (stats.complexity < kFlatComplexity) return beta - 1;
+    const double size = greater(stats.objective, -stats.objective) + kObjectiveRounding;
+    return lesser(beta - 1, size / stats.complexity);
+  }
+
   IB_SHARED void accept() {
     team.rows(n, width / 4, [&](Index z, auto& lanes) {
       const Span<double> fresh = next[z], old = accepted[z], move = velocity[z],
@@ -248,7 +273,8 @@ struct AcceleratedIteration : Clusters<Team, double, true> {
     return compact();
   }
 
-  // The exact fall in the objective if clusters a and b became one.
+  // The exact fall in the objective if clusters a and b became one. It is negative if they must
+  // wait.
   template <class Lanes>
   IB_SHARED IB_INLINE double gain_of_merging(Lanes& lanes, Index a, Index b) const {
     const double total = weight[a] + weight[b], scale = 1 / total;
@@ -263,9 +289,12 @@ struct AcceleratedIteration : Clusters<Team, double, true> {
     });
     const double entropy_fall = total * Team::log(total) - weight[a] * next[a][table.wide_y] -
                                 weight[b] * next[b][table.wide_y];
-    return entropy_fall -
-           alpha * (conditional_entropy[a] + conditional_entropy[b] - merged_entropy) -
-           beta * (this->relevance[a] + this->relevance[b] - merged_relevance);
+    const double saving =
+        entropy_fall - alpha * (conditional_entropy[a] + conditional_entropy[b] - merged_entropy);
+    const double gain =
+        saving - beta * (this->relevance[a] + this->relevance[b] - merged_relevance);
+    const bool waits = clear_merges_only && saving > tolerance() && gain < kClearMerge * saving;
+    return waits ? -saving : gain;
   }
 
   // Gives each cluster the best of `most_tries` partners to merge with, and the gain of that merge.

@@ -52,23 +52,33 @@ struct ClusterAdder {
     return add_best(most, min_gain);
   }
 
-  // From the trivial solution, above the onset: adds the onset's own r as a cluster.
+  // From the trivial solution, above the onset: splits the one cluster in the onset's direction,
+  // and returns whether `most` allowed that. A cluster that starts too light takes very long to
+  // grow, so the split is halved from the widest for as long as that helps.
   IB_SHARED bool add_from_onset(Onset<Team>& onset, Index most) {
+    if (most < 1) return false;
     const bool spectral = onset.stats.kind == OnsetKind::spectral;
-    const Span<double> f = onset.correlation.direction();
-    // At a spectral onset the clusters part by the square root of the distance from it.
-    const double size = lesser(Team::sqrt(clusters.beta / onset.stats.beta - 1), kMaxSplit) /
-                        onset.correlation.reach();
-    candidates.n = spectral ? kSpectralSplits : 1;
-    team.rows(candidates.n, table.wide_x, [&](Index i, auto& lanes) {
-      const double step = (i % 2 ? size : -size) / double(1 << (i / 2));
-      lanes.each(table.wide_x, [&](auto x) {
-        candidates.ratio[i][x] = spectral ? 1.0 + step * f[x] : onset.optimum()[x];
+    const Span<double> way = spectral ? onset.correlation.direction() : onset.optimum();
+    const double reach = spectral ? onset.correlation.reach()
+                                  : team.max(table.wide_x, [&](auto x) { return +way[x]; });
+    const auto split = [&](double size) {
+      clusters.start_from_encoder(2, [&](Index x, Index z) {
+        const double part = table.px[x] > 0 ? size * way[x] / reach : 0.0;
+        const double share = spectral ? (1 + part) / 2 : part;
+        return z ? share : 1 - share;
       });
-    });
-    update_decoders();
-    update_scores(0);
-    return add_best(most, 0);
+    };
+    double size = 2 * kMaxSplit, best = kInfinity;
+    for (int trial = 0; trial < kSplitTrials && !clusters.exhausted(); ++trial) {
+      split(size / 2);
+      clusters.sweep(clusters.beta, clusters.alpha);
+      if (best < 0 && clusters.stats.objective > best) break;
+      best = clusters.stats.objective;
+      size /= 2;
+    }
+    split(lesser(size, kMaxSplit));
+    clusters.reset();
+    return true;
   }
 
  private:

@@ -122,6 +122,25 @@ struct Onset {
   }
 
  private:
+  // How far another quotient may be from this one and still tie. On a nearly noiseless table all
+  // quotients are near 1, and their differences shrink with their distance from it.
+  static IB_SHARED IB_INLINE double tie(double value) {
+    return kTiedQuotients * (value - 1) + kTieRounding;
+  }
+
+  // The relative rounding error of a quotient with this denominator.
+  static IB_SHARED IB_INLINE double quotient_rounding(double divergence) {
+    return kQuotientRounding * (1 + 1 / Team::sqrt(greater(divergence, kZeroRelevance)));
+  }
+
+  // Whether candidate i is an r other than p. Near p every quotient is near 1/ρ², so there only
+  // one that is clearly lower counts.
+  IB_SHARED bool differs_from_marginal(Index i) const {
+    if (peak[i] >= kCollapsingPeak) return true;
+    return peak[i] > kMarginalPeak &&
+           quotient[i] < spectral * (1 - quotient_rounding(complexity[i]));
+  }
+
   template <class Lanes>
   IB_SHARED IB_INLINE void start_candidate(Lanes& lanes, Index i, double beta) const {
     const Span<double> from = candidates.state[i], to = accepted[i];
@@ -193,8 +212,7 @@ struct Onset {
       const bool distinct = relevance > kZeroRelevance && complexity[i] > kZeroComplexity;
       const double fresh = distinct ? complexity[i] / relevance : 2 * spectral + quotient[i];
       const double steps = run[i], before = quotient[i];
-      const double rounding =
-          kQuotientRounding * (1 + 1 / Team::sqrt(greater(relevance, kZeroRelevance)));
+      const double rounding = quotient_rounding(relevance);
       if (steps > 1 && fresh > before * (1 + (distinct ? rounding : 0.0))) {
         lanes.each(table.wide_y, [&](auto y) { state[y] = old[y]; });
         lanes.once([&] {
@@ -252,14 +270,15 @@ struct Onset {
       for (Index i = 0; any && i < candidates.n; ++i) {
         if (last_change[i] < 0 || !(last || at_rest(i))) continue;
         stats.converged = stats.converged && at_rest(i);
-        if (quotient[i] <= best * (1 + kTiedQuotients) && peak[i] > kMarginalPeak) keep_optimum(i);
+        if (quotient[i] <= best + tie(best) && differs_from_marginal(i)) keep_optimum(i);
       }
       if (last) return;
       team.each_scalar(candidates.n, [&](Index i) {
-        const double lag = quotient[i] - best * (1 + kTiedQuotients);
-        const bool collapsing =
-            peak[i] < kCollapsingPeak && quotient[i] > spectral * (1 + kTiedQuotients);
-        const bool too_far_behind = run[i] > 1 && lag > kMaxLagSteps * last_change[i];
+        const double lag = quotient[i] - best - tie(best);
+        const bool collapsing = peak[i] < kCollapsingPeak && quotient[i] > spectral + tie(spectral);
+        // On a nearly noiseless table a step covers only about the share β − 1 of the way.
+        const double speed = best - 1 > kUnitRounding ? lesser(1.0, (best - 1) / kFlatGain) : 1.0;
+        const bool too_far_behind = run[i] > 1 && speed * lag > kMaxLagSteps * last_change[i];
         keep[i] = last_change[i] < 0 || !(at_rest(i) || collapsing || too_far_behind);
       });
       if (candidates.n > kManyCandidates && turn % kDuplicatePeriod == 2) drop_duplicates();
@@ -283,7 +302,7 @@ struct Onset {
     distances.compare(
         candidates.joint, {}, candidates.n, [&](Index i, Span<double> distance, auto& lanes) {
           const double radius = kDuplicateRadius * distances.norm[i];
-          const double better = quotient[i] * (1 - kExactTie);
+          const double better = quotient[i] - kExactTie * tie(quotient[i]);
           lanes.each_scalar(candidates.n, [&](Index j) {
             if (last_change[j] < 0 || quotient[j] >= better) distance[j] = kInfinity;
           });
@@ -297,7 +316,7 @@ struct Onset {
   }
 
   IB_SHARED void keep_optimum(Index i) {
-    if (quotient[i] < settled_quotient * (1 - kTiedQuotients)) n_settled = 0;
+    if (quotient[i] + tie(quotient[i]) < settled_quotient) n_settled = 0;
     if (n_settled == candidates.capacity) return;
     if (n_settled == 0 || quotient[i] < settled_quotient) {
       settled_quotient = quotient[i];

@@ -55,3 +55,25 @@ def quotient(joint, r):
     joint = normalised(joint)
     output = r @ normalised(joint, 1)
     return rel_entr(r, joint.sum(1)).sum(-1) / rel_entr(output, joint.sum(0)).sum(-1)
+
+
+def binary_entropy(p):
+    return entr(p) + entr(1 - p)
+
+
+def symmetric_channel(flip):
+    return np.array([[1 - flip, flip], [flip, 1 - flip]])
+
+
+def symmetric_optimum(flip, noise):
+    """β, complexity and relevance where the best encoder flips X with chance ``noise``."""
+    both = noise * (1 - flip) + (1 - noise) * flip
+    beta = np.log((1 - noise) / noise) / ((1 - 2 * flip) * np.log((1 - both) / both))
+    return beta, np.log(2) - binary_entropy(noise), np.log(2) - binary_entropy(both)
+
+
+def sampled_groups(seed, n_samples=10_000, concentration=1.0):
+    """Counts (100, 20) whose rows each follow one of four distributions, and each row's group."""
+    rng, groups = np.random.default_rng(seed), np.arange(100) % 4
+    truth = rng.dirichlet(np.full(20, concentration), 4)[groups] / 100
+    return rng.multinomial(n_samples, truth.ravel()).reshape(truth.shape), groups

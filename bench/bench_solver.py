@@ -181,6 +181,42 @@ def test_newsgroups(compare, shared_data):
     )
 
 
+def plain_blahut_arimoto(px, costs, betas):
+    """Rate + β · distortion at each β, stopped by the same bound of 1e-6 as ours.
+
+    Starting from the last β's answer is slower, since weights that have died must grow back.
+    """
+    objectives = np.empty(len(betas))
+    for i in range(len(betas)):
+        kernel = np.exp(-betas[i] * costs)
+        kernel[kernel < 1e-100] = 0  # subnormal numbers are slow
+        marginal, score = np.full(costs.shape[1], 1 / costs.shape[1]), np.full(1, 2.0)
+        while score.max() > 1 + 1e-6:
+            partition = kernel @ marginal
+            score = (px / partition) @ kernel
+            marginal = np.maximum(marginal * score, 1e-100)
+        objectives[i] = -px @ np.log(partition)
+    return objectives
+
+
+@pytest.mark.against("NumPy")
+@pytest.mark.parametrize("source", ["Hamming", "random"])
+def test_rate_distortion(compare, source):
+    rng = np.random.default_rng(SEED)
+    px = rng.random(200)
+    costs = 1 - np.eye(200) if source == "Hamming" else rng.random((200, 200))
+    px, betas = px / px.sum(), np.geomspace(1, 20, 8)
+    compare(
+        f"rate_distortion, {source} 200×200, 8 β",
+        lambda: ib.rate_distortion(px, costs, betas),
+        partial(plain_blahut_arimoto, px, costs, betas),
+        error=lambda found, objectives: np.max(found.rate + betas * found.distortion - objectives),
+        tolerance=1e-6,
+        target=10,
+        slow_baseline=True,
+    )
+
+
 def compare_onsets(compare, work, joint, *theirs, **options):
     """The error is the most by which our β_c exceeds the baseline's, as a share of it."""
     compare(

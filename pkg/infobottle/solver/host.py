@@ -65,7 +65,7 @@ def checked_counts(name: str, counts: Any, allow_zero: bool = False) -> Any:
     """Dense or sparse counts in float64. Unless ``allow_zero``, each table needs a positive one."""
     dense = isinstance(counts, np.ndarray)
     entries = counts if dense else counts.data
-    has_mass = allow_zero or entries.any(axis=(-2, -1) if dense else None).all()
+    has_mass = allow_zero or entries.any(axis=(-2, -1) if entries.ndim > 1 else None).all()
     if has_mass and entries.min(initial=0) >= 0 and np.isfinite(entries.max(initial=0)):
         return counts.astype(np.float64, copy=False)
 

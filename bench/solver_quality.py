@@ -1,8 +1,9 @@
-"""How often the default solver and `Onset.predict` miss, on tables that were not used in tuning."""
+"""How often the default solver, `Onset.predict` and `Curve.best` miss, on fresh tables."""
 
 import numpy as np
 
 import infobottle as ib
+from reference.bottleneck import sampled_groups
 from reference.matrix_form import Textbook
 from support.tables import FAMILIES, make_table
 
@@ -43,6 +44,12 @@ def prediction_errors(family):
     return np.array(errors)
 
 
+def validated(tables):
+    """The best solution of each table of counts, and the highest held-out relevance."""
+    curves = [ib.curve(counts, validation=0.2) for counts in tables]
+    return [curve.best for curve in curves], max(c.held_out_relevance.max() for c in curves)
+
+
 def misses(values, bound):
     return f"{(values > bound).sum()} of {len(values)}"
 
@@ -56,3 +63,19 @@ for family in FAMILIES:
         f"| {spread.max():.0e} | {misses(errors, 0.01)} | {np.median(errors):.3%} "
         f"| {errors.max():.2%} |"
     )
+
+seeds = range(5000, 5020)
+print("\n| Sample, with 20% held out | Result |\n| --- | --- |")
+for n in (5000, 10_000, 20_000):
+    best, _ = validated(sampled_groups(seed, n)[0] for seed in seeds)
+    found = sum(solution.n_clusters == 4 for solution in best)
+    print(f"| {n:,} in 100×20 cells, from four groups | Four clusters in {found} of 20 draws |")
+uniform = np.full(400, 1 / 400)
+best, most = validated(
+    np.random.default_rng(seed).multinomial(1000, uniform).reshape(20, 20) for seed in seeds
+)
+found = sum(solution.n_clusters == 1 for solution in best)
+print(
+    f"| 1,000 independent, in 20×20 cells | One cluster in {found} of 20 draws; held-out "
+    f"relevance at most {most:.3f} |"
+)

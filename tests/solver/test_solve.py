@@ -1,5 +1,3 @@
-"""`solve`: known answers, options and bad input."""
-
 """The default solver: known answers, optimality, and the inputs that it takes."""
 
 import itertools

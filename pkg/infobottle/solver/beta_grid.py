@@ -1,31 +1,52 @@
 """Which β a curve is solved at, in what order, and from which start.
 
 The β fall, so that each solution can start the next. Without given β, the grid grows up to
-saturation and is then bisected. Last, points that a neighbour shows to be poor are solved again.
+saturation and is then refined. Last, points that a neighbour shows to be poor are solved again.
 """
 
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from infobottle._native import Optimality, SolverMethod
 from infobottle.common.arrays import Array, Floats
 from infobottle.solver.backend import SOLVER_STATS, Joint, Run, SolverOptions, Start, Stats
+from infobottle.solver.refinement import coarse_steps
+from infobottle.solver.solution import Solution, single_solution
 
-#: The automatic grid begins with these multiples of the onset, and grows upward by this factor.
-FIRST_BETAS, GROWTH = np.array([8, 4, 2, 1.5, 1.2, 1.05, 1]), 3
+#: The automatic grid begins at the onset and these multiples of it, and then grows by this factor.
+FIRST_BETAS, GROWTH = np.array([8, 4, 2, 1.5, 1.2, 1.05]), 3
 #: It ends where less than this share of the relevance is left to gain.
 SATURATION = 1e-3
-#: It is refined until, in the unit square, no step is longer than this or can hide more of a bend.
-LONGEST_STEP, LARGEST_BEND = 0.06, 5e-4
-#: A longer step between β this close is a jump, which no grid can fill.
-CLOSEST_BETAS = 1.004
 #: A neighbour must do better by so many tolerances, up to a limit, plus this relative rounding.
 MARGIN_TOLERANCES, LARGEST_MARGIN, ROUNDING = 100, 1e-6, 1e-13
 #: An unchecked point is trusted only if the next keeps this share of its relevance.
 SIMILAR_RELEVANCE = 0.98
 #: Rounds of solving again, for each step of the grid. An improvement spreads one step a round.
 ROUNDS_PER_STEP = 3
+
+
+class Point(NamedTuple):
+    """A solution in brief, which `expand` completes."""
+
+    beta: float
+    state: Any
+    stats: np.void
+
+
+def expand(table: Joint, point: Point, options: SolverOptions) -> Solution:
+    """The whole solution, from one sweep."""
+    options = options._replace(max_iter=1, max_clusters=int(point.stats["n_clusters"]))
+    if options.method == SolverMethod.accelerated:
+        options = options._replace(method=SolverMethod.expand)
+    _, arrays = table.solve(np.array([point.beta]), Start(state=point.state), options)
+    return single_solution(point.beta, arrays, point.stats, options.alpha)
+
+
+def stats_cost(beta: Any, stats: Any) -> Any:
+    """What the objective sets against the relevance: the complexity, plus (1 − α) H(Z|X)."""
+    return stats["objective"] + beta * stats["relevance"]
 
 
 class BetaGrid:
@@ -80,6 +101,9 @@ class BetaGrid:
         bound = self.table.information()
         steps = onset * FIRST_BETAS
         self.solve_given(np.unique(np.minimum(steps, largest))[::-1].copy(), Start())
+        # The iteration is slowest at the onset, where the answer is the same as at β = 1.
+        self.add(np.ones(1), [Run(1)])
+        self.betas[-1] = onset
         while self.betas[0] < largest:
             top, second = self.stats["relevance"][:2]
             # A limit on the clusters can hold the relevance below I(X;Y) for good.
@@ -90,21 +114,12 @@ class BetaGrid:
         relevance = self.stats["relevance"]
         first = np.flatnonzero(relevance >= (1 - SATURATION) * relevance.max())[-1]
         self.keep(np.arange(min(first, len(relevance) - 2), len(relevance)))
-        while len(coarse := self.coarse_steps()):
-            middles = np.sqrt(self.betas[coarse] * self.betas[coarse + 1])
-            self.add(middles, [Run(1, Start(state=self.states[i])) for i in coarse])
-        self.repair()
-
-    def coarse_steps(self) -> Array:
-        """The points whose step to the next should be bisected."""
-        plane = np.column_stack([self.stats["complexity"], self.stats["relevance"]])
-        scale = np.maximum(plane.max(axis=0), 1e-300)
-        across, up = np.abs(np.diff(plane, axis=0) / scale).T
-        # The curve's slope is 1/β, and it lies between each chord and the tangents at its ends.
-        turn = np.diff(np.arctan2(scale[0], scale[1] * self.betas))
-        length = np.hypot(across, up)
-        coarse = (length > LONGEST_STEP) | (length * turn / 8 > LARGEST_BEND)
-        return np.flatnonzero(coarse & (self.betas[:-1] > CLOSEST_BETAS * self.betas[1:]))
+        while True:
+            cost = stats_cost(self.betas, self.stats)
+            coarse, chords = coarse_steps(self.betas, cost, self.stats["relevance"], onset)
+            if not len(coarse):
+                return self.repair()
+            self.add(chords, [Run(1, Start(state=self.states[i])) for i in coarse])
 
     def repair(self) -> None:
         """Solve again each point that a neighbour shows may be poor, until there is none."""

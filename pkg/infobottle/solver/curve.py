@@ -3,8 +3,8 @@
 import operator
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, overload
 
 import numpy as np
 
@@ -14,12 +14,18 @@ from infobottle.common.arrays import Array, host_copy
 from infobottle.common.checks import real_numbers
 from infobottle.common.public import public
 from infobottle.common.text import short_repr
-from infobottle.solver.backend import Joint, SolverOptions, Start, check_shape
-from infobottle.solver.beta_grid import BetaGrid
+from infobottle.solver.backend import Joint, SolverOptions, check_shape
+from infobottle.solver.beta_grid import BetaGrid, Point, expand
+from infobottle.solver.cpu import CpuJoint
+from infobottle.solver.evaluate import check_encoder
+from infobottle.solver.fit import CurveFit, fit_encoder
+from infobottle.solver.host import on_host, refuse_gpu
 from infobottle.solver.onset import onset_beta
 from infobottle.solver.options import check_memory, check_options, open_joint, warn_unless_converged
 from infobottle.solver.plotting import plot_plane
-from infobottle.solver.solution import Solution, scalar_columns, single_solution
+from infobottle.solver.solution import Solution, scalar_columns
+from infobottle.solver.target import TargetSearch
+from infobottle.solver.validation import HeldOutScores, split_counts
 
 #: Points that the automatic grid is assumed to need, when memory is checked.
 _USUAL_POINTS = 32
@@ -30,7 +36,14 @@ _USUAL_POINTS = 32
 class Curve:
     """The scalars of a `Solution` as arrays, in the order of ``betas``.
 
-    ``curve[i]`` is the whole `Solution`. Only decoders are stored, so it takes one sweep.
+    ``curve[i]`` is the whole `Solution`. Only decoders are stored, so it takes one sweep. A slice,
+    a list of indices or a mask gives a `Curve` of those points.
+
+    Attributes
+    ----------
+    beta, complexity, relevance, objective, n_clusters, n_iter, converged : array, (n,)
+    held_out_relevance : array, (n,), or None
+        With ``validation``, the relevance on the held-out counts. It can be negative.
     """
 
     beta: Array
@@ -40,10 +53,13 @@ class Curve:
     n_clusters: Array
     n_iter: Array
     converged: Array
+    held_out_relevance: Array = None
     _table: Joint = field(kw_only=True)
     _options: SolverOptions = field(kw_only=True)
     #: The β, state and stats of each point.
     _points: list[tuple[float, Any, np.void]] = field(kw_only=True)
+    #: The counts that were held out, as a NumPy or CSR array.
+    _held_out: Any = field(kw_only=True, default=None)
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain data alone, so that a pickle names no private class."""
@@ -61,16 +77,34 @@ class Curve:
         """The same as ``beta``."""
         return self.beta
 
+    @property
+    def information(self) -> float:
+        """I(X;Y), which no relevance exceeds. With ``validation``, that of the training counts."""
+        return self._table.information()
+
+    @property
+    def best(self) -> Solution:
+        """The solution that the held-out counts support; it needs ``validation``.
+
+        Of the points within two standard errors of the highest held-out relevance, it is the best
+        of those with the fewest clusters.
+        """
+        return self[self._best_index()]
+
     def __len__(self) -> int:
         return len(self._points)
 
-    def __getitem__(self, index: int) -> Solution:
-        beta, state, stats = self._points[operator.index(index)]
-        options = self._options._replace(max_iter=1, max_clusters=int(stats["n_clusters"]))
-        if options.method == SolverMethod.accelerated:
-            options = options._replace(method=SolverMethod.expand)
-        _, arrays = self._table.solve(np.array([beta]), Start(state=state), options)
-        return single_solution(beta, arrays, stats, options.alpha)
+    @overload
+    def __getitem__(self, index: int) -> Solution: ...
+    @overload
+    def __getitem__(self, index: slice | list[int] | np.ndarray) -> "Curve": ...
+    def __getitem__(self, index: Any) -> "Solution | Curve":
+        if isinstance(index, slice):
+            return self._select(list(range(len(self))[index]))
+        if np.ndim(index):
+            places = index if isinstance(index, list) else index.tolist()
+            return self._select(np.arange(len(self))[places].tolist())
+        return expand(self._table, Point(*self._points[operator.index(index)]), self._options)
 
     def __repr__(self) -> str:
         return short_repr(self, "beta", "complexity", "relevance")
@@ -78,17 +112,80 @@ class Curve:
     def plot(self, ax: Any = None) -> Any:
         """Draw the information plane, with the onset's tangent and the bound I(X;Y).
 
+        With ``validation`` it also shows the held-out relevance, and marks ``best``.
+
         Returns the Matplotlib axes, which are new unless given.
         """
         columns = (host_copy("curve", c) for c in (self.beta, self.complexity, self.relevance))
         onset = onset_beta(self._table, self._options.threads)
-        return plot_plane(ax, *columns, onset=onset, bound=self._table.information())
+        marks: dict[str, Any] = {}
+        if self.held_out_relevance is not None:
+            marks = {"held_out": on_host(self.held_out_relevance), "best": self._best_index()}
+        return plot_plane(ax, *columns, onset=onset, bound=self.information, **marks)
+
+    def fit(self, encoder: Array) -> CurveFit:
+        """Find the β at which an encoder is nearest to optimal, and how near it is.
+
+        The search goes between and beyond the curve's own points, so it does not depend on them.
+
+        Parameters
+        ----------
+        encoder : array, (X, Z) or (X,)
+            q(z|x) or labels, as for `evaluate`.
+
+        Returns
+        -------
+        CurveFit
+
+        Examples
+        --------
+        >>> from infobottle import curve
+        >>> curve([[9, 1], [7, 3], [1, 9]]).fit(["a", "b", "b"])
+        CurveFit(beta=2.416, epsilon=0.1479, gnid=0.8354)
+        """
+        table, options = self._table, self._options
+        if not isinstance(table, CpuJoint):
+            raise ValueError(
+                "This curve is on a GPU, but fit runs on the CPU; make the curve from a table "
+                "there, with .cpu() or .get()."
+            )
+        if options.method != SolverMethod.accelerated:
+            raise ValueError("fit needs optimal solutions; make the curve with accelerate=True.")
+        refuse_gpu("fit", encoder=encoder)
+        checked = check_encoder(encoder, table.shape)
+        if checked.ndim != 2:
+            raise ValueError(f"encoder has shape {checked.shape}; fit takes one at a time.")
+        limit = options.max_clusters if options.max_clusters < table.shape[0] else None
+        points = [Point(*point) for point in self._points]
+        search = TargetSearch(table, options, points, limit)
+        found = fit_encoder(search, checked)
+        warn_unless_converged(search.stats(), options, "values of beta")
+        return found
+
+    def _select(self, places: list[int]) -> "Curve":
+        columns = {
+            name: column[places]
+            for name, column in vars(self).items()
+            if not name.startswith("_") and column is not None
+        }
+        return replace(self, **columns, _points=[self._points[i] for i in places])
+
+    def _best_index(self) -> int:
+        if self._held_out is None:
+            raise AttributeError(
+                "best needs held-out counts; make the curve with validation=0.2, say."
+            )
+        assert isinstance(self._table, CpuJoint)
+        return HeldOutScores(self._table, self._held_out).choose(
+            on_host(self.held_out_relevance), on_host(self.n_clusters), lambda i: self[i].encoder
+        )
 
 
 def curve(
     joint: Array,
     betas: Array | None = None,
     *,
+    validation: float | Array | None = None,
     n_clusters: int | None = None,
     alpha: float = 1.0,
     init: Array | None = None,
@@ -107,6 +204,10 @@ def curve(
         Probabilities or counts, as for `solve`.
     betas : sequence of float, optional
         In any order. By default a grid from the onset to saturation, finer where the curve bends.
+    validation : float or array (X, Y), optional
+        For sampled counts on the CPU, whose curve overstates the relevance: the share of the
+        samples to hold out, drawn with ``seed``, or a second table of them. The curve is that of
+        the other samples, and gains ``held_out_relevance`` and ``best``.
     init : array, (X, Z), optional
         The start for the largest β; with ``accelerate=False``, for every β.
     progress : bool or callable
@@ -136,6 +237,9 @@ def curve(
         seed=seed,
         threads=threads,
     )
+    held_out = None
+    if validation is not None:
+        table, held_out = split_counts(joint, validation, options.seed)
     report = progress if callable(progress) else print_progress
     grid = BetaGrid(table, options, report if progress else None)
     if betas is None:
@@ -153,13 +257,20 @@ def curve(
         print(file=sys.stderr)
     warn_unless_converged(grid.stats, options, "values of beta")
     grid.keep(order)
-    return Curve(
+    found = Curve(
         table.deliver(grid.betas),
         **scalar_columns(table, grid.stats),
         _table=open_joint(table.as_array()),  # a copy, which changes to `joint` cannot reach
         _options=options,
         _points=list(zip(grid.betas.tolist(), grid.states, grid.stats, strict=True)),
     )
+    if held_out is None:
+        return found
+    assert isinstance(table, CpuJoint)
+    scores = HeldOutScores(table, held_out)
+    relevance = np.array([scores.relevance(found[i].encoder) for i in range(len(found))])
+    delivered = table.deliver(relevance.astype(table.dtype))
+    return replace(found, held_out_relevance=delivered, _held_out=held_out)
 
 
 def print_progress(done: int, total: int) -> None:

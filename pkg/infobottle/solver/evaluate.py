@@ -63,7 +63,7 @@ def evaluate(joint: Array, encoder: Array, beta: float | Array | None = None) ->
         return single_solution(beta, _delivered(table, arrays), stats)
 
     batch = len(counts) if counts.ndim == 3 else len(encoders)
-    betas = np.full(batch, math.nan) if beta is None else betas_of_stack(beta, batch)
+    betas = np.full(batch, math.nan) if beta is None else values_of_stack("beta", beta, batch)
     tables = map(probabilities, counts) if counts.ndim == 3 else [probabilities(counts)] * batch
     encoders = np.broadcast_to(encoders, (batch, *encoders.shape[-2:]))
     all_stats, all_arrays = zip(*map(measure, tables, encoders, betas), strict=True)
@@ -71,18 +71,18 @@ def evaluate(joint: Array, encoder: Array, beta: float | Array | None = None) ->
     return Solution(table.deliver(betas), *stacks, **scalar_columns(table, np.array(all_stats)))
 
 
-def betas_of_stack(beta: float | Array, batch: int) -> Floats:
-    """A checked β for each member of a stack, from one number or from a list."""
-    if np.ndim(beta) == 0:
-        return np.full(batch, real_number("beta", beta, maximum=_native.max_beta))
-    betas = real_numbers("beta", host_copy("beta", beta), _native.max_beta)
-    if len(betas) != batch:
-        raise ValueError(f"beta has {len(betas)} values, but joint has {batch} tables.")
-    return betas
+def values_of_stack(name: str, given: float | Array, batch: int) -> Floats:
+    """A checked β or target for each member of a stack, from one number or from a list."""
+    if np.ndim(given) == 0:
+        return np.full(batch, real_number(name, given, maximum=_native.max_beta))
+    values = real_numbers(name, host_copy(name, given), _native.max_beta)
+    if len(values) != batch:
+        raise ValueError(f"{name} has {len(values)} values, but joint has {batch} tables.")
+    return values
 
 
 def measure(joint: Any, encoder: Floats, beta: float) -> tuple[np.void, list[Floats]]:
-    """The stats of one encoder on a table of probabilities, and its encoder, decoder and marginal."""
+    """An encoder's stats on a table of probabilities, and its encoder, decoder and marginal."""
     px = joint.sum(axis=1)
     if len(lost := np.flatnonzero((px > 0) & ~encoder.any(axis=1))):
         raise ValueError(f"encoder[{lost[0]}] is all zero, but that row of joint is not.")

@@ -1,19 +1,24 @@
-"""The Information Bottleneck at one β."""
+"""The Information Bottleneck at one β, or at one complexity or relevance."""
 
 import numpy as np
 
 from infobottle import _native
 from infobottle.common.arrays import Array
 from infobottle.common.checks import real_number
-from infobottle.solver.evaluate import betas_of_stack
+from infobottle.solver.cpu import CpuJoint
+from infobottle.solver.evaluate import values_of_stack
+from infobottle.solver.host import refuse_gpu
 from infobottle.solver.options import check_memory, check_options, open_joint, warn_unless_converged
 from infobottle.solver.solution import Solution, scalar_columns, single_solution
+from infobottle.solver.target import Target, solve_at_targets
 
 
 def solve(
     joint: Array,
-    beta: float | Array,
+    beta: float | Array | None = None,
     *,
+    complexity: float | Array | None = None,
+    relevance: float | Array | None = None,
     n_clusters: int | None = None,
     alpha: float = 1.0,
     init: Array | None = None,
@@ -31,6 +36,11 @@ def solve(
         Probabilities or counts: an array, nested lists, a DataFrame or a SciPy sparse matrix.
     beta : float
         The trade-off, from 0 to 1e12. A stack may have one for each table.
+    complexity, relevance : float, optional
+        In place of ``beta``, on the CPU: the most relevant encoder of this complexity, or the least
+        complex of this relevance, in nats. Inside a jump it mixes the solutions at the jump's ends.
+        A complexity past the curve's end gives the solution there. With ``alpha`` below 1 nothing
+        is mixed, so the result may have less complexity or more relevance than asked for.
     n_clusters : int, optional
         The most clusters to use. By default, as many as help.
     alpha : float
@@ -58,13 +68,23 @@ def solve(
     --------
     >>> solve([[0.1, 0.4], [0.35, 0.15]], beta=5)
     Solution(beta=5, complexity=0.3444, relevance=0.07867, n_clusters=2, converged=True)
+    >>> solve(np.eye(4), complexity=0.7)
+    Solution(beta=1, complexity=0.7, relevance=0.7, n_clusters=5, converged=True)
     """
+    given = {"beta": beta, "complexity": complexity, "relevance": relevance}
+    names = [name for name, value in given.items() if value is not None]
+    if len(names) != 1:
+        raise ValueError(
+            "solve needs exactly one of beta, complexity and relevance, but got "
+            f"{' and '.join(names) or 'none'}."
+        )
+    name = names[0]
     table = open_joint(joint, init)
     stacked = len(table.shape) == 3
     if stacked:
-        betas = betas_of_stack(beta, table.shape[0])
+        values = values_of_stack(name, given[name], table.shape[0])
     else:
-        betas = np.full(1, real_number("beta", beta, maximum=_native.max_beta))
+        values = np.full(1, real_number(name, given[name], maximum=_native.max_beta))
     start, options = check_options(
         table,
         n_clusters=n_clusters,
@@ -76,10 +96,19 @@ def solve(
         seed=seed,
         threads=threads,
     )
-    check_memory(table, start, options, solutions=len(betas))
-    stats, arrays = table.solve(betas, start, options)
+    check_memory(table, start, options, solutions=len(values))
+    if name != "beta":
+        refuse_gpu(f"solve at a {name}", joint=joint)
+        if not accelerate:
+            raise ValueError(f"A target {name} needs the default solver; drop accelerate=False.")
+        assert isinstance(table, CpuJoint)
+        targets = [Target(name, value) for value in values.tolist()]
+        solution, stats = solve_at_targets(table, targets, start, options, n_clusters)
+        warn_unless_converged(stats, options, "values of beta")
+        return solution
+    stats, arrays = table.solve(values, start, options)
     warn_unless_converged(stats, options, "tables")
     if stacked:
         scalars = scalar_columns(table, stats)
-        return Solution(table.deliver(betas), *arrays, **scalars, alpha=options.alpha)
-    return single_solution(float(betas[0]), arrays, stats[0], options.alpha)
+        return Solution(table.deliver(values), *arrays, **scalars, alpha=options.alpha)
+    return single_solution(float(values[0]), arrays, stats[0], options.alpha)

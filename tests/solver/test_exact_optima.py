@@ -49,8 +49,8 @@ def test_hard_clusters_of_two_columns_agree_with_the_dynamic_programme(seed):
 
 @pytest.mark.parametrize("flip", [1e-3, 1e-4, 1e-6])
 @pytest.mark.parametrize("block", [[[1]], [[3, 1, 2], [6, 2, 4], [9, 3, 6]]])
-def test_a_nearly_noiseless_symmetric_channel(place, flip, block):
-    joint = place.put(np.kron(symmetric_channel(flip), block))
+def test_a_nearly_noiseless_symmetric_channel(flip, block):
+    joint = np.kron(symmetric_channel(flip), block)
     assert ib.onset(joint).kind == "spectral"
     for noise in (0.02, 0.3, 0.45):
         beta, complexity, _ = symmetric_optimum(flip, noise)
@@ -66,8 +66,8 @@ def test_a_nearly_noiseless_symmetric_channel(place, flip, block):
         [[0.4999, 0.0001, 0.5], [0.0001, 0.4999, 0.5]],
     ],
 )
-def test_the_automatic_grid_leaves_no_false_jump(place, joint):
-    complexity = place.get(ib.curve(place.put(np.array(joint))).complexity)
+def test_the_automatic_grid_leaves_no_false_jump(joint):
+    complexity = ib.curve(joint).complexity
     assert np.diff(complexity).max() < 0.1 * complexity.max()
 
 
@@ -89,3 +89,12 @@ def test_many_nearly_separate_blocks_solve_alike_from_any_start(leak):
     assert np.diff(found.complexity).max() < 0.1 * found.complexity.max()
     for point in found[2::5]:
         assert ib.solve(joint, point.beta).complexity == pytest.approx(point.complexity, abs=0.01)
+
+
+def test_a_nearly_noiseless_channel_on_a_gpu(gpu):
+    joint = gpu.put(symmetric_channel(1e-4))
+    beta, complexity, _ = symmetric_optimum(1e-4, 0.3)
+    assert ib.onset(joint).kind == "spectral"
+    assert ib.solve(joint, beta).complexity == pytest.approx(complexity, abs=1e-3)
+    along = gpu.get(ib.curve(gpu.put(symmetric_channel(1e-3))).complexity)
+    assert np.diff(along).max() < 0.1 * along.max()

@@ -19,7 +19,7 @@ CLOSEST_BETAS, BETA_ROUNDING = 1e-3, 1e-9
 
 def coarse_steps(betas: Floats, cost: Floats, gain: Floats, onset: float) -> tuple[Array, Floats]:
     """The points whose step to the next needs another point, and the β to solve at in each."""
-    cost_scale, gain_scale = (max(np.ptp(axis), 1e-300) for axis in (cost, gain))
+    cost_scale, gain_scale = (max(float(np.ptp(axis)), 1e-300) for axis in (cost, gain))
     across, up = -np.diff(cost), -np.diff(gain)
     length = np.hypot(across / cost_scale, up / gain_scale)
     turn = np.diff(np.arctan2(cost_scale, gain_scale * betas))

@@ -69,7 +69,7 @@ def solve(
     >>> solve([[0.1, 0.4], [0.35, 0.15]], beta=5)
     Solution(beta=5, complexity=0.3444, relevance=0.07867, n_clusters=2, converged=True)
     >>> solve(np.eye(4), complexity=0.7)
-    Solution(beta=1, complexity=0.7, relevance=0.7, n_clusters=5, converged=True)
+    Solution(beta=1, complexity=0.7, relevance=0.7, n_clusters=4, converged=True)
     """
     given = {"beta": beta, "complexity": complexity, "relevance": relevance}
     names = [name for name, value in given.items() if value is not None]

@@ -213,8 +213,12 @@ def capacity(
     n_x, n_y = rows.shape
     settings = _settings(n_x * n_y, tol, max_iter, threads)
     dense = isinstance(rows, np.ndarray)
-    parts = (rows, None, None) if dense else (rows.data, rows.indptr, rows.indices)
-    stats_rows, best_input = _native.capacity(*parts, n_x=n_x, n_y=n_y, **settings)
+    values, row_start, column = (
+        (rows, None, None) if dense else (rows.data, rows.indptr, rows.indices)
+    )
+    stats_rows, best_input = _native.capacity(
+        values, row_start, column, n_x=n_x, n_y=n_y, **settings
+    )
     stats = records(stats_rows, _STATS)
     return Capacity(
         capacity=stats["information"].item(),

@@ -127,7 +127,8 @@ def single_solution(
     """From the encoder, decoder and marginal of one table."""
     values = dict(zip(_native.solver_columns, stats.item(), strict=True))
     scalars = {name: kind(values[name]) for name, kind in _SCALARS.items()}
-    return Solution(beta, *arrays, **scalars, alpha=alpha)
+    encoder, decoder, marginal = arrays
+    return Solution(beta, encoder, decoder, marginal, **scalars, alpha=alpha)
 
 
 def scalar_columns(table: Joint, stats: Stats) -> dict[str, Array]:

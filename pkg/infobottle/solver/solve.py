@@ -109,6 +109,6 @@ def solve(
     stats, arrays = table.solve(values, start, options)
     warn_unless_converged(stats, options, "tables")
     if stacked:
-        scalars = scalar_columns(table, stats)
-        return Solution(table.deliver(values), *arrays, **scalars, alpha=options.alpha)
+        scalars = scalar_columns(table, stats) | {"alpha": options.alpha}
+        return Solution(table.deliver(values), *arrays, **scalars)
     return single_solution(float(values[0]), arrays, stats[0], options.alpha)

@@ -39,6 +39,13 @@ constexpr double kTailMomentum = 4, kTailGain = 0.01;
 constexpr double kUsualGain = 2e-6, kRoundingGain = 3e-10;
 constexpr double kMinGainFactor = 200, kMaxGainFactor = 1000;
 
+// An objective that gains less than kFlatGain for each nat of complexity is flat. Complexity below
+// kFlatComplexity shows nothing. Its fall is then measured over kWindowFactor / √gain sweeps, up to
+// a limit, and a merge must gain kClearMerge of the complexity that it removes, or wait. Shorter
+// windows stop sooner, and further from the optimum.
+constexpr double kFlatGain = 0.01, kFlatComplexity = 0.01, kClearMerge = 0.05;
+constexpr double kWindowFactor = 1, kMaxWindow = 500;
+
 // ---- Momentum and pruning (accelerated_iteration.hpp).
 
 // The share of the plain step that joins the velocity. More is faster, until it overshoots.
@@ -90,8 +97,8 @@ constexpr double kSameCandidate = 0.02, kFewCandidates = 8;
 // and EM steps take it up to kMaxNewWeight. A better first weight saves sweeps.
 constexpr double kMaxNewtonWeight = 0.5, kSteepGradient = 0.1, kMaxNewWeight = 0.9;
 constexpr int kNewWeightSteps = 3;
-// Ways to split the one cluster at a spectral onset, and the widest, which keeps r(x) positive.
-constexpr Index kSpectralSplits = 8;
+// The most sizes to try for the first split, and the widest, which keeps q(z|x) positive.
+constexpr int kSplitTrials = 40;
 constexpr double kMaxSplit = 0.9;
 
 // ---- Restarts, for problems that are not convex (restarts.hpp). More find better optima.
@@ -152,8 +159,11 @@ constexpr double kMaxLagSteps = 1000;
 // squared distance from p. A larger share saves steps, and can confuse two optima.
 constexpr Index kManyCandidates = 12, kDuplicatePeriod = 4;
 constexpr double kDuplicateRadius = 0.01;
-// Relative differences within which quotients tie, tie exactly, and two optimal r are the same.
-constexpr double kTiedQuotients = 1e-9, kExactTie = 1e-3 * kTiedQuotients, kSameOptimum = 1e-4;
+// Quotients tie within the first share of their distance from 1, plus the second for rounding.
+// They tie exactly within the third share of that.
+constexpr double kTiedQuotients = 1e-9, kTieRounding = 1e-13, kExactTie = 1e-3;
+// The relative difference within which two optimal r are the same.
+constexpr double kSameOptimum = 1e-4;
 // Rounding allowed in κ and the fourth moments, in β_c = 1 and ρ = 1, and in I(X;Y).
 constexpr double kMomentRounding = 1e-10, kUnitRounding = 1e-12, kInformationRounding = 1e-9;
 // The second order is left out where κ is below this multiple of the error in r, which is the

@@ -13,25 +13,34 @@ from infobottle.information.layerwise import LayerwiseInformation
 from infobottle.information.plane import InformationPlane, information_plane
 from infobottle.information.recording import RecordedLayers, record_layers
 from infobottle.solver.curve import Curve, curve
+from infobottle.solver.evaluate import evaluate
+from infobottle.solver.fit import CurveFit
 from infobottle.solver.gaussian import GaussianCurve, gaussian_curve
 from infobottle.solver.onset import Onset, onset
+from infobottle.solver.rate_distortion import Capacity, RateDistortion, capacity, rate_distortion
 from infobottle.solver.series import information_series
-from infobottle.solver.solve import Solution, solve
+from infobottle.solver.solution import Solution
+from infobottle.solver.solve import solve
 
 __all__ = [
     "BuildInfo",
+    "Capacity",
     "ConvergenceWarning",
     "Curve",
+    "CurveFit",
     "EstimateWarning",
     "GaussianCurve",
     "InformationPlane",
     "LayerwiseInformation",
     "Onset",
+    "RateDistortion",
     "RecordedLayers",
     "Solution",
     "__version__",
     "build_info",
+    "capacity",
     "curve",
+    "evaluate",
     "gaussian_curve",
     "information_plane",
     "information_series",
@@ -41,6 +50,7 @@ __all__ = [
     "mutual_info_scores",
     "mutual_information",
     "onset",
+    "rate_distortion",
     "record_layers",
     "solve",
 ]

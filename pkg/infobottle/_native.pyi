@@ -98,6 +98,21 @@ def follow(
 ) -> tuple[_Floats, list[_Floats]]: ...
 def onset(table: Any, tol: float, max_iter: int, threads: int) -> tuple[_Floats, _Array]: ...
 def table_information(table: Any) -> float: ...
+def rate_distortion(
+    px: _Array, distortion: _Array, betas: _Array, tol: float, max_iter: int, threads: int
+) -> tuple[_Floats, _Floats]: ...
+def capacity(
+    values: _Floats,
+    row_start: Any,
+    column: Any,
+    n_x: int,
+    n_y: int,
+    tol: float,
+    max_iter: int,
+    threads: int,
+) -> tuple[_Floats, _Floats]: ...
+
+blahut_arimoto_columns: tuple[str, ...]
 
 class EstimatorMethod:
     code: int

@@ -111,13 +111,33 @@ constexpr double kClearGain = 1e-3;
 // Restarts fill a budget of array entries. A start from the previous β is likely good, so it gets
 // one in kWarmRestartsOneIn.
 constexpr Index kRestartBudget = 100000, kWarmRestartsOneIn = 8;
-constexpr Index kMinWarmRestarts = 1, kMinRestarts = 3, kMaxRestarts = 40, kRestartsPerRow = 2;
-// Sweeps from a random encoder, plain or with β rising from kAnnealingStart times 1/ρ².
-constexpr int kRandomSweeps = 6, kAnnealingSweeps = 30;
-constexpr double kAnnealingStart = 1.2;
-// Rounds of reassigning rows, and the share of the rows in the first.
-constexpr int kReassignRounds = 12;
-constexpr double kReassignedShare = 0.5;
+constexpr Index kMaxRestarts = 40, kRestartsPerRow = 2;
+// Random starts of the hard clustering, at most kTrialsAtOnce: at a first β, and at later ones.
+constexpr Index kHardStarts = 10, kWarmHardStarts = 2;
+// The share of each row that is spread over all clusters, when a hard clustering starts soft
+// sweeps. Without it, a decoder's zeros would keep rows out.
+constexpr double kLabelBlur = 1e-3;
+
+// ---- Hard clusterings (partition_search.hpp). Check these with bench/bench_clustering.py.
+
+// Trials whose labels are held at once, which is the most threads that random starts can use.
+constexpr Index kTrialsAtOnce = 16;
+// Rounds of splitting and merging: one for so many random starts, and the trials in each.
+constexpr Index kStartsPerRound = 3, kTrialsPerRound = 2;
+// A round splits one cluster in so many. Failures halve that, and it returns after so many.
+constexpr Index kSplitOneIn = 3, kSplitHalvings = 3;
+// Passes end once they move this share of the rows: on the way, and before scores are compared.
+constexpr double kRoughMoves = 0.02, kFineMoves = 0.005;
+// The most passes from a random start, after splits, after merges, and at the very end.
+constexpr Index kStartPasses = 4, kSplitPasses = 3, kMergedPasses = 4, kMaxPasses = 1000;
+// Below so many terms in a pass, trials are cheap: they get every pass that they need, and the
+// rounds grow by up to the factor. Rows count as no longer than the usual document, so that sparse
+// and dense forms of a table get the same search.
+constexpr Index kSmallTrialWork = 200000, kMaxRoundsFactor = 8, kUsualRowLength = 64;
+// Scores that differ by less are equal.
+constexpr double kScoreRounding = 1e-13;
+// The most cells that the dynamic programme searches in full (intervals.hpp).
+constexpr double kMaxIntervalSearch = 4e6;
 
 // ---- Following β (path_solver.hpp).
 

@@ -1,9 +1,12 @@
-// Multi-start and local search, for problems that are not convex: α < 1, or a limit on the clusters
-// that binds. Several starts are solved roughly, then small changes to the best of them are tried,
-// and the best solution of all is left in the clusters.
+// The search for problems that are not convex: α < 1, or a limit on the clusters that binds.
+//
+// Sweeps stop in poor local optima there, so the starts come from hard clusterings, whose rows move
+// exactly (solver/partition_search.hpp). Each is iterated roughly, then clusters of the best are
+// swapped for new ones, and the best solution of all is left in the clusters.
 #pragma once
 
 #include "solver/add_clusters.hpp"
+#include "solver/partition_search.hpp"
 
 namespace ib {
 
@@ -14,22 +17,22 @@ struct Restarts {
   AcceleratedIteration<Team>& clusters;
   Candidates<Team>& candidates;
   ClusterAdder<Team>& adder;
-  Onset<Team>& onset;
   const SolverOptions& options;
+  PartitionSearch<Team> hard;
   Grid<double> saved;  // the best state so far
   Index n_saved = 0;
   double saved_objective = kInfinity;
   std::uint64_t seeds_used = 0;
 
-  IB_SHARED Restarts(ClusterAdder<Team>& adder_, Onset<Team>& onset_, Arena& arena,
-                     const SolverOptions& options_)
+  IB_SHARED Restarts(ClusterAdder<Team>& adder_, Arena& arena, const SolverOptions& options_)
       : team(adder_.team),
         table(adder_.table),
         clusters(adder_.clusters),
         candidates(adder_.candidates),
         adder(adder_),
-        onset(onset_),
         options(options_),
+        hard(team, table, arena,
+             options.alpha < 1 || options.max_clusters < table.n_x ? options.max_clusters : 0),
         saved(arena.grid<double>(clusters.capacity, clusters.width)) {}
 
   IB_SHARED std::uint64_t fresh_seed() { return random_bits(options.seed, seeds_used++); }
@@ -67,55 +70,29 @@ struct Restarts {
   // Leaves in `clusters` the best of its present solution, any saved since `forget`, and the
   // restarts. A solution that `followed` the previous β is likely good, and gets fewer restarts.
   IB_STEP void run(bool followed) {
-    const Index limit = options.max_clusters;
-    const bool limited = clusters.n > limit;
+    const bool limited = clusters.n > options.max_clusters;
     clusters.shrink();
     save_if_best();
-    if (followed && !clusters.exhausted()) {
-      start_at_rows();
-      try_start();
-    }
-    if (options.alpha < 1 && !clusters.exhausted()) {
-      clusters.alpha = 1;
-      start_at_rows();
-      clusters.converge(kRoughSlack);
-      clusters.extrapolate(clusters.velocity, 0);
-      try_start();
-    }
-    // Half of the sweeps are kept for the best solution.
-    const auto in_time = [&] { return 2 * clusters.stats.n_iter < options.max_iter; };
-    const Index n = n_saved;
-    const Index affordable = kRestartBudget / (n * (table.n_x + table.n_y));
+    if (options.alpha < 1 && !clusters.exhausted()) try_merging_rows(followed);
+    const Index n = limited ? options.max_clusters : lesser(n_saved + 1, options.max_clusters);
+    const Index affordable = kRestartBudget / (n_saved * (table.n_x + table.n_y));
     const Index wanted = followed ? affordable / kWarmRestartsOneIn : affordable;
     const Index most = lesser(kRestartsPerRow * table.n_x, kMaxRestarts);
-    const Index tries = greater(lesser(wanted, most), followed ? kMinWarmRestarts : kMinRestarts);
-    for (Index turn = 0; turn < tries && in_time(); ++turn) {
-      const Index size = limited ? limit : lesser(n_saved + 1, clusters.capacity);
-      // Plain, annealed and oversized starts take turns.
-      const bool annealed = turn % 3 == 1, oversized = turn % 3 == 2;
-      start_at_random(oversized ? lesser(clusters.capacity, size + size / 2 + 1) : size, annealed);
-      try_start();
+    const Index tries = lesser(wanted, most);
+    if (in_time()) try_hard_clusterings(n, tries, followed);
+    for (Index misses = 0; misses < tries / 2 && in_time();) {
+      misses = try_swap(n) ? 0 : misses + 1;
     }
-    for (Index turn = 0, misses = 0; misses < tries + 1 && in_time(); ++turn) {
-      restore();
-      const std::uint64_t seed = fresh_seed();
-      const bool swaps = turn % 2;  // adds clusters, for others to be merged away
-      clusters.alpha = swaps ? 1 : options.alpha;
-      clusters.converge(kRoughSlack);
-      bool changed = true;
-      if (swaps) {
-        changed = adder.try_adding(seed, 1 + Index(seed % (1 + n / 2)), kSwapCandidateSteps);
-      } else {
-        reassign_rows(seed);
-      }
-      misses = changed && try_start() ? 0 : misses + 1;
-    }
+    if (in_time()) try_moving_rows();
     restore();
     clusters.alpha = options.alpha;
     clusters.converge();
   }
 
  private:
+  // Half of the sweeps are kept for the best solution.
+  IB_SHARED bool in_time() const { return 2 * clusters.stats.n_iter < options.max_iter; }
+
   IB_STEP void restore() {
     clusters.n = n_saved;
     copy_rows(team, clusters.state, saved, n_saved, clusters.width);
@@ -136,49 +113,81 @@ struct Restarts {
     return save_if_best();
   }
 
-  // A random encoder, after some sweeps. If `annealed`, β rises through them from where the trivial
-  // encoder turns unstable, so that clusters form along the table's main directions first.
-  IB_STEP void start_at_random(Index n_clusters, bool annealed) {
-    if (annealed && onset.spectral == kInfinity) {
-      onset.spectral = 1 / onset.correlation.squared_correlation();
+  // For α < 1, where the count of clusters is not known: starts that come down to it from above.
+  IB_STEP void try_merging_rows(bool followed) {
+    if (followed) {
+      start_at_rows();
+      try_start();
     }
-    const double span =
-        annealed ? Team::log(greater(clusters.beta / (kAnnealingStart * onset.spectral), 1.0)) : 0;
-    const int steps = annealed ? kAnnealingSweeps : kRandomSweeps;
-    const std::uint64_t seed = fresh_seed();
-    clusters.start_from_encoder(n_clusters, [=](Index x, Index z) {
-      const double chance = random_unit(seed, x * n_clusters + z);
-      return chance * chance * chance;
-    });
-    for (int step = 0; step < steps && !clusters.exhausted(); ++step) {
-      const double time = double(step) / steps;
-      clusters.sweep(clusters.beta * Team::exp(span * (time * time - 1)), 1);
-      clusters.advance();
-    }
-    clusters.reset();
+    clusters.alpha = 1;
+    start_at_rows();
+    clusters.converge(kRoughSlack);
+    clusters.extrapolate(clusters.velocity, 0);
+    try_start();
   }
 
-  // A row tends to stay in its cluster because it is part of that decoder. Spreading a random share
-  // of the rows over all clusters, again and again, lets them choose as if they had been left out.
-  IB_STEP void reassign_rows(std::uint64_t seed) {
-    const Span<double> is_spread = clusters.remainder;
-    for (int step = 0; step < kReassignRounds && !clusters.exhausted(); ++step) {
-      const double share = kReassignedShare * (1 - double(step) / kReassignRounds);
-      team.rows(1, table.wide_x / 4, [&](Index, auto& lanes) {
-        lanes.each_scalar(table.wide_x,
-                          [&](Index x) { is_spread[x] = random_unit(seed + step, x) < share; });
-      });
-      team.rows(clusters.n, table.wide_x / 8, [&](Index z, auto& lanes) {
-        const Span<double> q = clusters.encoder[z];
-        const double weight = clusters.weight[z];
-        lanes.each(table.wide_x, [&](auto x) { q[x] += is_spread[x] * (weight - q[x]); });
-      });
-      team.backward(table, clusters.n, clusters.encoder, clusters.joint);
-      clusters.decode(clusters.state);
-      clusters.sweep(clusters.beta, clusters.alpha);
+  // Searches for the best hard clustering, from `n` clusters, and starts from it. The best hard one
+  // need not lead to the best soft one, so up to `tries` of the others are starts too.
+  IB_STEP void try_hard_clusterings(Index n, Index tries, bool followed) {
+    // Soft clusters pay only (1 − α) H(Z) for being many. At the full price, a hard clustering has
+    // one cluster for a long way past the onset.
+    hard.begin({options.max_clusters, (1 - options.alpha) / clusters.beta});
+    if (table.n_y == 2) {
+      hard.try_intervals(lesser(2 * n, options.max_clusters), fresh_seed());
+      try_labels(hard.labels, hard.best.n_clusters);
     }
-    clusters.advance();
+    const Index n_starts = followed ? kWarmHardStarts : kHardStarts;
+    hard.try_random(n_starts, n, fresh_seed());
+    for (Index i = 0; i < lesser(tries, n_starts) && in_time(); ++i) {
+      const Outcome outcome = hard.outcomes[i];
+      const double repeats = team.short_sum(i, [&](Index earlier) {
+        const double gap = hard.outcomes[earlier].score - outcome.score;
+        return greater(gap, -gap) <= kScoreRounding;
+      });
+      if (repeats == 0) try_labels(hard.trial_labels[i], outcome.n_clusters);
+    }
+    hard.polish(saved_labels(), n_saved, fresh_seed());
+    hard.refine(ceil_div(n_starts, kStartsPerRound), fresh_seed());
+    try_labels(hard.labels, hard.best.n_clusters);
+  }
+
+  // Adds clusters to the best solution, for others to be merged away. Returns whether that gained.
+  IB_STEP bool try_swap(Index n) {
+    restore();
+    const std::uint64_t seed = fresh_seed();
+    clusters.alpha = 1;
+    clusters.converge(kRoughSlack);
+    return adder.try_adding(seed, 1 + Index(seed % (1 + n / 2)), kSwapCandidateSteps) &&
+           try_start();
+  }
+
+  // Moves single rows of the best solution, under the objective itself.
+  IB_STEP void try_moving_rows() {
+    hard.begin({options.max_clusters, 1 / clusters.beta});
+    hard.polish(saved_labels(), lesser(n_saved + 1, options.max_clusters), fresh_seed());
+    try_labels(hard.labels, hard.best.n_clusters);
+  }
+
+  // Returns each row's likeliest cluster in the best solution, in a trial's memory.
+  IB_STEP Span<Label> saved_labels() {
+    restore();
+    clusters.sweep(clusters.beta, /*alpha=*/0);
+    const Span<Label> labels = hard.trial_labels[0];
+    team.each_scalar(table.n_x, [&](Index x) {
+      Index z = 0;
+      while (z + 1 < clusters.n && clusters.encoder[z][x] == 0) ++z;
+      labels[x] = Label(z);
+    });
+    return labels;
+  }
+
+  IB_STEP void try_labels(Span<Label> labels, Index n_clusters) {
+    if (clusters.exhausted()) return;
+    const double blur = options.alpha * kLabelBlur / double(n_clusters);
+    clusters.start_from_encoder(n_clusters,
+                                [=](Index x, Index z) { return (labels[x] == z) + blur; });
     clusters.reset();
+    try_start();
   }
 };
 

@@ -26,6 +26,9 @@
 //   team.backward(table, n, a, out)              out[z][y] = Σ_x a[z][x] p(x,y)
 //   team.sweep(table, sweep)                     see Sweep; returns H(Z|X)
 //   team.overlaps(a, n, b, m, depth, out)        out[i][j] = Σ_k a[i][k] b[j][k], zero in padding
+//   team.with_cluster_sums(table, n_trials, n_clusters, memory, f)
+//                                                f(trial, sums) in parallel; see sequential.hpp.
+//                                                `memory` has Team::cluster_sums_size numbers
 //
 // Padding is treated as rows and columns of zero probability, so it must hold finite numbers.
 #pragma once

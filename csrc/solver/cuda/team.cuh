@@ -2,6 +2,7 @@
 // on the tensor cores.
 #pragma once
 
+#include "solver/cuda/cluster_sums.cuh"
 #include "solver/cuda/device_table.cuh"
 #include "solver/cuda/softmax.cuh"
 #include "solver/cuda/thread_group.cuh"
@@ -123,6 +124,26 @@ struct Team : Steps<Team>, ThreadGroup {
     const double conditional_entropy = encode(table, sweep);
     backward(table, sweep.n, sweep.encoder, sweep.joint);
     return conditional_entropy;
+  }
+
+  // So many trials run at once. More would cost memory.
+  static constexpr Index kTrialSlots = 5;
+
+  static IB_SHARED Index cluster_sums_size(const Table<double>& table, Index n_clusters) {
+    return kTrialSlots * n_clusters * DeviceClusterSums::width(table);
+  }
+
+  template <class F>
+  __device__ void with_cluster_sums(const Table<double>& table, Index n_trials, Index n_clusters,
+                                    Span<double> memory, const F& f) {
+    const Grid<double> masses{{memory.data, DeviceClusterSums::width(table)}};
+    for (Index first = 0; first < n_trials; first += kTrialSlots) {
+      check();
+      rows(lesser(n_trials - first, +kTrialSlots), table.wide_y, [&](Index i, const Lanes& lanes) {
+        DeviceClusterSums sums{lanes, table, masses.below(i * n_clusters)};
+        f(first + i, sums);
+      });
+    }
   }
 
   // out = left · right, for `rows` rows, in the largest tiles that keep the warps busy.

@@ -34,7 +34,7 @@ class PackedTable : public Margins<T> {
   void load(runtime::Context& context, const Tables<In>& tables, Index index) {
     set_shape(tables.n_x, tables.n_y);
     sparse = tables.row_start != nullptr;
-    has_row_major_ = false;
+    has_row_major_ = has_nonzeros_ = false;
     const In* values = tables.values + (sparse ? 0 : index * n_x * n_y);
     const Index parts =
         sparse ? 1 : task_count(n_x * n_y / (8 * tuning::kTaskLogs), lesser(n_x / 32, kMaxSlabs));
@@ -108,6 +108,28 @@ class PackedTable : public Margins<T> {
     return rows;
   }
 
+  // The non-zeros of p(y|x), row by row. A dense table lists them on first use.
+  const Compressed<T>& conditional_rows() const {
+    if (sparse) return sparse_conditional;
+    if (has_nonzeros_) return nonzeros_;
+    const runtime::Buffer<T> row(wide_y);
+    Index* const start = nonzeros_.start.reserve(n_x + 1);
+    Index* const position = nonzeros_.position.reserve(n_x * n_y);
+    T* const value = nonzeros_.value.reserve(n_x * n_y);
+    Index size = start[0] = 0;
+    for (Index x = 0; x < n_x; ++x) {
+      copy_row(x, {row.data()});
+      for (Index y = 0; y < n_y; ++y) {
+        position[size] = y;
+        value[size] = row[y];
+        size += row[y] > 0;
+      }
+      start[x + 1] = size;
+    }
+    has_nonzeros_ = true;
+    return nonzeros_;
+  }
+
  private:
   // Returns the total, or NaN if an entry is negative or NaN. Leaves the row and column sums in
   // sums_.
@@ -167,7 +189,8 @@ class PackedTable : public Margins<T> {
   }
 
   mutable runtime::Buffer<T> row_major_;
-  mutable bool has_row_major_ = false;
+  mutable Compressed<T> nonzeros_;
+  mutable bool has_row_major_ = false, has_nonzeros_ = false;
   runtime::Buffer<T> margins_;
   runtime::Buffer<double> sums_;
 };

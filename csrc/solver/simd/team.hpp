@@ -2,6 +2,7 @@
 // matrix products are shared out over the thread pool, and `lanes` are the lanes of a SIMD vector.
 #pragma once
 
+#include "solver/simd/cluster_sums.hpp"
 #include "solver/simd/softmax.hpp"
 #include "solver/simd/sparse_encoder_sweep.hpp"
 
@@ -199,6 +200,22 @@ class SimdTeam : public SimdLanes<T> {
            }
            store(&out[first], sums);
          });
+  }
+
+  // Each trial allocates its own sums, for the clusters that it really has.
+  static Index cluster_sums_size(const Table<T>&, Index) { return 0; }
+
+  template <class F>
+  void with_cluster_sums(const Table<T>& table, Index n_trials, Index n_clusters, Span<T>,
+                         const F& f) {
+    const Compressed<T>& table_rows = table.conditional_rows();
+    const Index logs = table_rows.start[table.n_x] * n_clusters * n_trials;
+    const Index parts = logs < tuning::kTaskLogs ? 1 : n_trials;
+    runtime::parallel_for(context_, parts, [&](Index part, int) {
+      SimdClusterSums<SimdLanes<T>> sums(context_, table, table_rows, n_clusters);
+      const Range trials = piece(n_trials, parts, part);
+      for (Index trial = trials.begin; trial < trials.end; ++trial) f(trial, sums);
+    });
   }
 
  private:

@@ -67,25 +67,26 @@ class CpuJoint:
         return sys.modules["scipy.sparse"].csr_array(parts, shape=self.shape, copy=True)
 
     def solve(self, betas: Floats, start: Start, options: SolverOptions) -> tuple[Stats, list]:
-        rows, *arrays = self._call(_native.solve, betas=betas, start=start, options=options)
+        rows, *arrays = self.call(_native.solve, betas=betas, start=start, options=options)
         return records(rows, backend.SOLVER_STATS), [self.deliver(array) for array in arrays]
 
     def follow(
         self, betas: Floats, runs: list[Run], options: SolverOptions, progress: Progress
     ) -> tuple[Stats, list]:
-        rows, states = self._call(
+        rows, states = self.call(
             _native.follow, betas=betas, runs=runs, options=options, progress=progress
         )
         return records(rows, backend.SOLVER_STATS), states
 
     def onset(self, tol: float, max_iter: int, threads: int) -> tuple[Stats, Array]:
-        rows, r = self._call(_native.onset, tol=tol, max_iter=max_iter, threads=threads)
+        rows, r = self.call(_native.onset, tol=tol, max_iter=max_iter, threads=threads)
         return records(rows, backend.ONSET_STATS), self.deliver(r)
 
     def information(self) -> float:
-        return self._call(_native.table_information)
+        return self.call(_native.table_information)
 
-    def _call(self, kernel: Any, **arguments: Any) -> Any:
+    def call(self, kernel: Any, **arguments: Any) -> Any:
+        """What a native function gives for this table, with any bad entry explained."""
         try:
             return kernel(self, **arguments)
         except _native.BadEntries:

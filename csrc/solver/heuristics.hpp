@@ -111,9 +111,18 @@ constexpr double kClearGain = 1e-3;
 // Restarts fill a budget of array entries. A start from the previous β is likely good, so it gets
 // one in kWarmRestartsOneIn.
 constexpr Index kRestartBudget = 100000, kWarmRestartsOneIn = 8;
-constexpr Index kMaxRestarts = 40, kRestartsPerRow = 2;
+constexpr Index kMinRestarts = 3, kMaxRestarts = 40, kRestartsPerRow = 2;
 // Random starts of the hard clustering, at most kTrialsAtOnce: at a first β, and at later ones.
 constexpr Index kHardStarts = 10, kWarmHardStarts = 2;
+// Where no limit binds, merging rows already gives a good start, and the others fill this budget of
+// terms in a pass.
+constexpr Index kUnlimitedHardBudget = 1000000;
+// Sweeps from a random encoder, plain or with β rising from kAnnealingStart times 1/ρ².
+constexpr int kRandomSweeps = 6, kAnnealingSweeps = 30;
+constexpr double kAnnealingStart = 1.2;
+// By H(Z|X) / H(Z): below the first a solution gets only hard starts, and above the second only
+// soft ones. The other kind seldom wins there.
+constexpr double kNearlyHard = 0.03, kMostlySoft = 0.6;
 // The share of each row that is spread over all clusters, when a hard clustering starts soft
 // sweeps. Without it, a decoder's zeros would keep rows out.
 constexpr double kLabelBlur = 1e-3;
@@ -126,14 +135,18 @@ constexpr Index kTrialsAtOnce = 16;
 constexpr Index kStartsPerRound = 3, kTrialsPerRound = 2;
 // A round splits one cluster in so many. Failures halve that, and it returns after so many.
 constexpr Index kSplitOneIn = 3, kSplitHalvings = 3;
+// The random factor on a weight, when clusters are chosen to split, is from this to 1 more.
+constexpr double kLeastSplitFactor = 0.4;
 // Passes end once they move this share of the rows: on the way, and before scores are compared.
 constexpr double kRoughMoves = 0.02, kFineMoves = 0.005;
 // The most passes from a random start, after splits, after merges, and at the very end.
-constexpr Index kStartPasses = 4, kSplitPasses = 3, kMergedPasses = 4, kMaxPasses = 1000;
-// Below so many terms in a pass, trials are cheap: they get every pass that they need, and the
-// rounds grow by up to the factor. Rows count as no longer than the usual document, so that sparse
-// and dense forms of a table get the same search.
-constexpr Index kSmallTrialWork = 200000, kMaxRoundsFactor = 8, kUsualRowLength = 64;
+constexpr Index kStartPasses = 3, kSplitPasses = 2, kMergedPasses = 3, kMaxPasses = 1000;
+// Below so many terms in a pass, trials are cheap, and the rounds and passes grow by up to these
+// factors. Rows count as no longer than the usual document, so that the sparse and dense forms of a
+// table get the same search.
+constexpr Index kMaxRoundsFactor = 8, kSmallPassesFactor = 4;
+constexpr Index kSmallTrialWork = 200000, kUsualRowLength = 64;
+constexpr Index kTermsPerVisit = 16;  // what a row costs besides its columns
 // Scores that differ by less are equal.
 constexpr double kScoreRounding = 1e-13;
 // The most cells that the dynamic programme searches in full (intervals.hpp).

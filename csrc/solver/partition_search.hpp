@@ -74,24 +74,25 @@ struct PartitionSearch {
   IB_STEP void try_random(Index n_trials, Index n_clusters, std::uint64_t seed) {
     run(n_trials, n_clusters, seed, [&](auto& trial) {
       trial.start_at_random(n_clusters);
-      trial.move_rows({kRoughMoves, rough_passes(kStartPasses)});
+      trial.move_rows({kRoughMoves, rough_passes(n_clusters, kStartPasses)});
     });
   }
 
   // Splits and merges the best clustering, and then moves its rows until none gains. A round that
-  // gains nothing halves the splits. Small tables get more rounds than `n_rounds`.
+  // gains nothing halves the splits, and at most half of the rounds may. Small tables get more
+  // rounds than `n_rounds`.
   IB_STEP void refine(Index n_rounds, std::uint64_t seed) {
-    const Index affordable = kSmallTrialWork / trial_work();
+    const Index affordable = kSmallTrialWork / pass_work(best.n_clusters);
     n_rounds *= greater(lesser(affordable, +kMaxRoundsFactor), Index(1));
-    for (Index round = 0, misses = 0; round < n_rounds; ++round) {
+    for (Index round = 0, misses = 0; round < n_rounds && 2 * misses < n_rounds; ++round) {
       const Index n = best.n_clusters;
       const Index splits = 1 + (n / kSplitOneIn >> misses % kSplitHalvings);
       misses += !run(kTrialsPerRound, n + splits, random_bits(seed, round), [&](auto& trial) {
         trial.start_from(labels, n);
         trial.split(splits);
-        trial.move_rows({kRoughMoves, rough_passes(kSplitPasses)});
+        trial.move_rows({kRoughMoves, rough_passes(n, kSplitPasses)});
         trial.merge_clusters();
-        trial.move_rows({kFineMoves, rough_passes(kMergedPasses)});
+        trial.move_rows({kFineMoves, rough_passes(n, kMergedPasses)});
       });
     }
     polish(labels, problem.gamma > 0 ? best.n_clusters : problem.limit, seed);
@@ -107,15 +108,15 @@ struct PartitionSearch {
     });
   }
 
- private:
-  IB_SHARED Index trial_work() const {
-    const Index n_clusters = best.n_clusters ? best.n_clusters : problem.limit;
-    return table.n_x * n_clusters * lesser(table.n_y, +kUsualRowLength);
+  // About the terms in one pass over the rows.
+  IB_SHARED Index pass_work(Index n_clusters) const {
+    return table.n_x * n_clusters * (kTermsPerVisit + lesser(table.n_y, +kUsualRowLength));
   }
 
-  // A rough stage is cut short only where passes are costly.
-  IB_SHARED Index rough_passes(Index usual) const {
-    return trial_work() < kSmallTrialWork ? kMaxPasses : usual;
+ private:
+  // The most passes of a rough stage, which are more where they are cheap.
+  IB_SHARED Index rough_passes(Index n_clusters, Index usual) const {
+    return pass_work(n_clusters) < kSmallTrialWork ? kSmallPassesFactor * usual : usual;
   }
 
   // Runs steps(trial) for each trial. Returns whether one of them became the best.

@@ -50,7 +50,7 @@ struct PathSolver {
         onset(team, table, arena, candidates, distances),
         clusters(team, table, arena, capacity, distances),
         adder(clusters, candidates, arena),
-        restarts(adder, arena, options) {
+        restarts(adder, onset, arena, options) {
     clusters.base_tolerance = options.tolerance;
     clusters.max_iter = options.max_iter;
     clusters.limit = options.max_clusters;

@@ -1,8 +1,8 @@
 // The search for problems that are not convex: α < 1, or a limit on the clusters that binds.
 //
-// Sweeps stop in poor local optima there, so the starts come from hard clusterings, whose rows move
-// exactly (solver/partition_search.hpp). Each is iterated roughly, then clusters of the best are
-// swapped for new ones, and the best solution of all is left in the clusters.
+// Sweeps stop in poor local optima there. A solution that is nearly hard is sought among hard
+// clusterings, whose rows move exactly (solver/partition_search.hpp). A soft one gets random
+// starts, and swaps of new clusters for old. The best solution of all is left in the clusters.
 #pragma once
 
 #include "solver/add_clusters.hpp"
@@ -17,6 +17,7 @@ struct Restarts {
   AcceleratedIteration<Team>& clusters;
   Candidates<Team>& candidates;
   ClusterAdder<Team>& adder;
+  Onset<Team>& onset;
   const SolverOptions& options;
   PartitionSearch<Team> hard;
   Grid<double> saved;  // the best state so far
@@ -24,15 +25,16 @@ struct Restarts {
   double saved_objective = kInfinity;
   std::uint64_t seeds_used = 0;
 
-  IB_SHARED Restarts(ClusterAdder<Team>& adder_, Arena& arena, const SolverOptions& options_)
+  IB_SHARED Restarts(ClusterAdder<Team>& adder_, Onset<Team>& onset_, Arena& arena,
+                     const SolverOptions& options_)
       : team(adder_.team),
         table(adder_.table),
         clusters(adder_.clusters),
         candidates(adder_.candidates),
         adder(adder_),
+        onset(onset_),
         options(options_),
-        hard(team, table, arena,
-             options.alpha < 1 || options.max_clusters < table.n_x ? options.max_clusters : 0),
+        hard(team, table, arena, may_be_nonconvex() ? options.max_clusters : 0),
         saved(arena.grid<double>(clusters.capacity, clusters.width)) {}
 
   IB_SHARED std::uint64_t fresh_seed() { return random_bits(options.seed, seeds_used++); }
@@ -75,21 +77,26 @@ struct Restarts {
     save_if_best();
     if (options.alpha < 1 && !clusters.exhausted()) try_merging_rows(followed);
     const Index n = limited ? options.max_clusters : lesser(n_saved + 1, options.max_clusters);
-    const Index affordable = kRestartBudget / (n_saved * (table.n_x + table.n_y));
-    const Index wanted = followed ? affordable / kWarmRestartsOneIn : affordable;
-    const Index most = lesser(kRestartsPerRow * table.n_x, kMaxRestarts);
-    const Index tries = lesser(wanted, most);
-    if (in_time()) try_hard_clusterings(n, tries, followed);
-    for (Index misses = 0; misses < tries / 2 && in_time();) {
-      misses = try_swap(n) ? 0 : misses + 1;
-    }
-    if (in_time()) try_moving_rows();
+    // One cluster could give way to either kind of solution.
+    const bool unknown = clusters.n == 1 && options.alpha > 0;
+    const double soft_share = softness();
+    const bool hard_helps = may_be_nonconvex() && soft_share < kMostlySoft;
+    if (hard_helps && in_time()) try_hard_starts(n, followed, limited);
+    const bool needs_several = !followed && (unknown || !hard_helps);
+    if (soft_share > kNearlyHard || unknown)
+      try_soft_starts(n, followed, needs_several ? kMinRestarts : 1);
+    if (hard_helps && in_time()) try_moving_rows();
     restore();
     clusters.alpha = options.alpha;
     clusters.converge();
   }
 
  private:
+  // Otherwise `hard` has no memory, and `run` only meets a passing excess of clusters over rows.
+  IB_SHARED bool may_be_nonconvex() const {
+    return options.alpha < 1 || options.max_clusters < table.n_x;
+  }
+
   // Half of the sweeps are kept for the best solution.
   IB_SHARED bool in_time() const { return 2 * clusters.stats.n_iter < options.max_iter; }
 
@@ -126,29 +133,71 @@ struct Restarts {
     try_start();
   }
 
-  // Searches for the best hard clustering, from `n` clusters, and starts from it. The best hard one
-  // need not lead to the best soft one, so up to `tries` of the others are starts too.
-  IB_STEP void try_hard_clusterings(Index n, Index tries, bool followed) {
+  // H(Z|X) / H(Z) of the present solution.
+  IB_SHARED double softness() const {
+    const double entropy = -team.short_sum(
+        clusters.n, [&](Index z) { return clusters.weight[z] * Team::log(clusters.weight[z]); });
+    return clusters.n > 1 && entropy > 0 ? 1 - clusters.stats.complexity / entropy : 0.0;
+  }
+
+  // Searches for the best hard clustering, from `n` clusters, and starts from it.
+  IB_STEP void try_hard_starts(Index n, bool followed, bool limited) {
     // Soft clusters pay only (1 − α) H(Z) for being many. At the full price, a hard clustering has
     // one cluster for a long way past the onset.
     hard.begin({options.max_clusters, (1 - options.alpha) / clusters.beta});
     if (table.n_y == 2) {
       hard.try_intervals(lesser(2 * n, options.max_clusters), fresh_seed());
       try_labels(hard.labels, hard.best.n_clusters);
+      if (options.alpha == 1) return;
     }
-    const Index n_starts = followed ? kWarmHardStarts : kHardStarts;
+    const Index usual = followed ? kWarmHardStarts : kHardStarts;
+    const Index budget =
+        followed ? kUnlimitedHardBudget / kWarmRestartsOneIn : kUnlimitedHardBudget;
+    const Index n_starts = limited ? usual : lesser(usual, budget / hard.pass_work(n));
+    if (n_starts == 0) return;
     hard.try_random(n_starts, n, fresh_seed());
-    for (Index i = 0; i < lesser(tries, n_starts) && in_time(); ++i) {
-      const Outcome outcome = hard.outcomes[i];
-      const double repeats = team.short_sum(i, [&](Index earlier) {
-        const double gap = hard.outcomes[earlier].score - outcome.score;
-        return greater(gap, -gap) <= kScoreRounding;
-      });
-      if (repeats == 0) try_labels(hard.trial_labels[i], outcome.n_clusters);
-    }
     hard.polish(saved_labels(), n_saved, fresh_seed());
     hard.refine(ceil_div(n_starts, kStartsPerRound), fresh_seed());
     try_labels(hard.labels, hard.best.n_clusters);
+  }
+
+  // Random starts of about `n` clusters, and then swaps, as many as the table's size allows.
+  IB_STEP void try_soft_starts(Index n, bool followed, Index fewest) {
+    const Index affordable = kRestartBudget / (n_saved * (table.n_x + table.n_y));
+    const Index wanted = followed ? affordable / kWarmRestartsOneIn : affordable;
+    const Index most = lesser(kRestartsPerRow * table.n_x, kMaxRestarts);
+    const Index tries = greater(lesser(wanted, most), fewest);
+    for (Index turn = 0; turn < tries && in_time(); ++turn) {
+      // Annealed, plain and oversized starts take turns.
+      const bool annealed = turn % 3 == 0, oversized = turn % 3 == 2;
+      start_at_random(oversized ? lesser(clusters.capacity, n + n / 2 + 1) : n, annealed);
+      try_start();
+    }
+    for (Index misses = 0; misses < 1 + tries / 2 && in_time();) {
+      misses = try_swap(n) ? 0 : misses + 1;
+    }
+  }
+
+  // A random encoder, after some sweeps. If `annealed`, β rises through them from where the trivial
+  // encoder turns unstable, so that clusters form along the table's main directions first.
+  IB_STEP void start_at_random(Index n_clusters, bool annealed) {
+    if (annealed && onset.spectral == kInfinity) {
+      onset.spectral = 1 / onset.correlation.squared_correlation();
+    }
+    const double span =
+        annealed ? Team::log(greater(clusters.beta / (kAnnealingStart * onset.spectral), 1.0)) : 0;
+    const int steps = annealed ? kAnnealingSweeps : kRandomSweeps;
+    const std::uint64_t seed = fresh_seed();
+    clusters.start_from_encoder(n_clusters, [=](Index x, Index z) {
+      const double chance = random_unit(seed, x * n_clusters + z);
+      return chance * chance * chance;
+    });
+    for (int step = 0; step < steps && !clusters.exhausted(); ++step) {
+      const double time = double(step) / steps;
+      clusters.sweep(clusters.beta * Team::exp(span * (time * time - 1)), 1);
+      clusters.advance();
+    }
+    clusters.reset();
   }
 
   // Adds clusters to the best solution, for others to be merged away. Returns whether that gained.

@@ -12,6 +12,7 @@
 //   sums.score()                    I(Y;Z) − γ H(Z) − H(Y)
 #pragma once
 
+#include "solver/heuristics.hpp"
 #include "solver/merge_cost.hpp"
 #include "solver/team.hpp"
 
@@ -60,15 +61,27 @@ struct SequentialIB {
     relabel([&](Index x) { return given[x]; });
   }
 
-  // Adds `count` clusters, each from a random half of the cluster of a random row.
+  // Splits `count` clusters into random halves. A heavy cluster is the likeliest to hold two
+  // groups, so they are chosen by their weights, each times a random factor.
   IB_SHARED void split(Index count) {
-    for (Index i = 0; i < count; ++i, ++n) {
-      const std::uint64_t draw = next_seed();
-      const Index donor = labels[Index(draw % table.n_x)];
-      relabel([&](Index x) {
-        return labels[x] == donor && random_bits(draw, x) % 2 ? n : Index(labels[x]);
-      });
-    }
+    const std::uint64_t factors = next_seed(), halves = next_seed();
+    const Span<double> priority = scratch.gain;
+    sums.lanes.once([&] {
+      for (Index z = 0; z < n; ++z) priority[z] = 0;
+      for (Index x = 0; x < table.n_x; ++x) priority[labels[x]] += table.px[x];
+      for (Index z = 0; z < n; ++z) priority[z] *= kLeastSplitFactor + random_unit(factors, z);
+    });
+    sort_descending(sums.lanes, priority, n, scratch.order);
+    sums.lanes.once([&] {
+      for (Index rank = 0; rank < n; ++rank) {
+        const Index z = scratch.order[rank];
+        scratch.target[z] = rank < count ? n + rank : z;
+      }
+    });
+    relabel([&](Index x) {
+      return random_bits(halves, x) % 2 ? scratch.target[labels[x]] : Index(labels[x]);
+    });
+    n += count;
   }
 
   IB_SHARED void move_rows(Passes passes) {

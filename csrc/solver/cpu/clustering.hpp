@@ -10,7 +10,8 @@ struct PartitionOptions {
   std::uint64_t seed;
 };
 
-// Writes a label for each row, of the clustering that keeps the most relevance.
+// Writes a label for each row, of the clustering that keeps the most relevance. The clusters are
+// numbered from the heaviest.
 IB_PER_ISA(template <class T>
            Outcome find_partition(runtime::Context& context, const Tables<T>& table,
                                   const PartitionOptions& options, Label* labels));

@@ -9,6 +9,17 @@
 
 namespace ib::IB_ISA {
 
+// A number for each of four clusters. A vector holds several of these, for as many columns: whole
+// vectors of clusters would be mostly empty when the clusters are few.
+typedef float ClusterBlock __attribute__((vector_size(16)));
+
+// a ln a for each.
+IB_INLINE ClusterBlock block_terms(ClusterBlock mass) {
+  Vector<float> wide{mass[0], mass[1], mass[2], mass[3]};
+  wide *= log(wide);
+  return ClusterBlock{wide[0], wide[1], wide[2], wide[3]};
+}
+
 // A row or a cluster: it has the mass scale · value[i] in column position[i].
 struct SparseMasses {
   const Index* position;
@@ -30,10 +41,11 @@ class SimdClusterSums {
         rows_(rows),
         width_(table.n_y + 1),
         masses_(capacity * width_),
-        rounded_(ceil_div(capacity, kBlock) * width_ * kEntry),
+        rounded_(ceil_div(capacity, kBlock) * width_),
         lower_(round_up(capacity, kBlock)),
         upper_(round_up(capacity, kBlock)),
-        narrow_(width_ + 2 * kBlock),
+        narrow_(width_ + kLanes<float>),
+        repeated_(width_ + kLanes<float>),
         position_(width_),
         value_(width_) {}
 
@@ -50,10 +62,9 @@ class SimdClusterSums {
     for (Index first = 0; first < n; first += kBlock) {
       const Index count = lesser(n - first, +kBlock);
       for (Index y = 0; y < width_; ++y) {
-        Floats mass{};
+        Block mass{};
         for (Index lane = 0; lane < count; ++lane) mass[lane] = float(masses(first + lane)[y]);
-        store(rounded(first, y), mass);
-        store(rounded(first, y) + kBlock, mass * log(mass));
+        entries(first)[y] = {mass, block_terms(mass)};
       }
     }
   }
@@ -109,8 +120,13 @@ class SimdClusterSums {
 
  private:
   using Floats = Vector<float>;
-  // Clusters go in blocks of one vector. A block's entry for a column is a, and then a ln a.
-  static constexpr Index kBlock = kLanes<float>, kEntry = 2 * kBlock;
+  using Block = ClusterBlock;
+  // A block's masses a in one column, and a ln a.
+  struct Entry {
+    Block mass, term;
+  };
+  // Clusters in a block, blocks in a vector, and the columns that are gathered at once.
+  static constexpr Index kBlock = 4, kColumnsPerVector = kLanes<float> / kBlock, kBatch = 256;
   // An estimate errs by at most these shares of the cluster's terms and of the row's weight, and by
   // what underflows.
   static constexpr float kTermError = 3e-7f, kRowError = 1e-4f, kUnderflow = 1e-28f;
@@ -118,9 +134,7 @@ class SimdClusterSums {
 
   // The last of a cluster's `width_` numbers is its weight.
   double* masses(Index z) const { return &masses_[z * width_]; }
-  float* rounded(Index z, Index y) const {
-    return &rounded_[(z / kBlock * width_ + y) * kEntry + z % kBlock];
-  }
+  Entry* entries(Index z) const { return &rounded_[z / kBlock * width_]; }
 
   SparseMasses row_of(Index x) const {
     const Index first = rows_.start[x];
@@ -135,32 +149,60 @@ class SimdClusterSums {
       work_ = 0;
       context_.check();
     }
-    float* const narrow = narrow_.data();
-    for (Index i = 0; i < row.count; ++i) narrow[i] = float(row.scale * row.value[i]);
+    Block* const repeated = repeated_.data();
+    for (Index i = 0; i < row.count; ++i) repeated[i] = float(row.scale * row.value[i]) - Block{};
+    for (Index i = 0; i < kColumnsPerVector; ++i) repeated[row.count + i] = Block{};
     const float weight = float(row.weight);
-    Floats lane_number;
-    for (int lane = 0; lane < kBlock; ++lane) lane_number[lane] = float(lane);
     for (Index first = 0; first < n_; first += kBlock) {
       // The row is added to the other clusters, and taken from its own.
-      const Floats sign = lane_number == float(own - first) ? splat(-1.0f) : splat(1.0f);
-      const float* const block = rounded(first, 0);
-      const auto change = [&](const float* entry, float mass) {
-        const Floats after = at_least(load(entry) + sign * mass, 0.0f);
-        return after * log(after) - load(entry + kBlock);
-      };
-      Floats changes{}, terms{};
-      for (Index i = 0; i < row.count; ++i) {
-        const float* const entry = block + row.position[i] * kEntry;
-        changes += change(entry, narrow[i]);
-        terms += load(entry + kBlock);
+      const Block one = 1.0f - Block{};
+      const Block sign = Block{0, 1, 2, 3} == float(own - first) ? -one : one;
+      const ColumnSums sums = sum_columns(row, entries(first), sign);
+      const Entry whole = entries(first)[table_.n_y];
+      const Block after = at_least(whole.mass + sign * weight, 0.0f);
+      const Block weight_change = block_terms(after) - whole.term;
+      const Block cost = sign * (float(1 - gamma_) * weight_change - sums.change);
+      const Block size = 2 * whole.mass - whole.term - sums.term;  // a ln a is negative
+      const Block error = kTermError * size + (kRowError * weight + kUnderflow);
+      for (Index lane = 0; lane < kBlock; ++lane) {
+        lower_[first + lane] = cost[lane] - error[lane];
+        upper_[first + lane] = cost[lane] + error[lane];
       }
-      const float* const whole = block + table_.n_y * kEntry;
-      const Floats cost = sign * (float(1 - gamma_) * change(whole, weight) - changes);
-      const Floats size = 2 * load(whole) - load(whole + kBlock) - terms;  // a ln a is negative
-      const Floats error = kTermError * size + (kRowError * weight + kUnderflow);
-      store(&lower_[first], cost - error);
-      store(&upper_[first], cost + error);
     }
+  }
+
+  struct ColumnSums {
+    Block change, term;
+  };
+
+  // For one block, the sums over the row's columns of a ln a and of its change.
+  ColumnSums sum_columns(const SparseMasses& row, const Entry* block, Block sign) const {
+    Floats signs, changes{}, terms{};
+    for (int lane = 0; lane < kLanes<float>; ++lane) signs[lane] = sign[lane % kBlock];
+    const auto vector_at = [](const Block* at) { return load(reinterpret_cast<const float*>(at)); };
+    for (Index start = 0; start < row.count; start += kBatch) {
+      const Index count = lesser(row.count - start, +kBatch);
+      const Index* const position = row.position + start;
+      Block mass[kBatch + kColumnsPerVector], term[kBatch + kColumnsPerVector];
+      for (Index i = 0; i < kColumnsPerVector; ++i) mass[count + i] = term[count + i] = Block{};
+#pragma GCC unroll 4
+      for (Index i = 0; i < count; ++i) {
+        mass[i] = block[position[i]].mass;
+        term[i] = block[position[i]].term;
+      }
+      for (Index i = 0; i < count; i += kColumnsPerVector) {
+        const Floats added = signs * vector_at(&repeated_[start + i]);
+        const Floats after = at_least(vector_at(mass + i) + added, 0.0f);
+        changes += after * log(after) - vector_at(term + i);
+        terms += vector_at(term + i);
+      }
+    }
+    ColumnSums sums{};
+    for (int lane = 0; lane < kLanes<float>; lane += kBlock) {
+      sums.change += Block{changes[lane], changes[lane + 1], changes[lane + 2], changes[lane + 3]};
+      sums.term += Block{terms[lane], terms[lane + 1], terms[lane + 2], terms[lane + 3]};
+    }
+    return sums;
   }
 
   double least_upper_bound() const {
@@ -198,18 +240,20 @@ class SimdClusterSums {
   // Adds the row to cluster z, `sign` times.
   void add(const SparseMasses& row, Index z, double sign) {
     double* const cluster = masses(z);
-    float *const block = rounded(z, 0), *const narrow = narrow_.data();
+    Entry* const block = entries(z);
+    const Index lane = z % kBlock;
+    float* const narrow = narrow_.data();
     const auto add_mass = [&](Index y, double mass) {
       cluster[y] = greater(cluster[y] + sign * mass, 0.0);
-      return block[y * kEntry] = float(cluster[y]);
+      return block[y].mass[lane] = float(cluster[y]);
     };
     for (Index i = 0; i < row.count; ++i)
       narrow[i] = add_mass(row.position[i], row.scale * row.value[i]);
     store(narrow + row.count, splat(add_mass(table_.n_y, row.weight)));
-    for (Index i = 0; i <= row.count; i += kBlock)
+    for (Index i = 0; i <= row.count; i += kLanes<float>)
       store(narrow + i, load(narrow + i) * log(load(narrow + i)));
-    for (Index i = 0; i < row.count; ++i) block[row.position[i] * kEntry + kBlock] = narrow[i];
-    block[table_.n_y * kEntry + kBlock] = narrow[row.count];
+    for (Index i = 0; i < row.count; ++i) block[row.position[i]].term[lane] = narrow[i];
+    block[table_.n_y].term[lane] = narrow[row.count];
   }
 
   runtime::Context& context_;
@@ -218,7 +262,9 @@ class SimdClusterSums {
   Index width_, n_ = 0, work_ = 0;
   double gamma_ = 0;
   runtime::Buffer<double> masses_;
-  runtime::Buffer<float> rounded_, lower_, upper_, narrow_;
+  runtime::Buffer<Entry> rounded_;  // masses_ in float32, block by block
+  runtime::Buffer<float> lower_, upper_, narrow_;
+  runtime::Buffer<Block> repeated_;  // each mass of the row in hand, for every cluster of a block
   runtime::Buffer<Index> position_;  // these two hold a cluster as SparseMasses
   runtime::Buffer<double> value_;
 };

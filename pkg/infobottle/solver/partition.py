@@ -7,8 +7,6 @@ labels into a `Solution`.
 import warnings
 from dataclasses import replace
 
-import numpy as np
-
 from infobottle import _native
 from infobottle.common.arrays import Array
 from infobottle.common.checks import memory_size, thread_count, whole_number
@@ -16,7 +14,7 @@ from infobottle.common.exceptions import ConvergenceWarning
 from infobottle.solver.backend import check_shape
 from infobottle.solver.cpu import CpuJoint
 from infobottle.solver.evaluate import evaluate
-from infobottle.solver.host import host_matrix, probabilities, refuse_gpu
+from infobottle.solver.host import refuse_gpu
 from infobottle.solver.solution import Solution
 
 #: Bytes for each cluster and row or column of the result, which `evaluate` holds four times.
@@ -81,7 +79,4 @@ def partition(
             ConvergenceWarning,
             stacklevel=2,
         )
-    px = probabilities(host_matrix(table)).sum(axis=1)
-    heaviest_first = np.argsort(-np.bincount(labels, px), kind="stable")
-    labels = np.where(px > 0, heaviest_first.argsort()[labels], 0)
     return replace(evaluate(joint, labels), n_iter=n_passes, converged=at_rest)

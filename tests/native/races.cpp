@@ -78,12 +78,12 @@ Numbers random_table(Index size) {
 
 // Each table's relevance and encoder.
 Numbers solve(const Tables<double>& tables, SolverMethod method, Index clusters, Index sweeps,
-              int threads) {
+              int threads, double alpha = 1) {
   const Numbers betas(tables.count, 5.0);
   std::vector<Path> paths;
   for (Index i = 0; i < tables.count; ++i) paths.push_back({i, i});
   std::vector<Point<double>> points(tables.count);
-  const SolverOptions options{1, 1e-12, sweeps, clusters, 0};
+  const SolverOptions options{alpha, 1e-12, sweeps, clusters, 0};
   Context context(threads);
   baseline::solve_paths<double>(context, {tables, betas.data(), paths.data(), tables.count, options,
                                           method, false, points.data()});
@@ -96,7 +96,8 @@ Numbers solve(const Tables<double>& tables, SolverMethod method, Index clusters,
   return found;
 }
 
-// Shapes that share out a stack, the slabs of a tall table, and the tiles of a square one.
+// Shapes that share out a stack, the trials of a hard clustering, its dynamic programme, the slabs
+// of a tall table, and the tiles of a square one.
 Numbers kernels(int threads) {
   static const Numbers table = random_table(2048 * 24);
   const double* values = table.data();
@@ -107,6 +108,8 @@ Numbers kernels(int threads) {
   baseline::find_onsets<double>(context, {values, 1, 160, 96}, {1e-13, 8}, &onset, &found[40000]);
   for (const Numbers& part :
        {solve({values, 12, 6, 5}, SolverMethod::accelerated, 6, 500, threads),
+        solve({values, 1, 90, 12}, SolverMethod::accelerated, 4, 500, threads, /*alpha=*/0),
+        solve({values, 1, 600, 2}, SolverMethod::accelerated, 2, 500, threads, /*alpha=*/0),
         solve({values, 1, 2048, 24}, SolverMethod::textbook, 16, 3, threads),
         solve({values, 1, 160, 96}, SolverMethod::accelerated, 160, 12, threads)}) {
     found.insert(found.end(), part.begin(), part.end());

@@ -173,6 +173,21 @@ def test_the_search_with_limits(torch_gpu, options):
     assert result.n_clusters <= options.get("n_clusters", 8)
 
 
+@pytest.mark.sanitize
+def test_every_team_moves_rows_alike(torch_gpu, team):
+    check_search(torch_gpu, make_table("sparse", 9, 6, 0), 30.0, n_clusters=3, alpha=0.0)
+
+
+@pytest.mark.parametrize("options", [{"n_clusters": 4}, {"alpha": 0.0}], ids=str)
+@pytest.mark.parametrize("family", ["random", "sparse"])
+def test_rows_move_as_on_the_cpu(torch_gpu, family, options):
+    """These tables have many local optima, so only the same moves give the same objective."""
+    for shape in [(24, 9), (17, 2)] if torch_gpu.emulated else [(24, 9), (300, 2), (200, 150)]:
+        joint = make_table(family, *shape, 5)
+        result = check_search(torch_gpu, joint, 40.0, **options)
+        assert result.objective >= ib.solve(joint, 40.0, **options).objective - SEARCH_TOLERANCE
+
+
 def test_a_curve_matches_the_cpu_and_outlives_its_table(gpu):
     joint, betas = make_table("smooth", 7, 6, 3), [3, 0.5, 9, 2, 5, 3]
     given, counts = gpu.put(joint), []

@@ -177,7 +177,7 @@ class SimdClusterSums {
 
   // For one block, the sums over the row's columns of a ln a and of its change.
   ColumnSums sum_columns(const SparseMasses& row, const Entry* block, Block sign) const {
-    Floats signs, changes{}, terms{};
+    Floats signs{}, changes{}, terms{};
     for (int lane = 0; lane < kLanes<float>; ++lane) signs[lane] = sign[lane % kBlock];
     const auto vector_at = [](const Block* at) { return load(reinterpret_cast<const float*>(at)); };
     for (Index start = 0; start < row.count; start += kBatch) {
@@ -224,7 +224,7 @@ class SimdClusterSums {
     const double taken = holds_it;
     Vector<double> shared{};
     for (Index i = 0; i < row.count; i += kLanes<double>) {
-      Vector<double> theirs, ours;
+      Vector<double> theirs{}, ours{};
       for (int lane = 0; lane < kLanes<double>; ++lane) {
         const Index at = lesser(i + lane, row.count - 1);
         theirs[lane] = cluster[row.position[at]];

@@ -39,7 +39,7 @@ def agglomerate(joint: Array, *, threads: int | None = None) -> Array:
     --------
     >>> agglomerate([[9, 1], [1, 9], [8, 2]]).round(3)
     array([[0.   , 2.   , 0.007, 2.   ],
-           [1.   , 3.   , 0.283, 3.   ]])
+           [1.   , 3.   , 0.289, 3.   ]])
     """
     refuse_gpu("agglomerate", joint=joint)
     table = CpuJoint(joint)

@@ -12,11 +12,13 @@ from infobottle.information.functions import (
 from infobottle.information.layerwise import LayerwiseInformation
 from infobottle.information.plane import InformationPlane, information_plane
 from infobottle.information.recording import RecordedLayers, record_layers
+from infobottle.solver.agglomerate import agglomerate
 from infobottle.solver.curve import Curve, curve
 from infobottle.solver.evaluate import evaluate
 from infobottle.solver.fit import CurveFit
 from infobottle.solver.gaussian import GaussianCurve, gaussian_curve
 from infobottle.solver.onset import Onset, onset
+from infobottle.solver.partition import partition
 from infobottle.solver.rate_distortion import Capacity, RateDistortion, capacity, rate_distortion
 from infobottle.solver.series import information_series
 from infobottle.solver.solution import Solution
@@ -37,6 +39,7 @@ __all__ = [
     "RecordedLayers",
     "Solution",
     "__version__",
+    "agglomerate",
     "build_info",
     "capacity",
     "curve",
@@ -50,6 +53,7 @@ __all__ = [
     "mutual_info_scores",
     "mutual_information",
     "onset",
+    "partition",
     "rate_distortion",
     "record_layers",
     "solve",

@@ -114,6 +114,12 @@ def capacity(
 
 blahut_arimoto_columns: tuple[str, ...]
 
+def partition(
+    table: Any, n_clusters: int, n_init: int, seed: int, threads: int
+) -> tuple[NDArray[np.int32], int, bool]: ...
+def partition_bytes(n_x: int, n_y: int, n_clusters: int, threads: int) -> float: ...
+def agglomerate(table: Any, threads: int) -> _Floats: ...
+
 class EstimatorMethod:
     code: int
     uses_k: bool

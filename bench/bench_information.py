@@ -9,6 +9,8 @@ from sklearn.feature_selection import mutual_info_regression
 import infobottle as ib
 from baselines import information as baselines
 from floors import Floor, one_read
+from reference import auto_information
+from support.information_tasks import CLASSES, TRAPS
 
 #: The targets for KSG in many dimensions are stated for AVX-512, and are half that without.
 WIDE = 1 if ib.build_info().instruction_set == "avx512" else 0.5
@@ -19,6 +21,36 @@ def sample(n, d, dtype="float64"):
     x = rng.normal(size=(n, d))
     y = x[:, :1] + rng.normal(size=(n, 1))
     return x.astype(dtype), y.astype(dtype)
+
+
+@pytest.mark.against("NumPy and SciPy")
+@pytest.mark.parametrize("name", ["ReLU 32", "10 classes 32"])
+def test_auto(compare, name):
+    """The two draw different folds, so they agree only within their noise."""
+    task = (TRAPS | CLASSES)[name]
+    x, y = task.draw(np.random.default_rng(0), task.n)
+    compare(
+        f"auto, n = 3,000, {name}",
+        lambda: ib.mutual_information(x, y),
+        lambda: auto_information.estimate(x, y),
+        tolerance=0.05,
+        target=12,
+        floor=one_read(x, y),
+    )
+
+
+@pytest.mark.against("scikit-learn")
+def test_auto_scores(compare):
+    x, y = sample(10_000, 200)
+    compare(
+        "mutual_info_scores, auto, 10,000 by 200",
+        lambda: ib.mutual_info_scores(x, y[:, 0]),
+        lambda: mutual_info_regression(x, y[:, 0], n_jobs=baselines.THREADS, random_state=0),
+        tolerance=0.1,
+        target=8,
+        floor=one_read(x, y),
+        slow_baseline=True,
+    )
 
 
 @pytest.mark.against("SciPy cdist in blocks", "NumPy in blocks", "scikit-learn KDTree")
@@ -167,7 +199,7 @@ def test_binned(compare):
 def test_scores(compare):
     x, y = sample(10_000, 200)
     compare(
-        "mutual_info_scores, 10,000 by 200",
+        "mutual_info_scores, KSG, 10,000 by 200",
         # scikit-learn raises negative estimates to zero.
         lambda: np.maximum(ib.mutual_info_scores(x, y[:, 0], method="ksg"), 0),
         lambda: mutual_info_regression(x, y[:, 0], n_jobs=baselines.THREADS, random_state=0),

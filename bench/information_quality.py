@@ -1,76 +1,62 @@
-"""Print the bias and spread of each estimator of mutual information, as a Markdown table.
+"""Print how close the estimators of mutual information come to known answers, as Markdown tables.
 
-PYTHONPATH=tests python bench/information_quality.py
+    PYTHONPATH=tests python bench/information_quality.py [DRAWS] [METHOD ...]
+
+The method "reference" is the NumPy form of "auto" in tests/reference.
 """
 
-from functools import partial
+import sys
+import warnings
 
 import numpy as np
-from scipy import stats
 
 import infobottle as ib
-from support.samples import normal_pair, relu_layer, relu_layer_strength
+from reference import auto_information
+from support.information_tasks import BEYOND_NORMAL, CLASSES, LATER, TRAPS
 
-METHODS = ["ksg", "ksg2", "linear", "copula", "binned"]
-DRAWS = 100
-
-
-def gaussian(seed, d, n=3000):
-    """0.1 nats, spread evenly over d columns."""
-    x = np.random.default_rng(seed).normal(size=(n, d + 1))
-    return x[:, 1:], x[:, 0] + np.sqrt(np.expm1(0.2) / d) * x[:, 1:].sum(1)
+FIRST_SEED, NULL_DRAWS = 200, 400
 
 
-def sparse_units(seed, n=3000):
-    """Each unit fires in 2% of the rows."""
-    x = np.random.default_rng(seed).normal(size=(n, 33))
-    return np.maximum(x[:, 1:] - 2, 0), x[:, 0]
-
-
-def parabola(seed):
-    x, noise = normal_pair(seed, rho=0)
-    return x, x * x + noise
-
-
-def parabola_truth():
-    x, y = np.linspace(-8, 8, 1601), np.linspace(-8, 60, 3401)
-    density = np.trapezoid(stats.norm.pdf(y[:, None] - x * x) * stats.norm.pdf(x), x)
-    return np.trapezoid(-density * np.log(density), y) - stats.norm.entropy()
-
-
-def cell(draw, method):
+def estimates(task, method, draws):
+    """One estimate for each draw, or None if the method refuses the task."""
+    seeds = range(FIRST_SEED, FIRST_SEED + draws)
+    samples = (task.draw(np.random.default_rng(seed), task.n) for seed in seeds)
+    if method == "reference":
+        return [auto_information.estimate(x, y) for x, y in samples]
     try:
-        values = [ib.mutual_information(*draw(seed), method=method) for seed in range(DRAWS)]
+        return [ib.mutual_information(x, y, method=method) for x, y in samples]
     except ValueError:
+        return None
+
+
+def cell(values):
+    if values is None:
         return "refused"
-    return f"{np.mean(values):z.3f} ± {np.std(values, ddof=1):.3f}".replace("-", "−")
+    return f"{np.mean(values):z.3f} ± {np.std(values):.3f}".replace("-", "−")
 
 
-def main():
-    pair = -0.5 * np.log(0.64)
-    cases = [
-        ("Normal pair, n = 2,000", pair, normal_pair),
-        ("The same, n = 200", pair, partial(normal_pair, n=200)),
-        ("Normal pair, rounded to 0.1", pair, lambda seed: np.round(normal_pair(seed), 1)),
-        (
-            "Normal pair, exp(2x) and exp(2y)",
-            pair,
-            lambda s: np.exp(np.multiply(2, normal_pair(s))),
-        ),
-        ("Independent, 84% zeros", 0, lambda s: np.maximum(np.array(normal_pair(s, rho=0)) - 1, 0)),
-        ("y = x² + noise", parabola_truth(), parabola),
-        *[(f"Gaussian, d = {d}", 0.1, partial(gaussian, d=d)) for d in (1, 6, 12, 24)],
-        *[
-            ("32 ReLU units", truth, partial(relu_layer, strength=relu_layer_strength(truth)))
-            for truth in (0, 0.05, 0.1)
-        ],
-        ("32 units, 98% zeros", 0, sparse_units),
-    ]
-    print("| Sample | Truth | " + " | ".join(f'`"{method}"`' for method in METHODS) + " |")
-    print("| --- |" + " ---: |" * 6)
-    for name, truth, draw in cases:
-        print(f"| {name} | {truth:.3f} | " + " | ".join(cell(draw, m) for m in METHODS) + " |")
+def print_table(tasks, methods, draws):
+    """Prints a row for each task, and returns the first method's errors."""
+    print("\n| Sample | Truth | " + " | ".join(f'`"{method}"`' for method in methods) + " |")
+    print("| --- |" + " ---: |" * (1 + len(methods)))
+    errors = []
+    for name, task in tasks.items():
+        found = [estimates(task, method, draws) for method in methods]
+        print(f"| {name} | {task.truth:z.3f} | " + " | ".join(map(cell, found)) + " |", flush=True)
+        errors.append(np.mean(found[0] or np.nan) - task.truth)
+    return np.abs(errors)
+
+
+def main(draws="10", *methods):
+    warnings.simplefilter("ignore", ib.EstimateWarning)
+    methods = methods or ("auto", "ksg", "linear")
+    print_table(TRAPS | CLASSES | LATER, methods, int(draws))
+    errors = print_table(BEYOND_NORMAL, methods, int(draws))
+    close = (errors <= [0.1 * task.truth for task in BEYOND_NORMAL.values()]).sum()
+    print(f"\n{methods[0]}: {close} of {len(errors)} within 10%, mean error {errors.mean():.4f}")
+    null = estimates(TRAPS["independent ReLU 32"], methods[0], NULL_DRAWS)
+    print(f"{NULL_DRAWS} draws of independent ReLU units: {np.mean(null):.5f} ± {np.std(null):.5f}")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -123,7 +123,7 @@ const char* describe(int status) noexcept {
     case BAD_THREADS:
       return "threads must be at least 1.";
     case BAD_METHOD:
-      return "method must be one of ksg, ksg2, linear, copula and binned.";
+      return "method must be one of auto, ksg, ksg2, linear, copula and binned.";
     case BAD_K:
       return "k must be from 1 to 1024.";
     case BAD_BINS:
@@ -228,8 +228,11 @@ Status mutual_information(Index x_bytes, const void* x, Index y_bytes, const voi
   if (!is_table(n, d_x) || !is_table(n, d_y)) return BAD_SHAPE;
   if (!x || !y || !value) return NULL_POINTER;
   if (options.method < 0 || options.method >= mi::kMethodCount) return BAD_METHOD;
-  const auto method = mi::Method(options.method);
-  if (options.k < 1 || options.k > mi::kMaxNeighbours) return BAD_K;
+  auto method = mi::Method(options.method);
+  if (method == mi::Method::automatic && options.k) method = mi::Method::ksg;
+  if (method == mi::Method::automatic && options.bins) method = mi::Method::binned;
+  const Index k = options.k ? options.k : mi::EstimatorOptions().k;
+  if (k < 1 || k > mi::kMaxNeighbours) return BAD_K;
   const bool sound_bins = options.bins >= mi::kMinBins && options.bins <= mi::kMaxBins;
   if (options.bins && !(sound_bins && mi::method_info(method).uses_bins)) return BAD_BINS;
 
@@ -238,8 +241,8 @@ Status mutual_information(Index x_bytes, const void* x, Index y_bytes, const voi
     constexpr Status kStatuses[] = {OK,           SATURATED,    REPEATED_ROWS,
                                     X_NOT_FINITE, Y_NOT_FINITE, TOO_FEW_ROWS};
     const mi::Samples left{x, d_x, d_x, x_bytes == 4}, right{y, d_y, d_y, y_bytes == 4};
-    return kStatuses[int(mi::mutual_information(context, left, right, n,
-                                                {method, options.k, options.bins}, *value))];
+    return kStatuses[int(
+        mi::mutual_information(context, left, right, n, {method, k, options.bins}, *value))];
   });
 }
 

@@ -75,7 +75,7 @@ struct Onset {
 
 struct InformationOptions {
   Index method = Index(mi::EstimatorOptions().method);
-  Index k = mi::EstimatorOptions().k;
+  Index k = 0;  // with "auto", any other k asks for "ksg", and any other bins for "binned"
   Index bins = 0;
   Index threads = 0;
 };

@@ -7,7 +7,7 @@
 namespace ib::mi {
 
 // The C API publishes these numbers, so a new method goes last.
-enum class Method : int { ksg, ksg2, linear, copula, binned };
+enum class Method : int { ksg, ksg2, linear, copula, binned, automatic };
 
 struct MethodInfo {
   Method method;
@@ -26,6 +26,7 @@ constexpr MethodInfo kMethods[] = {
     {Method::linear, "linear", false,  false,     true,        true},
     {Method::copula, "copula", false,  false,     true,        false},
     {Method::binned, "binned", false,  true,      false,       false},
+    {Method::automatic, "auto", false, false,     false,       false},
 };
 // clang-format on
 constexpr Index kMethodCount = sizeof(kMethods) / sizeof(MethodInfo);
@@ -35,11 +36,18 @@ constexpr Index kMaxNeighbours = 1024, kMaxPermutations = 1'000'000;
 constexpr Index kMinBins = 2, kMaxBins = Index(1) << 31;
 
 struct EstimatorOptions {
-  Method method = Method::ksg;
+  Method method = Method::automatic;
   Index k = 3;
   Index bins = 0;  // 0 picks the count by shape
   Index n_permutations = 0;
   std::uint64_t seed = 0;
+  bool y_is_numbers = false;  // so that "auto" does not try its distinct rows as classes
 };
+
+// The fewest rows that a group may have.
+constexpr Index fewest_rows(Method method, Index k) {
+  if (method == Method::automatic) return 4;
+  return method_info(method).uses_k ? k + 1 : 2;
+}
 
 }  // namespace ib::mi

@@ -71,6 +71,8 @@ struct Results {
   double* values;  // (1 + n_permutations, n_layers, n_groups); NaN where the status is an error
   Index* live;     // (n_layers, n_groups): columns that are not constant
   Status* status;  // (n_layers, n_groups)
+  // (n_layers, n_groups), or null: the automatic::Candidate that "auto" took
+  std::int8_t* chosen = nullptr;
 };
 
 // A column's extremes and mean. The mean is not finite if any entry is not.

@@ -38,12 +38,12 @@ cpdef enum Status:
     TOO_FEW_ROWS = -19
 
 cdef enum Method:
-    KSG, KSG2, LINEAR, COPULA, BINNED
+    KSG, KSG2, LINEAR, COPULA, BINNED, AUTO
 
 cdef enum OnsetKind:
     NEVER, SPECTRAL, CONTINUOUS, JUMP
 
-# 0 for n_clusters, bins or threads, and -1 for the solver's tol, stand for Python's None.
+# 0 for n_clusters, k, bins or threads, and -1 for the solver's tol, stand for Python's None.
 ctypedef struct SolveOptions:
     int64_t n_clusters
     double alpha
@@ -76,7 +76,7 @@ ctypedef struct Onset:
     int64_t converged
 
 ctypedef struct InformationOptions:
-    int64_t method  # a Method
+    int64_t method  # a Method; AUTO with a k means KSG, and with bins BINNED
     int64_t k
     int64_t bins
     int64_t threads

@@ -106,6 +106,12 @@ def test_mutual_information(c, dtype):
         assert found == (Status.OK, ib.mutual_information(x, Y, method=name))
 
 
+@pytest.mark.parametrize("options", [{}, {"k": 3}, {"k": 7}, {"bins": 4}])
+def test_the_default_method_is_pythons(c, options):
+    found = c.mutual_information(False, at(X), at(Y), 300, 2, 1, **options)
+    assert found == (Status.OK, ib.mutual_information(X, Y, **options))
+
+
 NEGATIVE, NAN = -JOINT, np.full((300, 2), np.nan)
 
 
@@ -152,9 +158,9 @@ def test_the_other_statuses(c):
         return c.mutual_information(False, at(x), at(y), n, 1, 1, **options)[0]
 
     assert estimate(n=0) == Status.BAD_SHAPE
-    assert estimate(method=5) == Status.BAD_METHOD
+    assert estimate(method=6) == Status.BAD_METHOD
     assert estimate(k=1025) == Status.BAD_K
-    assert estimate(bins=4) == estimate(bins=1, method=c.methods["binned"]) == Status.BAD_BINS
+    assert estimate(bins=4, method=c.methods["ksg"]) == estimate(bins=1, method=c.methods["binned"]) == Status.BAD_BINS
     assert (estimate(x=NAN), estimate(y=NAN)) == (Status.X_NOT_FINITE, Status.Y_NOT_FINITE)
     assert estimate(n=3) == Status.TOO_FEW_ROWS
     assert estimate(x=Y) == Status.SATURATED

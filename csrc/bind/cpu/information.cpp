@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "bind/estimator_options.hpp"
+#include "information/auto.hpp"
 #include "information/cpu/estimate.hpp"
 
 namespace ib::bind {
@@ -43,19 +44,24 @@ py::dict layerwise_information(const py::list& layers, py::handle y, const Array
   const mi::EstimatorOptions settings = estimator_options(options);
   Array<double> values({1 + settings.n_permutations, n_layers, n_groups});
   Array<Index> live({n_layers, n_groups});
-  Array<std::int8_t> status({n_layers, n_groups});
+  Array<std::int8_t> status({n_layers, n_groups}), chosen({n_layers, n_groups});
   const mi::Results results{values.mutable_data(), live.mutable_data(),
-                            reinterpret_cast<mi::Status*>(status.mutable_data())};
+                            reinterpret_cast<mi::Status*>(status.mutable_data()),
+                            chosen.mutable_data()};
   run_released(threads, [&](runtime::Context& context) {
     mi::layerwise_information(context, problem, settings, results);
   });
-  return py::dict("values"_a = values, "live"_a = live, "status"_a = status);
+  return py::dict("values"_a = values, "live"_a = live, "status"_a = status, "chosen"_a = chosen);
 }
 
 const Binding binding([](py::module_& module) {
   using mi::MethodInfo;
   py::class_<MethodInfo>(module, "EstimatorMethod")
       .def_property_readonly("code", [](const MethodInfo& row) { return int(row.method); })
+      .def(
+          "fewest_rows",
+          [](const MethodInfo& row, Index k) { return mi::fewest_rows(row.method, k); },
+          py::arg("k"))
       .def_readonly("uses_k", &MethodInfo::uses_k)
       .def_readonly("uses_bins", &MethodInfo::uses_bins)
       .def_readonly("needs_order", &MethodInfo::needs_order)
@@ -69,6 +75,10 @@ const Binding binding([](py::module_& module) {
       .value("x_not_finite", mi::Status::x_not_finite)
       .value("y_not_finite", mi::Status::y_not_finite)
       .value("too_few_rows", mi::Status::too_few_rows);
+  py::list candidates;
+  for (const char* name : mi::automatic::kCandidateNames) candidates.append(name);
+  module.attr("ESTIMATOR_CANDIDATES") = candidates;
+  module.attr("ESTIMATOR_DEFAULT_K") = mi::EstimatorOptions().k;
   module.attr("ESTIMATOR_MAX_K") = mi::kMaxNeighbours;
   module.attr("ESTIMATOR_MIN_BINS") = mi::kMinBins;
   module.attr("ESTIMATOR_MAX_BINS") = mi::kMaxBins;

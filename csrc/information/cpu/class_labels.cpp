@@ -8,9 +8,6 @@
 namespace ib::mi {
 namespace {
 
-// c ln c, with the logarithm of Grassberger (2003), which has little bias even at small counts.
-double count_log_count(Index count) { return count * (digamma(count / 2 + 0.5) + M_LN2); }
-
 Partition classes_of(const Columns& labels) {
   Partition classes{std::vector<Index>(labels.n), Index(labels.summaries[0].high) + 1};
   for (Index row = 0; row < labels.n; ++row) classes.cells[row] = Index(labels.samples.at(row, 0));
@@ -19,15 +16,26 @@ Partition classes_of(const Columns& labels) {
 
 }  // namespace
 
-void estimate_classes(const Group& group, const ResultCell& cell) {
-  const Contingency table(group, count_log_count, classes_of(cell.x), classes_of(group.y));
-  const double n = double(group.n()), x = table.x_alone(), y = table.y_alone();
-  const double expected = table.expected(), room = lesser(x, y) - expected;
+double unbiased_count_log_count(Index count) { return count * (digamma(count / 2 + 0.5) + M_LN2); }
+
+AdjustedInformation::AdjustedInformation(const Contingency& table, Index n_rows) {
+  const double n = double(n_rows), x = table.x_alone(), y = table.y_alone();
+  expected_ = table.expected();
+  room_ = lesser(x, y) - expected_;
   // If every row is a class of its own, all pairings are alike.
-  if (room < kRoundingPerRow * n) return;
-  const double entropy = std::log(n) - greater(x, y) / n;
+  if (room_ < kRoundingPerRow * n) room_ = 0;
+  entropy_ = std::log(n) - greater(x, y) / n;
+}
+
+double AdjustedInformation::operator()(double observed) const {
+  return room_ > 0 ? entropy_ * (observed - expected_) / room_ : 0;
+}
+
+void estimate_classes(const Group& group, const ResultCell& cell) {
+  const Contingency table(group, unbiased_count_log_count, classes_of(cell.x), classes_of(group.y));
+  const AdjustedInformation information(table, group.n());
   for (Index draw = 0; draw < group.n_draws(); ++draw) {
-    cell.values[draw * cell.step] = entropy * (table.observed(draw) - expected) / room;
+    cell.values[draw * cell.step] = information(table.observed(draw));
   }
 }
 

@@ -21,21 +21,23 @@ class Contingency {
  public:
   // A function of a cell's count, which must be zero for an empty cell.
   using Term = double (*)(Index count);
+  // How many occupied cells hold each number of rows.
+  using Sizes = std::map<Index, Index>;
 
   Contingency(const Group& group, Term term, Partition x, Partition y);
+  // From the margins alone, for a caller that counts the cells itself and so needs no `observed`.
+  Contingency(const Group& group, Term term, Sizes x, Sizes y)
+      : group_(group), term_(term), x_{}, y_{}, x_sizes_(std::move(x)), y_sizes_(std::move(y)) {}
 
   double observed(Index draw) const;
   double expected() const;
+  double total(const Sizes& sizes) const;
   double x_alone() const { return total(x_sizes_); }
   double y_alone() const { return total(y_sizes_); }
 
  private:
-  // How many occupied cells hold each number of rows.
-  using Sizes = std::map<Index, Index>;
-
   template <class CellOf>
   Sizes sizes_of(Index n_cells, const CellOf& cell_of) const;
-  double total(const Sizes& sizes) const;
   template <class TermOf>
   double expected_term(Index a, Index b, const TermOf& term) const;
 
@@ -43,6 +45,20 @@ class Contingency {
   Term term_;
   Partition x_, y_;
   Sizes x_sizes_, y_sizes_;
+};
+
+// c ln c, with the logarithm of Grassberger (2003), which has little bias even at small counts.
+double unbiased_count_log_count(Index count);
+
+// The information in a table of those terms, adjusted for chance. See class_labels.cpp.
+class AdjustedInformation {
+ public:
+  AdjustedInformation(const Contingency& table, Index n_rows);
+  // From the sum of the cells' terms.
+  double operator()(double observed) const;
+
+ private:
+  double expected_, room_, entropy_;
 };
 
 }  // namespace ib::mi

@@ -17,6 +17,8 @@ void run_estimator(const Group& group) {
       return estimate_linear(group);
     case Method::binned:
       return estimate_binned(group);
+    case Method::automatic:
+      return estimate_auto(group);
   }
 }
 
@@ -24,7 +26,7 @@ void run_estimator(const Group& group) {
 Status estimate_group(runtime::Context& context, const Problem& problem,
                       const EstimatorOptions& options, const Results& results, Index index) {
   const Index first = problem.bounds[index], n = problem.bounds[index + 1] - first;
-  if (n <= (method_info(options.method).uses_k ? options.k : 1)) return Status::too_few_rows;
+  if (n < fewest_rows(options.method, options.k)) return Status::too_few_rows;
   const Columns y(context, problem.y.from(first), n);
   if (!y.finite) return Status::y_not_finite;
   std::vector<char> check_duplicates(problem.n_layers, true);
@@ -51,6 +53,7 @@ void layerwise_information(runtime::Context& context, const Problem& problem,
   std::fill_n(results.values, n_draws * n_cells, 0.0);
   std::fill_n(results.live, n_cells, 0);
   std::fill_n(results.status, n_cells, Status::ok);
+  if (results.chosen) std::fill_n(results.chosen, n_cells, 0);
   const auto rows = [&](Index g) { return double(problem.bounds[g + 1] - problem.bounds[g]); };
   for_each_balanced(context, problem.n_groups, rows, [&](Index index) {
     const Status shared = estimate_group(context, problem, options, results, index);

@@ -30,6 +30,20 @@ void for_each_balanced(runtime::Context& context, Index n_items, const Cost& cos
   runtime::parallel_for(context, n_items - alone, [&](Index i, int) { body(items[alone + i]); });
 }
 
+// psi(i) for 1 <= i <= n, by its recurrence, which is restarted often so that no error builds up.
+class DigammaTable {
+ public:
+  explicit DigammaTable(Index n) : values_(n + 1) {
+    for (Index i = 1; i <= n; ++i) {
+      values_[i] = i % 1024 == 1 ? digamma(double(i)) : values_[i - 1] + 1 / double(i - 1);
+    }
+  }
+  double operator()(Index i) const { return values_[i]; }
+
+ private:
+  runtime::Buffer<double> values_;
+};
+
 // One layer in one group, and where its results go. Both it and y are finite, and not constant.
 struct ResultCell {
   Index layer;
@@ -53,6 +67,9 @@ struct Group {
   Index n_draws() const { return 1 + options.n_permutations; }
   void pair(Index* partner, Index draw) const {
     pair_rows(partner, n(), options.seed, index, draw);
+  }
+  void set_chosen(Index layer, std::int8_t candidate) const {
+    if (results.chosen) results.chosen[layer * problem.n_groups + index] = candidate;
   }
 
   // Calls body(layer) for every layer, in parallel.
@@ -90,6 +107,7 @@ struct Group {
   }
 };
 
+void estimate_auto(const Group& group);
 void estimate_ksg(const Group& group);
 void estimate_linear(const Group& group);
 void estimate_binned(const Group& group);

@@ -96,20 +96,6 @@ class Margin {
   std::optional<KdTree> tree_;
 };
 
-// psi(i) for 1 <= i <= n, by its recurrence, which is restarted often so that no error builds up.
-class DigammaTable {
- public:
-  explicit DigammaTable(Index n) : values_(n + 1) {
-    for (Index i = 1; i <= n; ++i) {
-      values_[i] = i % 1024 == 1 ? digamma(double(i)) : values_[i - 1] + 1 / double(i - 1);
-    }
-  }
-  double operator()(Index i) const { return values_[i]; }
-
- private:
-  Buffer<double> values_;
-};
-
 // One layer of one group, for one pairing of rows after another.
 class KsgEstimator {
  public:

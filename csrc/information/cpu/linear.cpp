@@ -7,6 +7,7 @@
 #include "information/cpu/linear_by_column.hpp"
 #include "information/cpu/linear_solve.hpp"
 #include "information/cpu/moments.hpp"
+#include "information/normal_quantile.hpp"
 
 namespace ib::mi {
 namespace {
@@ -18,18 +19,6 @@ constexpr Index kBatchEntries = 1 << 22, kMostBatchDraws = 128;
 constexpr Index kProductsPerTask = 1 << 23;
 // A layer of up to this many entries is fetched into the cache while the one before is multiplied.
 constexpr Index kMostPrefetched = 1 << 19;
-
-// The normal quantile of p <= 1/2: a rational first guess (Abramowitz and Stegun 26.2.23), then the
-// Taylor series of the inverse about it.
-double normal_quantile(double p) {
-  const double t = std::sqrt(-2 * std::log(p));
-  const double z = (2.515517 + t * (0.802853 + t * 0.010328)) /
-                       (1 + t * (1.432788 + t * (0.189269 + t * 0.001308))) -
-                   t;
-  const double u =
-      (p - 0.5 * std::erfc(-z * M_SQRT1_2)) * std::sqrt(2 * M_PI) * std::exp(z * z / 2);
-  return z + u * (1 + u * (z / 2 + u * ((1 + 2 * z * z) / 6 + u * z * (7 + 6 * z * z) / 24)));
-}
 
 // The normal quantiles of mid-rank / (n + 1).
 class NormalScores {

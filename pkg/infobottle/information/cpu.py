@@ -19,4 +19,6 @@ def run_on_cpu(problem: Problem, threads: int) -> Results:
         options=problem.options,
         threads=threads,
     )
+    if problem.options.method != "auto":
+        del arrays["chosen"]
     return Results(**arrays)

@@ -27,7 +27,7 @@ def too_few_rows(problem: Problem, group: int, what: str = "") -> ValueError:
     if options.info.uses_k:
         need = f"k={options.k} needs at least {options.k + 1}"
     elif not what:
-        need = "at least 2 are needed"
+        need = f"at least {options.fewest_rows} are needed"
     elif options.info.uses_bins:
         need = (
             f"{what} make more cells than that. Use fewer columns or bins, or method='ksg' or "
@@ -50,16 +50,16 @@ def check_problem(problem: Problem) -> None:
         if side.n_classes > 2 and options.info.needs_order:
             raise ValueError(
                 f"{side.name} has {side.n_classes} unordered classes, but method="
-                f"{options.method!r} needs ordered values. Use method='ksg' or 'binned'."
+                f"{options.method!r} needs ordered values. Use method='auto', 'ksg' or 'binned'."
             )
     if y.n_rows == 0:
         raise ValueError("y has no rows.")
-    if sizes.min() <= (options.k if options.info.uses_k else 1):
+    if sizes.min() < options.fewest_rows:
         raise too_few_rows(problem, int(sizes.argmin()))
 
 
-def check_results(problem: Problem, results: Results) -> None:
-    """Raise for the first fault in the data, and warn once of each kind of doubtful estimate."""
+def check_results(problem: Problem, results: Results, *, warn: bool) -> None:
+    """Raise for the first fault in the data, and ``warn`` once of each kind of doubtful estimate."""
     if not results.status.any():
         return
 
@@ -76,8 +76,7 @@ def check_results(problem: Problem, results: Results) -> None:
         columns = f"{sides[layer].name} ({int(results.live[layer, group]):,} varying columns)"
         raise too_few_rows(problem, group, f"{columns} and y")
     for status, template in _WARNINGS.items():
-        # Among scores, a column that determines y is no surprise: it simply scores highest.
-        if (found := cells(status)) and not problem.by_column:
+        if warn and (found := cells(status)):
             layer, group = found[0]
             message = template.format(name=sides[layer].name, place=problem.groups.place(group))
             more = f" {len(found) - 1:,} more estimates are affected." if len(found) > 1 else ""

@@ -23,6 +23,7 @@ class Estimates(NamedTuple):
     values: Array  # (1 + permutations, layers, groups)
     live: Array  # (layers, groups)
     labels: NDArray[Any] | None
+    chosen: NDArray[np.int8] | None  # (layers, groups), on the host, as in Results
 
 
 def estimate(
@@ -32,24 +33,25 @@ def estimate(
     *,
     threads: int | None,
     groups: Any = None,
-    by_column: bool = False,
-    y_classes: bool = False,
+    scores: bool = False,
     keep_float64: bool = False,
 ) -> Estimates:
-    """I(x; y) for each named x, or ``by_column`` for each column of the only one.
+    """I(x; y) for each named x, or, as ``scores`` of a single x, for each of its columns.
 
     The values are float32 if every x is, unless ``keep_float64``.
     """
     n_threads = thread_count(threads)
     device = find_device(**named, y=y)
     with device or nullcontext():
+        by_column = scores and len(named) == 1
         read = read_matrix if by_column else read_side
         layers = [read(name, value, device) for name, value in named.items()]
-        target = read_side("y", y, device, classes=y_classes)
+        target = read_side("y", y, device, classes=options.classes)
         problem = Problem(layers, target, read_groups(groups, target.n_rows), options, by_column)
         check_problem(problem)
         results = run_on_gpu(problem, device) if device else run_on_cpu(problem, n_threads)
-        check_results(problem, results)
+        # Among scores, a column that determines y is no surprise: it simply scores highest.
+        check_results(problem, results, warn=not scores)
 
         float32 = not keep_float64 and all(layer.values.itemsize == 4 for layer in layers)
         dtype = np.float32 if float32 else np.float64
@@ -59,4 +61,4 @@ def estimate(
             source = next(iter(named.values()))
             values = like(results.values.astype(dtype, copy=False), source)
             live = like(results.live, source)
-    return Estimates(values, live, problem.groups.labels)
+    return Estimates(values, live, problem.groups.labels, results.chosen)

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from infobottle import _native
 from infobottle.common.arrays import Array
+from infobottle.information.by_column import column_scores
 from infobottle.information.estimate import estimate
 from infobottle.information.layerwise import LayerwiseInformation
 from infobottle.information.problem import EstimatorOptions
@@ -16,32 +18,39 @@ def mutual_information(
     y: Array,
     *,
     groups: Any = None,
-    method: str = "ksg",
-    k: int = 3,
+    method: str = "auto",
+    classes: bool | None = None,
+    k: int | None = None,
     bins: int | None = None,
     threads: int | None = None,
 ) -> float | Array:
     """Estimate I(x; y) from paired samples, in nats.
 
-    Estimates are not clipped at zero, so that their mean over independent samples is zero. Nothing
-    is random, and the order of the rows does not matter.
+    Estimates are not clipped at zero, so that their mean over independent samples is zero. The same
+    rows always give the same value, in any order.
 
     Parameters
     ----------
-    x, y : array, shape (n,) or (n, d)
-        Numbers, or one column of text or categorical class labels. Integers count as numbers.
-        Constant columns are ignored.
+    x, y : array or data frame, shape (n,) or (n, d)
+        Numbers, text or categorical class labels, or a frame that mixes them. Constant columns are
+        ignored.
     groups : array, shape (n,), optional
         A label for each row, of any sortable type. Each group gets its own estimate.
-    method : {"ksg", "ksg2", "linear", "copula", "binned"}
+    method : {"auto", "ksg", "ksg2", "linear", "copula", "binned"}
+        ``"auto"`` takes the best of several estimators, and suits any width and any kind of y.
         ``"ksg"`` and ``"ksg2"`` (nearest neighbours) see any dependence, but read low past some
-        six columns. ``"linear"`` is what a linear read-out of x recovers about the ranks of y,
-        and suits wide x. ``"copula"`` assumes a Gaussian copula. ``"binned"`` counts in
-        equal-frequency bins, for a few columns.
-    k : int
-        Neighbours, for KSG. More give less variance and more bias.
+        six columns. ``"linear"`` is what a linear read-out of x recovers about the ranks of y.
+        ``"copula"`` assumes a Gaussian copula. ``"binned"`` counts in equal-frequency bins, for a
+        few columns.
+    classes : bool, optional
+        Whether the distinct rows of y are unordered class labels. By default text and categories
+        are, and ``"auto"`` tries a y with few distinct rows both ways.
+    k : int, optional
+        Neighbours for KSG, 3 by default. More give less variance and more bias. Given without a
+        method, it asks for ``"ksg"``.
     bins : int, optional
-        Bins a column, for ``"binned"``. The default leaves about ten rows a cell.
+        Bins a column for ``"binned"``. The default leaves about ten rows a cell. Given without a
+        method, it asks for ``"binned"``.
     threads : int, optional
         The default is every processor allowed. The result does not depend on it.
 
@@ -52,7 +61,8 @@ def mutual_information(
     Warns
     -----
     EstimateWarning
-        If the estimate is saturated (y is a function of x), or many rows are duplicates.
+        If the estimate is saturated (y is a function of x), or if many rows are duplicates and the
+        method is not ``"auto"``, which drops them.
 
     Examples
     --------
@@ -60,7 +70,7 @@ def mutual_information(
     >>> round(mutual_information(x, 0.6 * x + 0.8 * noise), 1)  # the truth is 0.223
     0.2
     """
-    options, one_value = EstimatorOptions(method, k, bins), groups is None
+    options, one_value = EstimatorOptions.of(method, k, bins, classes), groups is None
     found = estimate({"x": x}, y, options, groups=groups, threads=threads, keep_float64=one_value)
     return float(found.values[0, 0, 0]) if one_value else found.values[0, 0]
 
@@ -70,9 +80,10 @@ def layerwise_information(
     y: Array,
     *,
     groups: Any = None,
-    method: str = "linear",
+    method: str = "auto",
+    classes: bool | None = None,
     n_permutations: int = 0,
-    k: int = 3,
+    k: int | None = None,
     bins: int | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -83,8 +94,8 @@ def layerwise_information(
     ----------
     layers : sequence or mapping of arrays, each of shape (n,) or (n, d)
         Activations, of any widths, input first. A mapping's keys name the layers in the plot.
-    y, groups, method, k, bins, threads
-        As in :func:`mutual_information`, except that the default method is ``"linear"``.
+    y, groups, method, classes, k, bins, threads
+        As in :func:`mutual_information`.
     n_permutations : int
         How often to shuffle y within each group and estimate again, which shows what no
         information looks like. Every layer sees the same shuffles.
@@ -112,15 +123,16 @@ def layerwise_information(
     if not keyed:
         raise ValueError("layers is empty; it needs at least one layer.")
     named = {f"layers[{key!r}]": layer for key, layer in keyed}
-    options = EstimatorOptions(method, k, bins, n_permutations=n_permutations, seed=seed)
-    values, live, labels = estimate(named, y, options, groups=groups, threads=threads)
+    options = EstimatorOptions.of(method, k, bins, classes, n_permutations=n_permutations, seed=seed)
+    values, live, labels, chosen = estimate(named, y, options, groups=groups, threads=threads)
     return LayerwiseInformation(
         values=values[0],
         groups=np.zeros(1, np.int64) if labels is None else labels,
         null=values[1:],
         live_units=live,
         names=tuple(str(key) for key, _ in keyed),
-        method=method,
+        method=options.method,
+        chosen=None if chosen is None else np.array(_native.ESTIMATOR_CANDIDATES)[chosen],
     )
 
 
@@ -128,25 +140,27 @@ def mutual_info_scores(
     X: Array,
     y: Array,
     *,
-    classes: bool = False,
-    method: str = "ksg",
-    k: int = 3,
+    classes: bool | None = None,
+    method: str = "auto",
+    missing: str = "raise",
+    k: int | None = None,
     threads: int | None = None,
 ) -> Array:
     """Score each column of X by its mutual information with y, in nats, in one native call.
 
     It fits scikit-learn's ``SelectKBest(score_func=...)``. Unlike scikit-learn's scores, these are
-    not clipped at zero and use no random jitter.
+    not clipped at zero and are the same on every run.
 
     Parameters
     ----------
-    X : array or SciPy sparse matrix, shape (n, d)
-        The features.
+    X : array, data frame or SciPy sparse matrix, shape (n, d)
+        The features. Columns of text or categories are unordered classes.
     y : array, shape (n,) or (n, d_y)
         Numbers, or text or categorical class labels.
-    classes : bool
-        Treat y as unordered class labels even if they are numbers.
-    method, k, threads
+    missing : {"raise", "omit"}
+        With ``"omit"``, each column is scored on the rows where both it and y are present. A column
+        with too few of them scores NaN.
+    classes, method, k, threads
         As in :func:`mutual_information`.
 
     Returns
@@ -159,6 +173,4 @@ def mutual_info_scores(
     >>> int(mutual_info_scores(X, np.cos(X[:, 3]) + 0.1 * X[:, 0]).argmax())
     3
     """
-    options = EstimatorOptions(method, k)
-    found = estimate({"X": X}, y, options, threads=threads, by_column=True, y_classes=classes)
-    return found.values[0, :, 0]
+    return column_scores(X, y, EstimatorOptions.of(method, k, None, classes), missing, threads)

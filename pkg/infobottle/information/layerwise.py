@@ -37,6 +37,8 @@ class LayerwiseInformation:
         The layers' keys, or their positions.
     method : str
         The estimator that made them.
+    chosen : ndarray of str, shape (layers, groups), or None
+        The candidate that ``"auto"`` took for each estimate. None for the other methods.
     """
 
     values: Array
@@ -45,6 +47,7 @@ class LayerwiseInformation:
     live_units: Array
     names: tuple[str, ...]
     method: str
+    chosen: NDArray[np.str_] | None = None
 
     def __repr__(self) -> str:
         n_layers, n_groups = self.values.shape

@@ -23,6 +23,21 @@ class EstimatorOptions:
     bins: int | None = None
     n_permutations: int = 0
     seed: int = 0
+    classes: bool | None = None
+
+    @classmethod
+    def of(
+        cls, method: str, k: int | None, bins: int | None, classes: bool | None, **shuffles: int
+    ) -> "EstimatorOptions":
+        """The settings for a public call, where ``k`` or ``bins`` alone names its own method."""
+        if method == "auto" and k is not None:
+            method = "ksg"
+        elif method == "auto" and bins is not None:
+            method = "binned"
+        if not isinstance(classes, bool | np.bool_ | None):
+            raise ValueError(f"classes is {classes!r}; it must be None, True or False.")
+        k = _native.ESTIMATOR_DEFAULT_K if k is None else k
+        return cls(method, k, bins, classes=None if classes is None else bool(classes), **shuffles)
 
     def __post_init__(self) -> None:
         if self.method not in (names := list(_native.ESTIMATOR_METHODS)):
@@ -44,6 +59,10 @@ class EstimatorOptions:
         """The method's row of the table in csrc/information/methods.hpp."""
         return _native.ESTIMATOR_METHODS[self.method]
 
+    @property
+    def fewest_rows(self) -> int:
+        return self.info.fewest_rows(self.k)
+
 
 @dataclass(slots=True)
 class Problem:
@@ -57,8 +76,9 @@ class Problem:
 
 
 class Results(NamedTuple):
-    """The estimates, on the device that made them. Only ``status`` is always on the host."""
+    """The estimates, on the device that made them, but ``status`` and ``chosen`` on the host."""
 
     values: Array  # (1 + permutations, layers, groups)
     live: Array  # (layers, groups): how many columns vary
     status: NDArray[np.int8]  # (layers, groups): values of _native.EstimatorStatus
+    chosen: NDArray[np.int8] | None = None  # the same shape: indices of ESTIMATOR_CANDIDATES

@@ -7,7 +7,10 @@ import numpy as np
 
 from infobottle.common.arrays import Array, to_floats
 from infobottle.common.devices import Device, find_device
-from infobottle.counting.labels import code_labels, label_array
+from infobottle.counting.labels import code_labels, label_array, on_host
+
+#: The most classes that a column of labels may have beside other columns.
+MOST_INDICATORS = 1000
 
 
 @dataclass(slots=True)
@@ -46,32 +49,69 @@ class SparseColumns(Side):
         return self.shape[0]
 
 
-def _is_categorical(dtype: Any) -> bool:
+def is_categorical(dtype: Any) -> bool:
     names = "category", "Categorical", "Enum"  # as pandas and polars print them
     return not isinstance(dtype, np.dtype) and str(dtype).startswith(names)
 
 
 def _holds_classes(name: str, value: Any) -> tuple[bool, Any]:
     """Whether these are text or categorical labels, and the value, converted if that was needed."""
-    if _is_categorical(getattr(value, "dtype", "")):
+    if is_categorical(getattr(value, "dtype", "")):
         return True, value
-    if hasattr(value, "columns") and any(map(_is_categorical, getattr(value, "dtypes", ()))):
+    if hasattr(value, "columns") and any(map(is_categorical, getattr(value, "dtypes", ()))):
         return True, value
     if hasattr(value, "factorize") and str(value.dtype).startswith(("str", "large_str")):
         return True, value
     array = label_array(name, value)
     kind = array.dtype.kind
     if kind in "UST" or (kind == "O" and any(isinstance(v, str | bytes) for v in array.flat)):
-        return True, value if hasattr(value, "factorize") else array
+        is_table_or_column = hasattr(value, "columns") or hasattr(value, "factorize")
+        return True, value if is_table_or_column else array
     return False, array
 
 
+def mixed_columns(name: str, value: Any) -> dict[str, Any] | None:
+    """The columns, by their names in messages, if any holds text or categories; else None."""
+    if hasattr(value, "toarray") or not (found := _holds_classes(name, value))[0]:
+        return None
+    if hasattr(value, "iloc") and value.ndim == 2:  # pandas, whose names may repeat
+        keys, columns = list(value.columns), [column for _, column in value.items()]
+    elif hasattr(value, "get_columns"):  # polars
+        keys, columns = value.columns, value.get_columns()
+    elif np.ndim(found[1]) == 2:
+        columns = list(np.asarray(found[1]).T)
+        keys = list(range(len(columns)))
+    else:
+        return {name: value}
+    if len(set(keys)) < len(keys):
+        keys = list(range(len(keys)))
+    return {f"{name}[:, {key!r}]": column for key, column in zip(keys, columns, strict=True)}
+
+
+def _read_mixed(name: str, columns: dict[str, Any]) -> Side:
+    """Columns of numbers and of labels as one side, with an indicator column for each class."""
+    blocks = []
+    for key, column in columns.items():
+        side = read_side(key, column, None)
+        if side.n_classes > MOST_INDICATORS:
+            raise ValueError(
+                f"{key} has {side.n_classes:,} classes, but beside other columns it may have at "
+                f"most {MOST_INDICATORS:,}. Pass it alone, or merge its rare classes."
+            )
+        if not np.isfinite(side.values).all():
+            raise not_finite(side)
+        blocks.append(side.values == np.arange(side.n_classes) if side.n_classes else side.values)
+    return Side(name, np.hstack(blocks, dtype=np.float64))
+
+
 def _read_classes(name: str, value: Any, device: Device | None) -> Side:
-    if len(shape := tuple(np.shape(value))) > 1 and shape[1:] != (1,):
-        raise ValueError(
-            f"{name} has shape {shape} and holds text or categories. Class labels must be a "
-            "single column; pass only numbers otherwise."
-        )
+    """Labels as codes. With several columns, as in one-hot labels, each distinct row is a class."""
+    if len(shape := tuple(np.shape(value))) == 2 and shape[1] > 1:
+        side = read_side(name, on_host(value), None)
+        if not np.isfinite(side.values).all():
+            raise not_finite(side)
+        # Reversed, one-hot columns sort as their integer labels do.
+        value = np.unique(side.values[:, ::-1], axis=0, return_inverse=True)[1].ravel()
     labels, codes = code_labels(name, value)
     if (n_classes := len(labels)) > max(2, len(codes) // 2):
         raise ValueError(
@@ -82,12 +122,19 @@ def _read_classes(name: str, value: Any, device: Device | None) -> Side:
     return Side(name, device.upload(values) if device else values, n_classes)
 
 
-def read_side(name: str, value: Any, device: Device | None, *, classes: bool = False) -> Side:
-    """Convert samples, copying only what the kernels cannot read in place."""
+def read_side(name: str, value: Any, device: Device | None, *, classes: bool | None = None) -> Side:
+    """Convert samples, copying only what the kernels cannot read in place.
+
+    Unless ``classes`` says otherwise, text and categories are labels, and the rest are numbers.
+    """
     if hasattr(value, "toarray"):
         value = value.toarray()
-    if not (device or classes):
+    if classes is None and not device:
         classes, value = _holds_classes(name, value)
+        if classes and np.ndim(value) == 2 and len(columns := mixed_columns(name, value) or {}) > 1:
+            return _read_mixed(name, columns)
+    elif not (classes or device) and _holds_classes(name, label_array(name, value))[0]:
+        raise ValueError(f"{name} holds text, but classes=False says that it is numbers.")
     if classes:
         return _read_classes(name, value, device)
     array = device.floats(name, value) if device else to_floats(name, value)

@@ -1,0 +1,183 @@
+// The candidates of the default estimator, "auto", their formulas, and the choice among them. The
+// CPU and the GPU share this file.
+//
+// Any function of x holds at most the information of x. So each candidate estimates the information
+// in one reduction of the data, suited to one kind of dependence, and none aims above the truth.
+// The answer is the best candidate that stands clear of its own noise.
+//
+// The constants were set on the tasks of tests/support/information_tasks.py, and
+// bench/information_quality.py checks them.
+#pragma once
+
+#include "information/samples.hpp"
+
+namespace ib::mi::automatic {
+
+enum class Candidate : std::int8_t {
+  constant,          // a side does not vary
+  table,             // counts of the distinct rows of x against those of y
+  gaussian,          // canonical correlations of the normal scores
+  gaussian_raw,      // the same, with the wider side's columns as they are
+  variates,          // KSG between y's leading canonical variates and their read-outs
+  all_columns,       // KSG on the normal scores of every column
+  summaries,         // KSG on one or two held-out read-outs of x
+  discriminant,      // linear discriminant analysis of the labels
+  class_neighbours,  // KSG against the labels
+  class_summaries,   // the same, on one or two held-out read-outs of x
+};
+constexpr const char* kCandidateNames[] = {
+    "constant",    "table",     "gaussian",     "gaussian raw",     "variates",
+    "all columns", "summaries", "discriminant", "class neighbours", "class summaries"};
+
+// A rival to the first candidate must exceed kGate of its null deviations. The winner has the
+// largest value less kMargin of them, so a noisy candidate must be clearly better than a quiet one.
+constexpr double kGate = 3.5, kMargin = 2.5;
+
+// Read-outs are fitted on four folds and applied to the fifth. Leaving out one row at a time would
+// leak y wherever rows of x tie.
+constexpr int kFolds = 5;
+// Ridge penalties, as shares of the features' mean variance, and how many targets choose one.
+constexpr double kPenalties[] = {1e-4, 1e-2, 0.1, 1, 10};
+constexpr Index kMostPenaltyTargets = 16;
+// The range in which the discriminant's scores may be scaled.
+constexpr double kLeastTemperature = -1, kMostTemperature = 4;
+// KSG's two values of k. The first has less bias, and the second less noise.
+constexpr int kScales = 2;
+constexpr int kNeighbours[kScales] = {3, 12};
+
+constexpr Index kMostAllColumns = 12;         // of x and y together, for KSG on all of them
+constexpr Index kMostQuadraticAxes = 64;      // principal components in a quadratic read-out
+constexpr Index kMostCheckedVariates = 12;    // for the check that y is jointly normal
+constexpr Index kMostVariates = 3;            // for KSG
+constexpr Index kMostSummaryClasses = 3;      // two summaries can tell no more apart
+constexpr Index kMostRankedClassColumns = 4;  // past this, class neighbours are Euclidean,
+constexpr Index kMostClassAxes = 32;          // in this many principal components
+
+// A side with more columns is replaced by this many principal components.
+IB_SHARED inline Index most_components(Index n) {
+  return lesser(greater(n / 4, Index(1)), Index(2048));
+}
+
+// Whether a side has so few distinct rows that they can be tried as class labels.
+IB_SHARED inline bool is_discrete(Index n_distinct, Index n) {
+  return n_distinct <= greater(n / 5, Index(2));
+}
+
+// Whether a table has so many rows for each cell that no other candidate could add to it.
+IB_SHARED inline bool table_suffices(Index x_distinct, Index y_distinct, Index n) {
+  return x_distinct * y_distinct <= greater(n / 30, Index(4));
+}
+
+// Whether `repeats` equal rows of (x, y) are resampled copies of one row, judging by a side that is
+// mostly distinct and on which `sharing` rows have their value. Copies would inflate any estimate.
+IB_SHARED inline bool are_copies(Index repeats, Index sharing, Index n_distinct, Index n) {
+  return repeats == sharing && repeats <= 10 && n_distinct >= greater(n / 4, Index(12));
+}
+
+// Whether discriminant analysis is worth its cost, which grows with the classes. Numbers that only
+// may be labels are already served by the other candidates.
+IB_SHARED inline bool tries_discriminant(Index n_classes, Index n_features, bool known_labels) {
+  return n_classes <= 2048 && (known_labels || n_classes <= 16 * n_features);
+}
+
+// KSG takes time near n² in many columns. So it is averaged over at most kMostBlocks blocks of at
+// most this many rows.
+IB_SHARED inline Index most_block_rows(Index width) {
+  return width <= 2 ? Index(1) << 31 : width <= 4 ? 32768 : 10000;
+}
+constexpr Index kMostBlocks = 8;
+
+// A held-out read-out counts if its correlation with a target exceeds this.
+IB_SHARED inline double least_readout_correlation(Index n) { return 5 / ::sqrt(double(n)); }
+
+// A canonical correlation of p with q columns is clear of chance above this.
+IB_SHARED inline double least_canonical_correlation(Index p, Index q, Index n) {
+  return 1.2 * (::sqrt(double(p)) + ::sqrt(double(q))) / ::sqrt(double(n));
+}
+
+// The negentropy of this many variates is clear of chance above this.
+IB_SHARED inline double least_negentropy(Index width, Index n) {
+  return 0.05 + 3 * ::sqrt(double(width) / double(n));
+}
+
+// One candidate's answer.
+struct Estimate {
+  Candidate candidate = Candidate::constant;
+  double value = 0;
+  double deviation = 0;    // its standard deviation under independence
+  bool saturated = false;  // the value is about the most that the candidate can give
+};
+
+// With fewer rows, chance alone could saturate a candidate.
+constexpr Index kFewestRowsToSaturate = 32;
+
+// `log_determinant` is the sum of ln(1 − ρ²) over the canonical correlations of p with q columns.
+// Its mean under independence, which Wilks' distribution gives exactly, is taken off.
+IB_SHARED inline Estimate gaussian_estimate(Candidate candidate, double log_determinant, Index p,
+                                            Index q, Index n) {
+  double bias = 0;
+  for (Index j = 1; j <= q; ++j) bias += digamma((n - j) / 2.0) - digamma((n - p - j) / 2.0);
+  const bool saturated = -log_determinant > lesser(p, q) * ::log(double(n));
+  return {candidate, -0.5 * (log_determinant + bias), ::sqrt(p * q / 2.0) / (n - p), saturated};
+}
+
+IB_SHARED inline double neighbour_deviation(Index k, Index n) {
+  return 1.3 / ::sqrt(double(n) * k);
+}
+
+// `value` is the mean of KSG's estimates in `n_blocks` blocks of n rows.
+IB_SHARED inline Estimate ksg_estimate(Candidate candidate, double value, Index k, Index n,
+                                       Index n_blocks) {
+  constexpr double kNearCeiling = 0.25;
+  const bool saturated = value > digamma(double(n)) - digamma(double(k)) - kNearCeiling;
+  return {candidate, value, neighbour_deviation(k, n * n_blocks), saturated};
+}
+
+// KSG's estimate against labels is the mean of these terms. `closer` of the n rows, the row itself
+// included, are closer to it than the k-th neighbour in its class, or the last in a smaller class.
+template <class Psi>
+IB_SHARED inline double class_term(const Psi& psi, Index k, Index class_size, Index closer,
+                                   Index n) {
+  if (class_size < 2) return 0;
+  k = lesser(k, class_size - 1);
+  return psi(n) - psi(class_size) + psi(k) - psi(greater(closer, k));
+}
+
+// The deviation of a likelihood ratio with these degrees of freedom, as information.
+IB_SHARED inline double chi_square_deviation(double freedom, Index n) {
+  return ::sqrt(freedom / 2) / n;
+}
+
+// The rows fill no more than n cells, which bounds the degrees of freedom.
+IB_SHARED inline double table_deviation(Index x_distinct, Index y_distinct, Index n) {
+  return chi_square_deviation(double(lesser((x_distinct - 1) * (y_distinct - 1), 2 * n)), n);
+}
+
+// Keeps the best of the estimates offered to it. The first needs to pass no gate, so it should have
+// mean zero under independence.
+class Choice {
+ public:
+  // `ceiling` is the entropy of the labels, if a side has labels.
+  IB_SHARED explicit Choice(double ceiling) : ceiling_(ceiling) {}
+
+  // The value that an estimate with this deviation must exceed to win.
+  IB_SHARED double needed(double deviation) const {
+    if (best_.candidate == Candidate::constant) return -kInfinity;
+    return greater(kGate * deviation, best_.value + kMargin * (deviation - best_.deviation));
+  }
+  IB_SHARED bool could_win(double deviation) const { return needed(deviation) < ceiling_; }
+
+  IB_SHARED void offer(Estimate estimate) {
+    estimate.value = lesser(ceiling_, estimate.value);
+    // Labels have a finite entropy, which is a true answer.
+    if (ceiling_ < kInfinity) estimate.saturated = false;
+    if (estimate.value > needed(estimate.deviation)) best_ = estimate;
+  }
+  IB_SHARED const Estimate& best() const { return best_; }
+
+ private:
+  double ceiling_;
+  Estimate best_;
+};
+
+}  // namespace ib::mi::automatic

@@ -1,0 +1,149 @@
+// Nearest-neighbour estimates in few columns without ties, in the maximum norm: KSG's algorithm 1
+// between numbers, its form for class labels (Ross 2014), and Kozachenko and Leonenko's entropy.
+#include <cmath>
+
+#include "information/cpu/auto/candidates.hpp"
+
+namespace ib::mi::automatic {
+namespace {
+
+Points points_of(const OrderedColumns& a, const OrderedColumns& b = {}) {
+  Points points{Index(a[0].values.size()), 0, {}, {}};
+  for (const OrderedColumns* columns : {&a, &b}) {
+    for (const OrderedColumn& column : *columns) {
+      points.values[points.width] = column.values.data();
+      points.orders[points.width++] = column.order.data();
+    }
+  }
+  return points;
+}
+
+// A number for each scale and each of n points.
+template <class T>
+struct ByScale {
+  runtime::Buffer<T> memory;
+  Matrix<T> at;
+
+  explicit ByScale(Index n) : memory(kScales * n), at{memory.data(), n} {}
+};
+
+ByScale<float> radii_of(Context& context, const Points& points) {
+  ByScale<float> radii(points.n);
+  IB_DISPATCH(neighbour_radii)(context, points, radii.at);
+  return radii;
+}
+
+ByScale<Row> counts_of(Context& context, const Points& points, const ByScale<float>& radii) {
+  ByScale<Row> counts(points.n);
+  IB_DISPATCH(count_closer)(context, points, {radii.at.data, radii.at.stride}, counts.at);
+  return counts;
+}
+
+// The columns of each part of the rows. A part's rows keep their order.
+std::vector<OrderedColumns> split(const OrderedColumns& columns, const std::vector<Row>& part_of,
+                                  Index n_parts) {
+  std::vector<Row> sizes(n_parts), place(part_of.size());
+  for (std::size_t row = 0; row < part_of.size(); ++row) place[row] = sizes[part_of[row]]++;
+  std::vector<OrderedColumns> parts(n_parts, OrderedColumns(columns.size()));
+  for (std::size_t c = 0; c < columns.size(); ++c) {
+    for (Index part = 0; part < n_parts; ++part) {
+      parts[part][c].values.resize(sizes[part]);
+      parts[part][c].order.reserve(sizes[part]);
+    }
+    for (const Row row : columns[c].order) {
+      OrderedColumn& to = parts[part_of[row]][c];
+      to.values[place[row]] = columns[c].values[row];
+      to.order.push_back(place[row]);
+    }
+  }
+  return parts;
+}
+
+// Adds `weight` times KSG's estimate at each scale.
+void add_ksg(const Sample& sample, const OrderedColumns& a, const OrderedColumns& b, double weight,
+             double* values) {
+  const DigammaTable& psi = sample.tables.psi;
+  const Points joint = points_of(a, b);
+  const ByScale<float> radii = radii_of(sample.context, joint);
+  for (int scale = 0; scale < kScales; ++scale) {
+    values[scale] += weight * (psi(joint.n) + psi(lesser<Index>(kNeighbours[scale], joint.n - 1)));
+  }
+  for (const OrderedColumns* margin : {&a, &b}) {
+    const ByScale<Row> counts = counts_of(sample.context, points_of(*margin), radii);
+    for (int scale = 0; scale < kScales; ++scale) {
+      double sum = 0;
+      for (Index i = 0; i < joint.n; ++i) sum += psi(greater(counts.at[scale][i], Row(1)));
+      values[scale] -= weight * sum / joint.n;
+    }
+  }
+}
+
+}  // namespace
+
+void offer_neighbours(Sample& sample, Candidate candidate, Scales scales, const Predictor& x,
+                      const OrderedColumns& a, const OrderedColumns& b, Choice& choice) {
+  const Index n = sample.n();
+  const Index all_blocks = ceil_div(n, most_block_rows(Index(a.size() + b.size())));
+  const Index n_blocks = lesser(all_blocks, kMostBlocks), block_rows = n / all_blocks;
+  double values[kScales] = {};
+  if (n_blocks == 1) {
+    add_ksg(sample, a, b, 1, values);
+  } else {
+    // The rows that are left over go to one more part.
+    std::vector<Row> block_of(n);
+    for (Index row = 0; row < n; ++row) block_of[row] = Row(lesser(row / block_rows, n_blocks));
+    const auto a_blocks = split(a, block_of, n_blocks + 1),
+               b_blocks = split(b, block_of, n_blocks + 1);
+    for (Index block = 0; block < n_blocks; ++block) {
+      add_ksg(sample, a_blocks[block], b_blocks[block], 1.0 / n_blocks, values);
+    }
+  }
+  for (int scale = 0; scale < kScales; ++scale) {
+    if (!is_wanted(scales, scale, x)) continue;
+    choice.offer(ksg_estimate(candidate, values[scale], kNeighbours[scale], block_rows, n_blocks));
+  }
+}
+
+void offer_neighbours(Sample& sample, Candidate candidate, const Predictor& x,
+                      const OrderedColumns& a, const Labels& labels, Choice& choice) {
+  const Index n = sample.n();
+  // A row's radius comes from its own class, and the count from all the rows.
+  std::vector<ByScale<float>> class_radii;
+  for (const OrderedColumns& members : split(a, labels.codes, labels.count())) {
+    class_radii.push_back(radii_of(sample.context, points_of(members)));
+  }
+  ByScale<float> radii(n);
+  std::vector<Row> seen(labels.count());
+  for (Index row = 0; row < n; ++row) {
+    const Row label = labels.codes[row], place = seen[label]++;
+    for (int scale = 0; scale < kScales; ++scale) {
+      radii.at[scale][row] = class_radii[label].at[scale][place];
+    }
+  }
+  const ByScale<Row> counts = counts_of(sample.context, points_of(a), radii);
+  for (int scale = 0; scale < kScales; ++scale) {
+    if (!is_wanted(Scales::both, scale, x)) continue;
+    const Index k = kNeighbours[scale];
+    double sum = 0;
+    for (Index row = 0; row < n; ++row) {
+      const Index class_size = labels.sizes[labels.codes[row]];
+      sum += class_term(sample.tables.psi, k, class_size, counts.at[scale][row], n);
+    }
+    choice.offer({candidate, sum / n, neighbour_deviation(k, n)});
+  }
+}
+
+double negentropy(Context& context, Block white) {
+  const Index n = white.columns;
+  const OrderedColumns columns = ordered(context, white);
+  const ByScale<float> radii = radii_of(context, points_of(columns));
+  constexpr double kLeastRadius = 1e-7;  // float32 cannot tell closer points apart
+  double log_sides = 0;
+  for (Index i = 0; i < n; ++i) {
+    log_sides += std::log(2 * greater(double(radii.at[0][i]), kLeastRadius));
+  }
+  const double entropy = digamma(double(n)) - digamma(kNeighbours[0]) + white.rows * log_sides / n;
+  return white.rows / 2.0 * std::log(2 * M_PI * M_E) - entropy;
+}
+
+}  // namespace ib::mi::automatic

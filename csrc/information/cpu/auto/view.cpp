@@ -1,0 +1,129 @@
+// Moments by fold, cross-validated ridge regression, and canonical correlation analysis.
+#include "information/cpu/auto/view.hpp"
+
+#include <iterator>
+
+namespace ib::mi::automatic {
+namespace {
+
+// Calls body(i) for `count` items, in parallel if each is worth a task.
+template <class Body>
+void for_each_part(Context& context, Index count, double products_each, const Body& body) {
+  constexpr double kLeastProducts = 1 << 20;
+  if (products_each < kLeastProducts) {
+    for (int i = 0; i < count; ++i) body(i);
+  } else {
+    runtime::parallel_for(context, count, [&](Index i, int) { body(int(i)); });
+  }
+}
+
+}  // namespace
+
+FoldSums FoldSums::of(Context& context, Block a, Block b, bool symmetric) {
+  const auto products = symmetric ? symmetric_products : row_products;
+  FoldSums sums;
+  // A large result is cut into tasks of its own, which are more than the folds.
+  constexpr Index kLargeResult = 128 * 128;
+  const Index size = a.rows * b.rows;
+  const double work = size < kLargeResult ? double(size) * a.columns / kFolds : 0;
+  for_each_part(context, kFolds, work, [&](int fold) {
+    const Range rows = fold_rows(a.columns, fold);
+    sums.folds[fold] = products(context, a.column_range(rows), b.column_range(rows));
+  });
+  sums.add_up();
+  return sums;
+}
+
+void FoldSums::add_up() {
+  total = Dense::zeros(folds[0].rows, folds[0].columns);
+  for (const Dense& fold : folds) add(fold, 1, total);
+}
+
+Dense FoldSums::without(int fold) const {
+  Dense rest = Dense::copy_of(total);
+  add(folds[fold], -1, rest);
+  return rest;
+}
+
+View::View(Context& context, Dense columns) : features(std::move(columns)) {
+  standardise(context, features);
+  if (const Index most = most_components(n()); features.rows > most) {
+    features = principal_components(context, features, most);
+  }
+  gram = FoldSums::of(context, features, features, /*symmetric=*/true);
+  whitener = automatic::whitener(gram.total);
+}
+
+Ridge best_ridge(Context& context, const View& view, const FoldSums& cross) {
+  constexpr Index kCount = std::size(kPenalties);
+  const Index p = view.features.rows;
+  double unit = 0, errors[kFolds][kCount] = {};
+  for (Index i = 0; i < p; ++i) unit += view.gram.total[i][i] / view.rank();
+  for_each_part(context, kFolds, double(p) * p * p, [&](int fold) {
+    const Dense gram = view.gram.without(fold), right = cross.without(fold);
+    for (Index i = 0; i < kCount; ++i) {
+      const Dense weights =
+          solve(gram, kPenalties[i] * unit, right.first_rows(kMostPenaltyTargets));
+      const Dense fitted = multiply(context, weights, view.gram.folds[fold]);
+      for (Index t = 0; t < weights.rows; ++t) {
+        errors[fold][i] += dot(weights[t], fitted[t], p);
+        errors[fold][i] -= 2 * dot(weights[t], cross.folds[fold][t], p);
+      }
+    }
+  });
+  Ridge best{kPenalties[0] * unit, kInfinity};
+  for (Index i = 0; i < kCount; ++i) {
+    double error = 0;
+    for (int fold = 0; fold < kFolds; ++fold) error += errors[fold][i];
+    if (error < best.error) best = {kPenalties[i] * unit, error};
+  }
+  return best;
+}
+
+Dense held_out_readout(Context& context, const View& view, Block targets) {
+  const FoldSums cross = FoldSums::of(context, targets, view.features);
+  const double penalty = best_ridge(context, view, cross).penalty;
+  Dense held_out(targets.rows, view.n());
+  for (int fold = 0; fold < kFolds; ++fold) {
+    const Range rows = fold_rows(view.n(), fold);
+    const Dense weights = solve(view.gram.without(fold), penalty, cross.without(fold));
+    multiply(context, weights, view.features.column_range(rows), held_out.column_range(rows));
+  }
+  return held_out;
+}
+
+Canonical::Canonical(Context& context, const View& x, const View& y)
+    : context_(context), x_(x), y_(y) {
+  const Dense products = row_products(context, y.features, x.features);
+  cross_ = row_products(context, multiply(context, y.whitener, products), x.whitener);
+  squares_ = symmetric_products(context, cross_, cross_);
+}
+
+double Canonical::log_determinant() const {
+  Dense rest = Dense::zeros(squares_.rows, squares_.rows);
+  for (Index i = 0; i < rest.rows; ++i) rest[i][i] = 1;
+  add(squares_, -1, rest);
+  return automatic::log_determinant(rest);
+}
+
+// The directions in whitened y whose correlation with x exceeds `least`.
+Dense Canonical::directions(double least) const {
+  Eigenpairs found = leading_eigenpairs(context_, squares_);
+  found.vectors.rows = std::count_if(found.values.begin(), found.values.end(),
+                                     [&](double square) { return square > least * least; });
+  return std::move(found.vectors);
+}
+
+Dense Canonical::variates(const View& view, Block directions) const {
+  Dense out = multiply(context_, multiply(context_, directions, view.whitener), view.features);
+  standardise(context_, out);
+  return out;
+}
+
+Dense Canonical::x_variates(double least) const {
+  return variates(x_, multiply(context_, directions(least), cross_));
+}
+
+Dense Canonical::y_variates(double least) const { return variates(y_, directions(least)); }
+
+}  // namespace ib::mi::automatic

@@ -1,0 +1,69 @@
+// The linear view of a side: its standardised columns, or their principal components if they are
+// many, with their moments in each fold. Ridge read-outs and canonical correlations come from
+// these.
+#pragma once
+
+#include <array>
+
+#include "information/cpu/auto/dense.hpp"
+
+namespace ib::mi::automatic {
+
+// The rows of a sample are in random order, so a fold is a range of them.
+inline Range fold_rows(Index n, int fold) { return piece(n, kFolds, fold); }
+
+// Sums of products within each fold, and over all of them.
+struct FoldSums {
+  std::array<Dense, kFolds> folds;
+  Dense total;
+
+  // The products of the rows of a with those of b.
+  static FoldSums of(Context& context, Block a, Block b, bool symmetric = false);
+  // Sets `total` from the folds.
+  void add_up();
+  // The sums over the other folds.
+  Dense without(int fold) const;
+};
+
+struct View {
+  Dense features;  // centred
+  FoldSums gram;
+  Dense whitener;  // times the features, it gives orthonormal rows
+
+  View(Context& context, Dense columns);
+  Index n() const { return features.columns; }
+  Index rank() const { return whitener.rows; }
+};
+
+struct Ridge {
+  double penalty;  // to add to the diagonal of the features' sums of products
+  double error;    // the held-out sum of squares, less that of the targets
+};
+
+// The penalty that best predicts held-out targets, given their products with the features.
+Ridge best_ridge(Context& context, const View& view, const FoldSums& cross);
+
+// For each row of `targets`, its ridge predictions from the other folds.
+Dense held_out_readout(Context& context, const View& view, Block targets);
+
+// The canonical correlations between two views.
+class Canonical {
+ public:
+  Canonical(Context& context, const View& x, const View& y);
+
+  // The sum of ln(1 − ρ²).
+  double log_determinant() const;
+  // Either side's variates whose correlation exceeds `least`, strongest first.
+  Dense x_variates(double least) const;
+  Dense y_variates(double least) const;
+
+ private:
+  Dense directions(double least) const;
+  Dense variates(const View& view, Block directions) const;
+
+  Context& context_;
+  const View &x_, &y_;
+  Dense cross_, squares_;  // C, between whitened y and whitened x, and C C'
+};
+
+}  // namespace ib::mi::automatic

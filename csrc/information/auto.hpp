@@ -19,15 +19,17 @@ enum class Candidate : std::int8_t {
   gaussian,          // canonical correlations of the normal scores
   gaussian_raw,      // the same, with the wider side's columns as they are
   variates,          // KSG between y's leading canonical variates and their read-outs
+  radial_variates,   // the same, with weights that vary with the distance from the centre
   all_columns,       // KSG on the normal scores of every column
   summaries,         // KSG on one or two held-out read-outs of x
   discriminant,      // linear discriminant analysis of the labels
   class_neighbours,  // KSG against the labels
   class_summaries,   // the same, on one or two held-out read-outs of x
 };
-constexpr const char* kCandidateNames[] = {
-    "constant",    "table",     "gaussian",     "gaussian raw",     "variates",
-    "all columns", "summaries", "discriminant", "class neighbours", "class summaries"};
+constexpr const char* kCandidateNames[] = {"constant",         "table",          "gaussian",
+                                           "gaussian raw",     "variates",       "radial variates",
+                                           "all columns",      "summaries",      "discriminant",
+                                           "class neighbours", "class summaries"};
 
 // A rival to the first candidate must exceed kGate of its null deviations. The winner has the
 // largest value less kMargin of them, so a noisy candidate must be clearly better than a quiet one.
@@ -74,6 +76,11 @@ IB_SHARED inline bool are_copies(Index repeats, Index sharing, Index n_distinct,
   return repeats == sharing && repeats <= 10 && n_distinct >= greater(n / 4, Index(12));
 }
 
+// Whether KSG against y's values as classes finds all that KSG against them as numbers would.
+IB_SHARED inline bool classes_suffice(Index x_width, Index n_classes) {
+  return x_width <= kMostRankedClassColumns && n_classes <= 16;
+}
+
 // Whether discriminant analysis is worth its cost, which grows with the classes. Numbers that only
 // may be labels are already served by the other candidates.
 IB_SHARED inline bool tries_discriminant(Index n_classes, Index n_features, bool known_labels) {
@@ -93,6 +100,24 @@ IB_SHARED inline double least_readout_correlation(Index n) { return 5 / ::sqrt(d
 // A canonical correlation of p with q columns is clear of chance above this.
 IB_SHARED inline double least_canonical_correlation(Index p, Index q, Index n) {
   return 1.2 * (::sqrt(double(p)) + ::sqrt(double(q))) / ::sqrt(double(n));
+}
+
+// Radial variates weight their columns by this many bumps, a unit apart in the radius's normal
+// score.
+constexpr Index kRadialKnots = 5;
+IB_SHARED inline double radial_weight(double score, Index knot) {
+  const double distance = score - (knot - (kRadialKnots - 1) / 2.0);
+  return ::exp(-0.5 * distance * distance);
+}
+
+// Whether there are rows enough to fit radial variates to this many columns.
+IB_SHARED inline bool tries_radial_variates(Index width, Index n) {
+  return kRadialKnots * width <= lesser(n / 20, Index(256));
+}
+
+// The correlation that radial variates need. Weaker ones hold less information than KSG's noise.
+IB_SHARED inline double least_radial_correlation(Index p, Index q, Index n) {
+  return greater(0.3, least_canonical_correlation(p, q, n - n / kFolds));
 }
 
 // The negentropy of this many variates is clear of chance above this.

@@ -11,11 +11,11 @@ from sklearn.neural_network import MLPClassifier
 
 import infobottle as ib
 from reference import auto_information
-from support.information_tasks import BEYOND_NORMAL, CLASSES, TRAPS
+from support.information_tasks import BEYOND_NORMAL, CLASSES, LATER, TRAPS
 
-TASKS = TRAPS | CLASSES
+TASKS = TRAPS | CLASSES | LATER
 #: The manual lists these among the samples on which the default reads low.
-READ_LOW = {"sine in 32", "isotropic d 2000 n 500", "xor in 32", "10 classes d 2000 n 500"}
+READ_LOW = {"sine in 32", "isotropic d 2000 n 500", "xor in 32", "product in 32"}
 
 
 def draw(name, seed=0, n=None):
@@ -131,7 +131,7 @@ def test_a_function_is_saturated():
 
 def test_many_rows_in_several_columns_are_taken_in_blocks():
     x, y = draw("spiral 3x3", n=25_001)
-    assert 0.8 < ib.mutual_information(x, y) < 1.1
+    assert ib.mutual_information(x, y) == approx(BEYOND_NORMAL["spiral 3x3"].truth, rel=0.1)
 
 
 def test_k_or_bins_alone_names_its_method():

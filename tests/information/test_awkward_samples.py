@@ -203,7 +203,7 @@ def test_a_warning_names_the_group_and_the_callers_line():
     x, y = normal_pair(0)
     x[1500:], y[1500:] = x[1000:1500], y[1000:1500]
     with pytest.warns(ib.EstimateWarning, match=r"layers\[0\] and y in group b") as caught:
-        ib.layerwise_information([x], y, groups=np.repeat(["a", "b"], 1000))
+        ib.layerwise_information([x], y, groups=np.repeat(["a", "b"], 1000), method="linear")
     assert caught[0].filename == __file__
 
 
@@ -249,7 +249,7 @@ def test_a_hopelessly_wide_x_is_refused(method):
         ({"x": [], "y": []}, "y has no rows"),
         ({"x": np.zeros(10, complex)}, "x has dtype complex"),
         ({"x": [None, *range(9)]}, r"x\[0\] is nan"),
-        ({"x": pd.DataFrame({"a": range(10), "b": list("ab") * 5})}, "single column"),
+        ({"x": pd.DataFrame({"a": range(10), "b": list("abcdefghij")})}, "'b'] has 10 classes"),
         ({"y": [str(i) for i in range(10)]}, "pass them as numbers"),
         ({"y": ["a", "b", np.nan, "a", "b"] * 2}, r"y\[2\] is missing"),
         ({"y": pd.Categorical(["a", None] * 5)}, r"y\[1\] is missing"),
@@ -263,7 +263,7 @@ def test_a_hopelessly_wide_x_is_refused(method):
         ({"k": 0}, "k is 0"),
         ({"k": 2.5}, "k is 2.5"),
         ({"k": 10}, "k=10 needs at least 11"),
-        ({"bins": 4}, "bins is for method='binned'"),
+        ({"bins": 4, "method": "ksg"}, "bins is for method='binned'"),
         ({"bins": 4, "method": "binned"}, "more cells"),
         ({"threads": 0}, "threads is 0"),
     ],

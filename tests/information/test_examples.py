@@ -16,5 +16,6 @@ def test_the_feature_selection_example():
 def test_the_torch_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     mean = runpy.run_path(str(EXAMPLES / "torch_layers.py"))["result"].mean
-    assert abs(mean[0]) < 0.01 < 0.15 < mean[1:].min()
+    # The input holds 0.33 nats, all of it in a product, and no layer can hold more.
+    assert 0.25 < mean.min() <= mean.max() < 0.36
     assert (tmp_path / "layers.png").stat().st_size > 10_000

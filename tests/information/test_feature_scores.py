@@ -14,10 +14,10 @@ from support.samples import sample
 def test_scores_equal_scikit_learns_before_its_clipping():
     x, y = sample(1500, 12, 1)
     y, labels = y[:, 0], np.digitize(y[:, 0], [-1, 0, 1])
-    scores = ib.mutual_info_scores(x, y)
+    scores = ib.mutual_info_scores(x, y, method="ksg")
     assert scores.min() < 0
     assert_allclose(np.maximum(scores, 0), mutual_info_regression(x, y, random_state=0), atol=1e-9)
-    scores = np.maximum(ib.mutual_info_scores(x, labels, classes=True), 0)
+    scores = np.maximum(ib.mutual_info_scores(x, labels, classes=True, method="ksg"), 0)
     assert_allclose(scores, mutual_info_classif(x, labels, random_state=0), atol=1e-9)
 
 

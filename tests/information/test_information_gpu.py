@@ -114,7 +114,7 @@ def test_the_frameworks_sort_changes_no_bit(gpu, dtype, monkeypatch):
     x, y = sample(300, 3, 1, "rounded", dtype)
 
     def run():
-        found = ib.layerwise_information([gpu.put(x.astype("f8"))], gpu.put(y), n_permutations=2)
+        found = ib.layerwise_information([gpu.put(x.astype("f8"))], gpu.put(y), method="linear", n_permutations=2)
         return np.append(gpu.get(found.values), gpu.get(found.null))
 
     expected = run()
@@ -143,7 +143,7 @@ def test_results_are_converted_on_their_own_device(gpu, monkeypatch):
     monkeypatch.setattr(kind, "scope", scope)
     monkeypatch.setattr(kind, "contiguous", contiguous)
     x, y = map(gpu.put, sample(40, 2, 1, dtype="f4"))
-    assert gpu.get(ib.layerwise_information([x], y).values).dtype == np.float32
+    assert gpu.get(ib.layerwise_information([x], y, method="linear").values).dtype == np.float32
 
 
 def test_more_permutations_than_one_pass_holds(torch_gpu):
@@ -154,10 +154,10 @@ def test_more_permutations_than_one_pass_holds(torch_gpu):
 def test_scores_with_classes_and_labels_on_the_device(gpu):
     x, y = sample(200, 3, 1)
     labels = np.digitize(y[:, 0], [-1, 0, 1])
-    found = ib.mutual_info_scores(gpu.put(x), gpu.put(labels), classes=True)
-    assert_allclose(gpu.get(found), ib.mutual_info_scores(x, labels.astype(str)), atol=1e-10)
-    found = ib.mutual_information(gpu.put(x), gpu.put(y), groups=gpu.put(labels))
-    assert_allclose(gpu.get(found), ib.mutual_information(x, y, groups=labels), atol=1e-10)
+    found = ib.mutual_info_scores(gpu.put(x), gpu.put(labels), classes=True, k=3)
+    assert_allclose(gpu.get(found), ib.mutual_info_scores(x, labels.astype(str), k=3), atol=1e-10)
+    found = ib.mutual_information(gpu.put(x), gpu.put(y), groups=gpu.put(labels), k=3)
+    assert_allclose(gpu.get(found), ib.mutual_information(x, y, groups=labels, k=3), atol=1e-10)
 
 
 @pytest.mark.parametrize("method", METHODS)

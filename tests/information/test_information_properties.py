@@ -11,7 +11,7 @@ from reference import information as reference
 from support.samples import KINDS, sample
 
 pytestmark = [pytest.mark.kernel, pytest.mark.filterwarnings("ignore::infobottle.EstimateWarning")]
-METHODS = ["ksg", "ksg2", "linear", "copula", "binned"]
+METHODS = ["ksg", "ksg2", "linear", "copula", "binned", "auto"]
 
 LAYOUTS = {
     "fortran": np.asfortranarray,
@@ -29,7 +29,7 @@ def pairs(draw, dtype="f8", most_rows=700, most_columns=11):
     return sample(n, dx, draw(st.integers(1, 2)), kind, dtype, seed)
 
 
-def outcome(x, y, method, k=3):
+def outcome(x, y, method, k=None):
     """The estimate, or None if the rows are too few for it."""
     try:
         return ib.mutual_information(x, y, method=method, k=k)
@@ -66,7 +66,9 @@ def test_scale_and_order_do_not_matter(pair, method, exponent):
     # Few enough bits that subnormal copies are exact.
     x, y = (np.round(np.clip(v, -1e4, 1e4) * 2**20) / 2**20 for v in pair)
     order = np.random.default_rng(0).permutation(len(x))
-    found = outcome(np.ldexp(x, exponent)[order, ::-1], np.ldexp(y, exponent)[order], method)
+    # The order of the columns is part of the seed of the folds that "auto" draws.
+    step = 1 if method == "auto" else -1
+    found = outcome(np.ldexp(x, exponent)[order, ::step], np.ldexp(y, exponent)[order], method)
     assert found == pytest.approx(outcome(x, y, method), abs=1e-9)
 
 

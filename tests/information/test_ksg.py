@@ -98,4 +98,4 @@ def test_ksg_matches_scipys_tree_on_many_leaves(dx, dy):
     radius = KDTree(joint).query(joint, [4], p=np.inf)[0][:, 0] - 1e-13
     counts = [KDTree(v).query_ball_point(v, radius, p=np.inf, return_length=True) for v in (x, y)]
     expected = digamma(9000) + digamma(3) - digamma(counts).sum(0).mean()
-    assert ib.mutual_information(x, y) == pytest.approx(expected, abs=1e-10)
+    assert ib.mutual_information(x, y, method="ksg") == pytest.approx(expected, abs=1e-10)

@@ -29,13 +29,20 @@ inline bool is_wanted(Scales scales, int scale, const Predictor& x) {
   return scales == Scales::both || scale == int(scales);
 }
 
-// gaussian.cpp. Offers gaussian, gaussian_raw and variates, and returns the view that fits better.
+// gaussian.cpp. Offers the Gaussian candidates and, if they find variates in a y of several
+// columns, those that use variates. Returns the view that fits better.
 const View& offer_gaussian(Sample& sample, const Predictor& x, const OrderedColumns& y,
                            Choice& choice);
 
-// neighbours.cpp. Offers KSG between a, which is made from x, and b.
+// radial_variates.cpp.
+void offer_radial_variates(Sample& sample, const Predictor& x, const View& x_view,
+                           const View& y_view, Choice& choice);
+
+// neighbours.cpp. Offers KSG between a, which is made from x, and b. Neighbours are sought only
+// within each of `n_parts` equal ranges of the rows.
 void offer_neighbours(Sample& sample, Candidate candidate, Scales scales, const Predictor& x,
-                      const OrderedColumns& a, const OrderedColumns& b, Choice& choice);
+                      const OrderedColumns& a, const OrderedColumns& b, Choice& choice,
+                      Index n_parts = 1);
 // The same against labels.
 void offer_neighbours(Sample& sample, Candidate candidate, const Predictor& x,
                       const OrderedColumns& a, const Labels& labels, Choice& choice);

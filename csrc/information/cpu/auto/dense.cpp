@@ -133,6 +133,14 @@ Dense transposed(Block a) {
   return out;
 }
 
+Dense squared_lengths(Block a) {
+  Dense sums = Dense::zeros(1, a.columns);
+  for (Index i = 0; i < a.rows; ++i) {
+    for (Index j = 0; j < a.columns; ++j) sums[0][j] += a[i][j] * a[i][j];
+  }
+  return sums;
+}
+
 void standardise(Context& context, Block a) {
   for_each_item(context, a.rows, a.columns, [&](Index i) {
     IB_DISPATCH(standardise_values)(a[i], a.columns);

@@ -56,6 +56,8 @@ void copy(Block from, Block to);
 // to += factor · from.
 void add(Block from, double factor, Block to);
 Dense transposed(Block a);
+// The sum of squares down each column, as one row.
+Dense squared_lengths(Block a);
 // Gives each row mean 0 and variance 1. A constant row becomes zeros.
 void standardise(Context& context, Block a);
 

@@ -12,11 +12,14 @@ void offer_for_numbers(Sample& sample, const Predictor& x, const Side& y, Choice
   const OrderedColumns y_scores = sample.untied(y);
   const View& view = offer_gaussian(sample, x, y_scores, choice);
   if (!choice.could_win(neighbour_deviation(kNeighbours[kScales - 1], sample.n()))) return;
+  const Index n_distinct = y.variable.n_distinct();
+  if (y.variable.may_be_labels && classes_suffice(x.width(), n_distinct)) return;
   if (x.width() + y.variable.width() <= kMostAllColumns) {
     const OrderedColumns x_scores = sample.untied(x.side);
     offer_neighbours(sample, Candidate::all_columns, Scales::both, x, x_scores, y_scores, choice);
   }
-  if (x.width() > 1) offer_summaries(sample, x, view, y, y_scores, choice);
+  const bool has_class_summaries = y.variable.may_be_labels && n_distinct <= kMostSummaryClasses;
+  if (x.width() > 1 && !has_class_summaries) offer_summaries(sample, x, view, y, y_scores, choice);
 }
 
 // The candidates that take the distinct rows of y as classes.

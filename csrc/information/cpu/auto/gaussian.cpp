@@ -24,7 +24,8 @@ const View& offer_gaussian(Sample& sample, const Predictor& x, const OrderedColu
   Dense variates;
   if (y.size() > 1) {
     const Canonical& better = raw_is_better ? with_raw : with_scores;
-    variates = better.y_variates(least_canonical_correlation(view.rank(), q, n));
+    const Dense clear = better.directions(least_canonical_correlation(view.rank(), q, n));
+    variates = better.y_variates(clear, {0, n});
   }
   if (variates.rows > 0) {
     const Index width = lesser(variates.rows, kMostCheckedVariates);
@@ -42,6 +43,9 @@ const View& offer_gaussian(Sample& sample, const Predictor& x, const OrderedColu
     const OrderedColumns readouts = sample.untied(held_out_readout(context, view, leading));
     offer_neighbours(sample, Candidate::variates, Scales::fine, x, readouts, sample.untied(leading),
                      choice);
+    if (tries_radial_variates(greater(view.features.rows, target.features.rows), n)) {
+      offer_radial_variates(sample, x, view, target, choice);
+    }
   }
   return view;
 }

@@ -81,9 +81,11 @@ void add_ksg(const Sample& sample, const OrderedColumns& a, const OrderedColumns
 }  // namespace
 
 void offer_neighbours(Sample& sample, Candidate candidate, Scales scales, const Predictor& x,
-                      const OrderedColumns& a, const OrderedColumns& b, Choice& choice) {
+                      const OrderedColumns& a, const OrderedColumns& b, Choice& choice,
+                      Index n_parts) {
   const Index n = sample.n();
-  const Index all_blocks = ceil_div(n, most_block_rows(Index(a.size() + b.size())));
+  const Index all_blocks =
+      round_up(ceil_div(n, most_block_rows(Index(a.size() + b.size()))), n_parts);
   const Index n_blocks = lesser(all_blocks, kMostBlocks), block_rows = n / all_blocks;
   double values[kScales] = {};
   if (n_blocks == 1) {

@@ -10,15 +10,6 @@
 namespace ib::mi::automatic {
 namespace {
 
-// The sum of squares down each column, as one row.
-Dense squared_lengths(Block a) {
-  Dense sums = Dense::zeros(1, a.columns);
-  for (Index i = 0; i < a.rows; ++i) {
-    for (Index j = 0; j < a.columns; ++j) sums[0][j] += a[i][j] * a[i][j];
-  }
-  return sums;
-}
-
 // Orthonormal rows that span the view, or its leading components.
 Dense quadratic_axes(Context& context, const View& view) {
   if (view.rank() <= kMostQuadraticAxes) return multiply(context, view.whitener, view.features);
@@ -37,7 +28,8 @@ Dense sharpened(Context& context, Block m) {
   return out;
 }
 
-// Writes u'M⁵u for each observation u, where M sums target · uu' over the other folds.
+// Writes u'M⁵u for each observation u, where M sums target · uu' over the other folds; or zeros if
+// that is hopeless.
 void quadratic_readout(Context& context, Block axes, const double* target, double* out) {
   constexpr Index kChunk = 384;  // observations, which then stay in cache between the steps
   const Index n = axes.columns, p = axes.rows;
@@ -61,15 +53,43 @@ void quadratic_readout(Context& context, Block axes, const double* target, doubl
   });
   moments.add_up();
   std::fill_n(out, n, 0.0);
+
+  // The moments give the read-out's correlation with the target, if the axes are normal. Most
+  // read-outs fall so far short that they need not be formed.
+  Dense forms[kFolds];
+  double correlation = 0;
+  for (int fold = 0; fold < kFolds; ++fold) {
+    forms[fold] = sharpened(context, moments.without(fold));
+    for (Index i = 0; i < p; ++i)
+      correlation += dot(forms[fold][i], moments.folds[fold][i], p) / M_SQRT2;
+  }
+  if (std::fabs(correlation) < least_readout_correlation(n) / 2) return;
   for_each_item(context, kFolds, n / kFolds, [&](Index fold) {
-    const Dense form = sharpened(context, moments.without(fold));
     for_each_chunk(fold, [&](Index first, Block u, Block mapped) {
-      multiply(context, form, u, mapped);
+      multiply(context, forms[fold], u, mapped);
       for (Index i = 0; i < p; ++i) {
         for (Index j = 0; j < u.columns; ++j) out[first + j] += mapped[i][j] * u[i][j];
       }
     });
   });
+}
+
+// Whether the second summary has a partial correlation of `least` with the targets, given the
+// first, its size and its square. Often it is only a noisy copy of that square.
+bool second_adds_to_first(Context& context, Block summaries, const View& targets, double least) {
+  Dense columns(4, summaries.columns);
+  for (Index i = 0; i < summaries.columns; ++i) {
+    const double first = summaries[0][i];
+    columns[0][i] = first;
+    columns[1][i] = std::fabs(first);
+    columns[2][i] = first * first;
+    columns[3][i] = summaries[1][i];
+  }
+  const auto unexplained = [&](Index count) {
+    const View view(context, Dense::copy_of(columns.first_rows(count)));
+    return Canonical(context, view, targets).log_determinant();
+  };
+  return unexplained(3) - unexplained(4) > least * least;
 }
 
 // At most one summary for each target, strongest first, and often none.
@@ -100,7 +120,11 @@ OrderedColumns summaries_of(Sample& sample, const Predictor& x, const View& view
   if (kept == 0) return {};
   readouts.rows = kept;
   const View from(context, std::move(readouts)), to(context, std::move(targets));
-  return sample.untied(Canonical(context, from, to).x_variates(least));
+  const Canonical canonical(context, from, to);
+  Dense summaries = canonical.x_variates(canonical.directions(least), {0, n});
+  if (summaries.rows == 2 && !second_adds_to_first(context, summaries, to, least))
+    summaries.rows = 1;
+  return sample.untied(summaries);
 }
 
 }  // namespace

@@ -93,10 +93,27 @@ Dense held_out_readout(Context& context, const View& view, Block targets) {
 }
 
 Canonical::Canonical(Context& context, const View& x, const View& y)
-    : context_(context), x_(x), y_(y) {
-  const Dense products = row_products(context, y.features, x.features);
-  cross_ = row_products(context, multiply(context, y.whitener, products), x.whitener);
-  squares_ = symmetric_products(context, cross_, cross_);
+    : context_(context),
+      x_(x),
+      y_(y),
+      x_whitener_(Dense::copy_of(x.whitener)),
+      y_whitener_(Dense::copy_of(y.whitener)) {
+  whiten(row_products(context, y.features, x.features));
+}
+
+Canonical::Canonical(Context& context, const View& x, const View& y, const FoldSums& products,
+                     int fold)
+    : context_(context),
+      x_(x),
+      y_(y),
+      x_whitener_(whitener(x.gram.without(fold))),
+      y_whitener_(whitener(y.gram.without(fold))) {
+  whiten(products.without(fold));
+}
+
+void Canonical::whiten(Block products) {
+  cross_ = row_products(context_, multiply(context_, y_whitener_, products), x_whitener_);
+  squares_ = symmetric_products(context_, cross_, cross_);
 }
 
 double Canonical::log_determinant() const {
@@ -106,7 +123,6 @@ double Canonical::log_determinant() const {
   return automatic::log_determinant(rest);
 }
 
-// The directions in whitened y whose correlation with x exceeds `least`.
 Dense Canonical::directions(double least) const {
   Eigenpairs found = leading_eigenpairs(context_, squares_);
   found.vectors.rows = std::count_if(found.values.begin(), found.values.end(),
@@ -114,16 +130,19 @@ Dense Canonical::directions(double least) const {
   return std::move(found.vectors);
 }
 
-Dense Canonical::variates(const View& view, Block directions) const {
-  Dense out = multiply(context_, multiply(context_, directions, view.whitener), view.features);
+Dense Canonical::variates(const View& view, Block weights, Range rows) const {
+  Dense out = multiply(context_, weights, view.features.column_range(rows));
   standardise(context_, out);
   return out;
 }
 
-Dense Canonical::x_variates(double least) const {
-  return variates(x_, multiply(context_, directions(least), cross_));
+Dense Canonical::x_variates(Block directions, Range rows) const {
+  return variates(x_, multiply(context_, multiply(context_, directions, cross_), x_whitener_),
+                  rows);
 }
 
-Dense Canonical::y_variates(double least) const { return variates(y_, directions(least)); }
+Dense Canonical::y_variates(Block directions, Range rows) const {
+  return variates(y_, multiply(context_, directions, y_whitener_), rows);
+}
 
 }  // namespace ib::mi::automatic

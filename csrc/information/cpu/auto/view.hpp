@@ -50,19 +50,24 @@ Dense held_out_readout(Context& context, const View& view, Block targets);
 class Canonical {
  public:
   Canonical(Context& context, const View& x, const View& y);
+  // Fitted outside one fold. `products` are those of y's features with x's.
+  Canonical(Context& context, const View& x, const View& y, const FoldSums& products, int fold);
 
   // The sum of ln(1 − ρ²).
   double log_determinant() const;
-  // Either side's variates whose correlation exceeds `least`, strongest first.
-  Dense x_variates(double least) const;
-  Dense y_variates(double least) const;
+  // The directions in whitened y whose correlation with x exceeds `least`, strongest first.
+  Dense directions(double least) const;
+  // Either side's standardised variates for those directions, on some rows.
+  Dense x_variates(Block directions, Range rows) const;
+  Dense y_variates(Block directions, Range rows) const;
 
  private:
-  Dense directions(double least) const;
-  Dense variates(const View& view, Block directions) const;
+  void whiten(Block products);
+  Dense variates(const View& view, Block weights, Range rows) const;
 
   Context& context_;
   const View &x_, &y_;
+  Dense x_whitener_, y_whitener_;
   Dense cross_, squares_;  // C, between whitened y and whitened x, and C C'
 };
 

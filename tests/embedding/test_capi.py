@@ -160,7 +160,11 @@ def test_the_other_statuses(c):
     assert estimate(n=0) == Status.BAD_SHAPE
     assert estimate(method=6) == Status.BAD_METHOD
     assert estimate(k=1025) == Status.BAD_K
-    assert estimate(bins=4, method=c.methods["ksg"]) == estimate(bins=1, method=c.methods["binned"]) == Status.BAD_BINS
+    assert (
+        estimate(bins=4, method=c.methods["ksg"])
+        == estimate(bins=1, method=c.methods["binned"])
+        == Status.BAD_BINS
+    )
     assert (estimate(x=NAN), estimate(y=NAN)) == (Status.X_NOT_FINITE, Status.Y_NOT_FINITE)
     assert estimate(n=3) == Status.TOO_FEW_ROWS
     assert estimate(x=Y) == Status.SATURATED

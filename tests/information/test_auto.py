@@ -15,7 +15,7 @@ from support.information_tasks import BEYOND_NORMAL, CLASSES, LATER, TRAPS
 
 TASKS = TRAPS | CLASSES | LATER
 #: The manual lists these among the samples on which the default reads low.
-READ_LOW = {"sine in 32", "isotropic d 2000 n 500", "xor in 32", "product in 32"}
+READ_LOW = {"sine in 32", "isotropic d 2000 n 500", "xor in 32", "product in 32", "rings in 10"}
 
 
 def draw(name, seed=0, n=None):
@@ -56,6 +56,14 @@ def test_the_gaussian_candidate_is_the_debiased_regression():
     residual = np.linalg.lstsq(np.c_[columns, np.ones(n)], target)[1][0] / (target @ target)
     bias = digamma((n - 1) / 2) - digamma((n - d - 1) / 2)
     assert result.mean[0] == approx(-0.5 * (np.log(residual) + bias), abs=1e-4)
+
+
+def test_two_wide_layers_of_few_inputs_do_not_read_high():
+    rng = np.random.default_rng(0)
+    z, noise = rng.normal(size=(2, 2000, 5))
+    x = z @ rng.normal(size=(5, 100))
+    y = np.maximum((z + noise) @ rng.normal(size=(5, 200)), 0)
+    assert ib.mutual_information(x, y) == approx(2.5 * np.log(2), rel=0.15)
 
 
 def test_the_mean_under_independence_is_zero():

@@ -114,7 +114,9 @@ def test_the_frameworks_sort_changes_no_bit(gpu, dtype, monkeypatch):
     x, y = sample(300, 3, 1, "rounded", dtype)
 
     def run():
-        found = ib.layerwise_information([gpu.put(x.astype("f8"))], gpu.put(y), method="linear", n_permutations=2)
+        found = ib.layerwise_information(
+            [gpu.put(x.astype("f8"))], gpu.put(y), method="linear", n_permutations=2
+        )
         return np.append(gpu.get(found.values), gpu.get(found.null))
 
     expected = run()

@@ -148,7 +148,9 @@ def test_ctrl_c_stops_a_long_call(method):
 def test_groups_in_runs_of_any_order(place, runs, dtype):
     x, y = sample(120, 2, 1)
     labels = np.repeat(runs, 120 // len(runs)).astype(dtype)
-    result = ib.layerwise_information([place.put(x)], place.put(y), groups=place.put(labels), method="linear")
+    result = ib.layerwise_information(
+        [place.put(x)], place.put(y), groups=place.put(labels), method="linear"
+    )
     rows = [labels == label for label in np.unique(labels)]
     expected = [ib.mutual_information(x[own], y[own], method="linear") for own in rows]
     assert_array_equal(result.groups, np.unique(labels), strict=True)

@@ -123,7 +123,9 @@ def layerwise_information(
     if not keyed:
         raise ValueError("layers is empty; it needs at least one layer.")
     named = {f"layers[{key!r}]": layer for key, layer in keyed}
-    options = EstimatorOptions.of(method, k, bins, classes, n_permutations=n_permutations, seed=seed)
+    options = EstimatorOptions.of(
+        method, k, bins, classes, n_permutations=n_permutations, seed=seed
+    )
     values, live, labels, chosen = estimate(named, y, options, groups=groups, threads=threads)
     return LayerwiseInformation(
         values=values[0],

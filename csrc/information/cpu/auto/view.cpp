@@ -1,6 +1,7 @@
 // Moments by fold, cross-validated ridge regression, and canonical correlation analysis.
 #include "information/cpu/auto/view.hpp"
 
+#include <cmath>
 #include <iterator>
 
 namespace ib::mi::automatic {
@@ -121,6 +122,14 @@ double Canonical::log_determinant() const {
   for (Index i = 0; i < rest.rows; ++i) rest[i][i] = 1;
   add(squares_, -1, rest);
   return automatic::log_determinant(rest);
+}
+
+double Canonical::log_determinant(Index count) const {
+  const std::vector<double> squares = leading_eigenpairs(context_, squares_).values;
+  constexpr double kLeastUnexplained = 1e-12;
+  double sum = 0;
+  for (Index i = 0; i < count; ++i) sum += std::log(greater(1 - squares[i], kLeastUnexplained));
+  return sum;
 }
 
 Dense Canonical::directions(double least) const {

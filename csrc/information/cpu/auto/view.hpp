@@ -55,6 +55,8 @@ class Canonical {
 
   // The sum of ln(1 − ρ²).
   double log_determinant() const;
+  // The same over the `count` largest.
+  double log_determinant(Index count) const;
   // The directions in whitened y whose correlation with x exceeds `least`, strongest first.
   Dense directions(double least) const;
   // Either side's standardised variates for those directions, on some rows.

@@ -178,6 +178,14 @@ IB_SHARED inline double table_deviation(Index x_distinct, Index y_distinct, Inde
   return chi_square_deviation(double(lesser((x_distinct - 1) * (y_distinct - 1), 2 * n)), n);
 }
 
+// Whether y's few values act as labels: a linear read-out finds much more in them as classes than
+// as numbers, and more than the other candidates for numbers are likely to.
+IB_SHARED inline bool order_is_arbitrary(const Estimate& as_numbers, const Estimate& as_classes,
+                                         Index n_classes) {
+  const double least = greater(2 * as_numbers.value, 0.25 * ::log(double(n_classes)));
+  return as_classes.candidate == Candidate::discriminant && as_classes.value > least;
+}
+
 // Keeps the best of the estimates offered to it. The first needs to pass no gate, so it should have
 // mean zero under independence.
 class Choice {

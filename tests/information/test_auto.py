@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from pytest import approx
 from scipy import stats
 from scipy.special import digamma
 from sklearn.datasets import load_digits
@@ -36,7 +35,7 @@ def test_known_answers(name):
     "name", ["swiss roll 2x1", "dense 25x25", "student 3x3 dof 2", "half-cube 5x5"]
 )
 def test_beyond_normal(name):
-    assert ib.mutual_information(*draw(name)) == approx(BEYOND_NORMAL[name].truth, rel=0.15)
+    assert ib.mutual_information(*draw(name)) == pytest.approx(BEYOND_NORMAL[name].truth, rel=0.15)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +43,7 @@ def test_beyond_normal(name):
 )
 def test_it_agrees_with_the_reference(name):
     x, y = draw(name, n=2000)
-    assert ib.mutual_information(x, y) == approx(auto_information.estimate(x, y), abs=0.05)
+    assert ib.mutual_information(x, y) == pytest.approx(auto_information.estimate(x, y), abs=0.05)
 
 
 def test_the_gaussian_candidate_is_the_debiased_regression():
@@ -55,7 +54,7 @@ def test_the_gaussian_candidate_is_the_debiased_regression():
     columns = {"gaussian": scores, "gaussian raw": x}[result.chosen[0, 0]]
     residual = np.linalg.lstsq(np.c_[columns, np.ones(n)], target)[1][0] / (target @ target)
     bias = digamma((n - 1) / 2) - digamma((n - d - 1) / 2)
-    assert result.mean[0] == approx(-0.5 * (np.log(residual) + bias), abs=1e-4)
+    assert result.mean[0] == pytest.approx(-0.5 * (np.log(residual) + bias), abs=1e-4)
 
 
 def test_two_wide_layers_of_few_inputs_do_not_read_high():
@@ -63,7 +62,7 @@ def test_two_wide_layers_of_few_inputs_do_not_read_high():
     z, noise = rng.normal(size=(2, 2000, 5))
     x = z @ rng.normal(size=(5, 100))
     y = np.maximum((z + noise) @ rng.normal(size=(5, 200)), 0)
-    assert ib.mutual_information(x, y) == approx(2.5 * np.log(2), rel=0.15)
+    assert ib.mutual_information(x, y) == pytest.approx(2.5 * np.log(2), rel=0.15)
 
 
 def test_the_mean_under_independence_is_zero():
@@ -139,7 +138,7 @@ def test_a_function_is_saturated():
 
 def test_many_rows_in_several_columns_are_taken_in_blocks():
     x, y = draw("spiral 3x3", n=25_001)
-    assert ib.mutual_information(x, y) == approx(BEYOND_NORMAL["spiral 3x3"].truth, rel=0.1)
+    assert ib.mutual_information(x, y) == pytest.approx(BEYOND_NORMAL["spiral 3x3"].truth, rel=0.1)
 
 
 def test_k_or_bins_alone_names_its_method():

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from pytest import approx
 from scipy import sparse
 
 import infobottle as ib
@@ -45,7 +44,7 @@ def test_classes_false_makes_numbers_of_categories_and_refuses_text():
 
 def test_a_mixed_frame_as_one_variable():
     truth = 0.5 * np.log(2 + 4 * 2 / 9)  # if Y were normal, which it nearly is
-    assert ib.mutual_information(FRAME, Y) == approx(truth, abs=0.05)
+    assert ib.mutual_information(FRAME, Y) == pytest.approx(truth, abs=0.05)
     with pytest.raises(ValueError, match=r"x\[:, 'length'\]\[0\] is nan"):
         ib.mutual_information(FRAME.assign(length=np.nan), Y)
 

@@ -59,7 +59,7 @@ def check_problem(problem: Problem) -> None:
 
 
 def check_results(problem: Problem, results: Results, *, warn: bool) -> None:
-    """Raise for the first fault in the data, and ``warn`` once of each kind of doubtful estimate."""
+    """Raise for the first fault in the data, and ``warn`` once of each kind of doubt."""
     if not results.status.any():
         return
 

@@ -7,10 +7,9 @@
 namespace ib::mi::automatic {
 namespace {
 
-// The candidates that take y as numbers.
-void offer_for_numbers(Sample& sample, const Predictor& x, const Side& y, Choice& choice) {
-  const OrderedColumns y_scores = sample.untied(y);
-  const View& view = offer_gaussian(sample, x, y_scores, choice);
+// The KSG candidates that take y as numbers. `view` is the one that the Gaussian candidates prefer.
+void offer_for_numbers(Sample& sample, const Predictor& x, const View& view, const Side& y,
+                       const OrderedColumns& y_scores, Choice& choice) {
   if (!choice.could_win(neighbour_deviation(kNeighbours[kScales - 1], sample.n()))) return;
   const Index n_distinct = y.variable.n_distinct();
   if (y.variable.may_be_labels && classes_suffice(x.width(), n_distinct)) return;
@@ -48,12 +47,17 @@ void offer_candidates(Sample& sample, Choice& choice) {
   const bool as_given = reads_out_from(sample.x.variable, sample.y.variable);
   const Side &x = as_given ? sample.x : sample.y, &y = as_given ? sample.y : sample.x;
   const Predictor predictor(sample, x);
-  if (!y.variable.labels) offer_for_numbers(sample, predictor, y, choice);
+  if (y.variable.labels) return offer_for_labels(sample, predictor, y, choice);
+  const OrderedColumns y_scores = sample.untied(y);
+  const View& view = offer_gaussian(sample, predictor, y_scores, choice);
   if (y.variable.may_be_labels) {
+    const Estimate as_numbers = choice.best();
     offer_for_labels(sample, predictor, y, choice);
+    if (order_is_arbitrary(as_numbers, choice.best(), y.variable.n_distinct())) return;
   } else if (x.variable.may_be_labels) {
     offer_for_labels(sample, Predictor(sample, y), x, choice);
   }
+  offer_for_numbers(sample, predictor, view, y, y_scores, choice);
 }
 
 Variable variable_of(Context& context, const Columns& columns, bool numbers) {

@@ -4,17 +4,16 @@
 // The read-outs are a ridge regression and a quadratic form for each of two targets, and the
 // distance from x's centre. Canonical correlation analysis combines those that beat chance.
 #include <cmath>
+#include <optional>
 
 #include "information/cpu/auto/candidates.hpp"
 
 namespace ib::mi::automatic {
 namespace {
 
-// Orthonormal rows that span the view, or its leading components.
-Dense quadratic_axes(Context& context, const View& view) {
-  if (view.rank() <= kMostQuadraticAxes) return multiply(context, view.whitener, view.features);
-  const View leading(context, principal_components(context, view.features, kMostQuadraticAxes));
-  return multiply(context, leading.whitener, leading.features);
+// a m a', for a symmetric m.
+Dense transformed(Context& context, Block a, Block m) {
+  return multiply(context, multiply(context, a, m), transposed(a));
 }
 
 // M⁵ at unit norm. The odd power keeps only M's outlying eigenvalues, and their signs.
@@ -28,45 +27,49 @@ Dense sharpened(Context& context, Block m) {
   return out;
 }
 
-// Writes u'M⁵u for each observation u, where M sums target · uu' over the other folds; or zeros if
-// that is hopeless.
-void quadratic_readout(Context& context, Block axes, const double* target, double* out) {
+// Writes u'M⁵u for each whitened observation u, where M sums target · uu' over the other folds; or
+// zeros if that is hopeless.
+void quadratic_readout(Context& context, const View& view, const double* target, double* out) {
   constexpr Index kChunk = 384;  // observations, which then stay in cache between the steps
-  const Index n = axes.columns, p = axes.rows;
+  const Index n = view.n(), p = view.features.rows;
   const auto for_each_chunk = [&](int fold, const auto& body) {
     const Range rows = fold_rows(n, fold);
     const Dense scratch(p, lesser(kChunk, rows.size()));
     for (Index first = rows.begin; first < rows.end; first += kChunk) {
       const Index count = lesser(kChunk, rows.end - first);
-      body(first, axes.column_range({first, first + count}), scratch.column_range({0, count}));
+      body(first, view.features.column_range({first, first + count}),
+           scratch.column_range({0, count}));
     }
   };
   FoldSums moments;
   for_each_item(context, kFolds, n / kFolds, [&](Index fold) {
-    moments.folds[fold] = Dense::zeros(p, p);
+    const Dense sums = Dense::zeros(p, p);
     for_each_chunk(fold, [&](Index first, Block u, Block weighted) {
       for (Index i = 0; i < p; ++i) {
         for (Index j = 0; j < u.columns; ++j) weighted[i][j] = u[i][j] * target[first + j];
       }
-      add(symmetric_products(context, weighted, u), 1, moments.folds[fold]);
+      add(symmetric_products(context, weighted, u), 1, sums);
     });
+    moments.folds[fold] = transformed(context, view.whitener, sums);
   });
   moments.add_up();
   std::fill_n(out, n, 0.0);
 
-  // The moments give the read-out's correlation with the target, if the axes are normal. Most
+  // The moments give the read-out's correlation with the target, if u is normal. Most
   // read-outs fall so far short that they need not be formed.
   Dense forms[kFolds];
   double correlation = 0;
   for (int fold = 0; fold < kFolds; ++fold) {
     forms[fold] = sharpened(context, moments.without(fold));
-    for (Index i = 0; i < p; ++i)
-      correlation += dot(forms[fold][i], moments.folds[fold][i], p) / M_SQRT2;
+    for (Index i = 0; i < view.rank(); ++i) {
+      correlation += dot(forms[fold][i], moments.folds[fold][i], view.rank()) / M_SQRT2;
+    }
   }
   if (std::fabs(correlation) < least_readout_correlation(n) / 2) return;
   for_each_item(context, kFolds, n / kFolds, [&](Index fold) {
+    const Dense form = transformed(context, transposed(view.whitener), forms[fold]);
     for_each_chunk(fold, [&](Index first, Block u, Block mapped) {
-      multiply(context, forms[fold], u, mapped);
+      multiply(context, form, u, mapped);
       for (Index i = 0; i < p; ++i) {
         for (Index j = 0; j < u.columns; ++j) out[first + j] += mapped[i][j] * u[i][j];
       }
@@ -102,7 +105,11 @@ OrderedColumns summaries_of(Sample& sample, const Predictor& x, const View& view
 
   Dense readouts(2 * count + 1, n);
   copy(held_out_readout(context, view, targets), readouts);
-  const Dense axes = quadratic_axes(context, x.scores);
+  std::optional<View> leading;
+  if (x.scores.features.rows > kMostQuadraticAxes) {
+    leading.emplace(context, principal_components(context, x.scores.features, kMostQuadraticAxes));
+  }
+  const View& axes = leading ? *leading : x.scores;
   for (Index t = 0; t < count; ++t)
     quadratic_readout(context, axes, targets[t], readouts[count + t]);
   const Dense lengths = squared_lengths(x.scores.features);

@@ -7,6 +7,29 @@
 #include "common/cpu/hash_codes.hpp"
 
 namespace ib::mi::automatic {
+namespace {
+
+// The rows in rising order of a live column. Those at its lowest value, which are half of a ReLU
+// unit's and most of a sparse column's, go straight to the front and are not sorted.
+runtime::Buffer<Ranked> sorted_column(Context& context, const Columns& columns, Index column) {
+  const Samples samples = columns.samples.column(columns.live[column]);
+  const Summary summary = columns.summaries[column];
+  runtime::Buffer<Ranked> items(columns.n);
+  Index front = 0, back = columns.n - 1;
+  for (Index row = 0; row < columns.n; ++row) {
+    const double value = samples.at(row, 0);
+    // Writing to both ends saves a branch that could not be predicted.
+    items[front] = items[back] = {value, row};
+    const bool lowest = value == summary.low;
+    front += lowest;
+    back -= !lowest;
+  }
+  sort_ranked(context, &items[front], columns.n - front,
+              lesser(2 * summary.half_mean, summary.high));
+  return items;
+}
+
+}  // namespace
 
 Variable::Variable(Context& context, const Columns& columns, Reading reading)
     : columns(columns), labels(reading == Reading::labels), codes(columns.n) {
@@ -22,7 +45,7 @@ Variable::Variable(Context& context, const Columns& columns, Reading reading)
 void Variable::rank_columns(Context& context) {
   doubled_ranks_.reserve(width() * n());
   const auto rank = [&](Index column) {
-    const runtime::Buffer<Ranked> sorted = columns.sorted(context, column);
+    const runtime::Buffer<Ranked> sorted = sorted_column(context, columns, column);
     Row* ranks = doubled_ranks(column);
     for_each_run(sorted.data(), n(), [&](Index first, Index last) {
       for (Index i = first; i < last; ++i) ranks[sorted[i].row] = Row(first + last + 1);

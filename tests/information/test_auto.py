@@ -62,7 +62,9 @@ def test_two_wide_layers_of_few_inputs_do_not_read_high():
     z, noise = rng.normal(size=(2, 2000, 5))
     x = z @ rng.normal(size=(5, 100))
     y = np.maximum((z + noise) @ rng.normal(size=(5, 200)), 0)
-    assert ib.mutual_information(x, y) == pytest.approx(2.5 * np.log(2), rel=0.15)
+    # The manual lists a shared curved surface among the samples that read low.
+    truth = 2.5 * np.log(2)
+    assert 0.75 * truth < ib.mutual_information(x, y) < 1.05 * truth
 
 
 def test_the_mean_under_independence_is_zero():

@@ -45,7 +45,7 @@ def _with_presence(name: str, value: Any) -> tuple[NDArray[Any], NDArray[np.bool
     """A column, or y, as an array, and whether each of its rows is whole."""
     array = label_array(name, value)
     absent = _absent(array)
-    present = ~absent.any(1) if array.ndim > 1 else ~absent
+    present = ~np.asarray(absent.any(1) if array.ndim > 1 else absent)
     if is_categorical(getattr(value, "dtype", "")):
         array = array.astype(str)  # Categories stay labels even if they are numbers.
     return array, present

@@ -169,7 +169,7 @@ def sources(*patterns: str) -> list[str]:
 extensions = [
     Extension(
         "infobottle._native",
-        sources("*/cpu/*.cpp", "*/simd/*.cpp", "capi/*.cpp"),
+        sources("*/cpu/*.cpp", "*/cpu/*/*.cpp", "*/simd/*.cpp", "capi/*.cpp"),
     ),
     Extension("infobottle.capi", ["pkg/infobottle/capi.pyx"], language="c++"),
 ]

@@ -126,6 +126,7 @@ class EstimatorMethod:
     uses_bins: bool
     needs_order: bool
     on_gpu: bool
+    def fewest_rows(self, k: int) -> int: ...
 
 class EstimatorStatus:
     saturated: EstimatorStatus
@@ -136,6 +137,8 @@ class EstimatorStatus:
     value: int
 
 ESTIMATOR_METHODS: dict[str, EstimatorMethod]
+ESTIMATOR_CANDIDATES: list[str]
+ESTIMATOR_DEFAULT_K: int
 ESTIMATOR_MAX_K: int
 ESTIMATOR_MIN_BINS: int
 ESTIMATOR_MAX_BINS: int

@@ -189,8 +189,8 @@ def onset(
 def mutual_information(
     x: NDArray[Any],
     y: NDArray[Any],
-    method: str = "ksg",
-    k: int = 3,
+    method: str = "auto",
+    k: int | None = None,
     bins: int | None = None,
     threads: int | None = None,
 ) -> float:
@@ -210,7 +210,7 @@ def mutual_information(
     for index, name in enumerate(_METHODS):
         if name == method:
             code = index
-    options = (code, c.whole(k), _count(bins), _count(threads))
+    options = (code, _count(k), _count(bins), _count(threads))
     d_x, d_y = left.size // max(n, 1), right.size // max(n, 1)
     status, value = _mutual_information(
         (left.itemsize, left, right.itemsize, right, n, d_x, d_y, options)

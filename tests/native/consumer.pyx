@@ -80,7 +80,8 @@ def mutual_information(
 
 
 methods = dict(
-    ksg=capi.KSG, ksg2=capi.KSG2, linear=capi.LINEAR, copula=capi.COPULA, binned=capi.BINNED
+    ksg=capi.KSG, ksg2=capi.KSG2, linear=capi.LINEAR, copula=capi.COPULA, binned=capi.BINNED,
+    auto=capi.AUTO,
 )
 kinds = {
     capi.NEVER: "never", capi.SPECTRAL: "spectral", capi.CONTINUOUS: "continuous", capi.JUMP: "jump"

@@ -28,8 +28,8 @@ _STYLE: dict[Any, Any] = {
     "ytick.major.width": 0.6,
 }
 _CAVEAT = (
-    "True information cannot rise with depth in one network. This estimate, of what a linear "
-    "read-out recovers, can."
+    "True information cannot rise with depth in one network. This estimate, of what can be "
+    "read out, can."
 )
 
 

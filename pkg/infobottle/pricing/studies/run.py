@@ -24,7 +24,7 @@ from infobottle.pricing.studies.store import SUPERSEDED, Store, as_stored
 from infobottle.pricing.studies.workers import run_jobs
 
 #: The estimator of mutual information for new studies. A folder keeps the one it began with.
-ESTIMATOR = "linear"
+ESTIMATOR = "auto"
 
 
 def study(

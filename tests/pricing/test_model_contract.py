@@ -163,6 +163,7 @@ def test_predict_covers_new_stocks_and_months_without_returns(name):
     assert np.isfinite(table.forecast).all()
     assert (table.fitted.isna() == table.date.isin(test.months[[3, 11]])).all()
     assert model.score(test).n_months == len(model.factors(test)) == 10
+    model = pickle.loads(pickle.dumps(model)).update(test[:-1])
     assert np.isfinite(model.predict(test[-1:]).forecast).all()
     with pytest.raises(ValueError, match="no known returns"):
         model.score(test[-1:])

@@ -8,9 +8,11 @@ with needing("pricing"):
     from infobottle.pricing.data.panel import Panel
     from infobottle.pricing.data.report import Report
     from infobottle.pricing.data.simulation import SimulatedPanel, simulate
+    from infobottle.pricing.evaluation.alphas import Alphas
     from infobottle.pricing.evaluation.scores import Scores
     from infobottle.pricing.loading import load
     from infobottle.pricing.models.base import Model
+    from infobottle.pricing.models.comparison import compare
     from infobottle.pricing.models.fama_french import FamaFrench
     from infobottle.pricing.models.ipca import IPCA
     from infobottle.pricing.models.pca import PCA
@@ -23,6 +25,7 @@ with needing("pricing"):
 __all__ = [
     "IPCA",
     "PCA",
+    "Alphas",
     "Autoencoder",
     "FamaFrench",
     "Model",
@@ -33,6 +36,7 @@ __all__ = [
     "SimulatedPanel",
     "Study",
     "UnavailableError",
+    "compare",
     "load",
     "load_study",
     "read_factors",

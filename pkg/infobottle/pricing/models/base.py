@@ -19,10 +19,26 @@ from infobottle.common.arrays import Floats
 from infobottle.common.checks import thread_count, whole_number
 from infobottle.common.exceptions import UnavailableError
 from infobottle.common.public import public
+from infobottle.common.text import listed
 from infobottle.common.thread_limit import limit_threads
 from infobottle.pricing.data.panel import Panel, known_counts, listed_assets
-from infobottle.pricing.evaluation.portfolios import RunningMean, long_short, tangency
-from infobottle.pricing.evaluation.scores import PERIOD_COLUMN, Scores, squared_errors
+from infobottle.pricing.evaluation.alphas import Alphas, time_series_alphas
+from infobottle.pricing.evaluation.months import (
+    decile_columns,
+    error_columns,
+    scoring_of,
+    trading_columns,
+)
+from infobottle.pricing.evaluation.portfolios import RunningMean, tangency
+from infobottle.pricing.evaluation.scores import (
+    PERIOD_COLUMN,
+    Scores,
+    market_values_of,
+    naive_forecasts,
+    return_sums,
+    squared_errors,
+)
+from infobottle.pricing.evaluation.trading import decile_weights, with_all_stocks_ahead
 from infobottle.pricing.models import saving
 from infobottle.pricing.models.checks import (
     check_finite,
@@ -30,13 +46,17 @@ from infobottle.pricing.models.checks import (
     check_panel,
     check_period,
     known_months,
+    warn_if_skipped,
     with_characteristics,
 )
 from infobottle.pricing.models.identification import AnyFloor, Floor, RunningFloor, min_stocks
+from infobottle.pricing.models.outside_assets import matched_returns
 from infobottle.pricing.models.packing import Singles, pack
+from infobottle.pricing.models.regression import RIDGE, Loadings
 from infobottle.pricing.models.state import FittedValues, ModelState, Progress
 
 MAX_FACTORS = 256
+_PORTFOLIOS = ["tangency", "long_short", "long_short_value"]
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -59,6 +79,7 @@ class Model(ABC):
     A fitted model remembers its factors through the training and validation months. Each method
     that takes a later panel extends that history month by month, and leaves the model unchanged.
     Those methods refuse months that the fit has seen, unless given ``in_sample=True``.
+    Only `update` makes later months part of the history for good.
     """
 
     uses_characteristics: ClassVar[bool] = True
@@ -90,6 +111,19 @@ class Model(ABC):
     def _errors_without(self, panel: Panel, values: FittedValues) -> Floats:
         """How much the squared error rises with each characteristic at its median, (P,)."""
         raise ValueError(f"{type(self).__name__} uses no characteristics.")
+
+    def _stock_weights(self, panel: Panel, exposures: Floats) -> Floats:
+        """Each row's weight in the portfolio that earns ``exposures`` (T, seeds, K) of the factors.
+
+        It is a mean over seeds. Unless overridden, factors are regressions on the loadings.
+        """
+        n_seeds, variances = exposures.shape[1], self._state.weights.get("variances")
+        weights = np.zeros(len(panel.returns))
+        for seed in range(n_seeds):
+            loadings = Loadings(self._layers(panel, seed)[-1])
+            floor = self._floor(RIDGE, slice(seed, seed + 1))
+            weights += loadings.stock_weights(panel, exposures[:, seed] / n_seeds, variances, floor)
+        return weights
 
     def _factor_constants(self) -> Floats:
         """The part of the factors that is not a traded return, (seeds, K)."""
@@ -203,9 +237,45 @@ class Model(ABC):
         state = self._estimate(train, validation, progress)
         if not np.isfinite(state.history).all():
             raise UnavailableError(f"{self!r} finds no finite factors here; lower n_factors.")
-        values = {"min_stocks": min_stocks(counts), "months_per_period": train.months_per_period}
-        values |= state.values
+        values: dict[str, Any] = {
+            "min_stocks": min_stocks(counts),
+            "months_per_period": train.months_per_period,
+            "return_sums": [],
+            "return_counts": [],
+            **state.values,
+        }
+        for part in filter(None, (train, validation)):
+            values = _with_returns_of(part, values)
         self._fitted = state._replace(months=months, names=tuple(train.names), values=values)
+        return self
+
+    @_on_own_threads
+    def update(self, panel: Panel) -> Self:
+        """Add later months to the factor history, in place. The loadings are not estimated again.
+
+        Forecasts and portfolios are then as if these months had led their panel.
+
+        Parameters
+        ----------
+        panel : Panel
+            The months since the fit or the last update. Those without returns yet are left out.
+
+        Examples
+        --------
+        >>> from infobottle.pricing import IPCA, simulate
+        >>> train, since, latest = simulate(n_characteristics=5).split(120, 179)
+        >>> IPCA(3).fit(train).update(since).predict(latest).shape
+        (200, 4)
+        """
+        state, remedy = self._state, "Pass only the months after those."
+        check_later("panel", check_panel("panel", panel), state.months[-1], remedy)
+        panel = self._following(panel, in_sample=False, stacklevel=3)
+        known = known_months("panel", known_counts(panel))
+        self._fitted = state._replace(
+            history=np.concatenate([state.history, self._explain(panel).factors[known]]),
+            months=np.concatenate([state.months, panel.months.asi8[known]]),
+            values=_with_returns_of(panel, state.values),
+        )
         return self
 
     @_on_own_threads
@@ -215,52 +285,149 @@ class Model(ABC):
         ``forecast`` uses only what was known before ``date``. ``fitted`` uses that month's factors,
         so it is NaN in a month with no known return. Both are in decimals, averaged over seeds.
         """
-        panel = self._checked(panel, in_sample)
+        panel = self._following(panel, in_sample, stacklevel=3)
         values = self._explain(panel, forecasts=True)
         values.fitted[np.repeat(known_counts(panel) == 0, np.diff(panel.offsets))] = np.nan
-        labels = {"date": panel.dates, "asset": panel.assets.take(panel.asset_codes)}
-        columns = labels | {"fitted": values.fitted, "forecast": values.forecast}
-        return pd.DataFrame(columns, copy=False)
+        return _by_row(panel, fitted=values.fitted, forecast=values.forecast)
 
-    def score(self, panel: Panel, *, in_sample: bool = False) -> Scores:
-        """R², Sharpe ratios and their standard errors on later months. See ``Scores``."""
-        columns = self._monthly_columns(self._checked(panel, in_sample))[1]
+    def score(
+        self, panel: Panel, cost_bps: float = 0, weights: str = "equal", *, in_sample: bool = False
+    ) -> Scores:
+        """R², Sharpe ratios, their standard errors and turnover on later months. See ``Scores``.
+
+        Parameters
+        ----------
+        panel : Panel
+        cost_bps : float
+            The cost of each purchase and each sale, in basis points of the amount. The Sharpe
+            ratios are net of it.
+        weights : {"equal", "value"}
+            How stocks count in each R²: alike, or by their share of the month's market value.
+        in_sample : bool
+            Allow months that the fit has seen.
+
+        Examples
+        --------
+        >>> from infobottle.pricing import IPCA, simulate
+        >>> train, test = simulate(n_characteristics=5).split(120)
+        >>> model = IPCA(3).fit(train)
+        >>> model.score(test, cost_bps=25).tangency_sharpe < model.score(test).tangency_sharpe
+        True
+        """
+        columns = self._monthly_columns(panel, in_sample, cost_bps, weights)[1]
         return Scores.from_columns(columns, panel.months_per_period)
 
-    def evaluate(self, panel: Panel, *, in_sample: bool = False) -> pd.DataFrame:
-        """What the scores are made of: a row for each month that has a known return.
+    def evaluate(
+        self, panel: Panel, cost_bps: float = 0, weights: str = "equal", *, in_sample: bool = False
+    ) -> pd.DataFrame:
+        """What `score` is made of, for the same arguments: a row for each month with a return.
 
         The columns are ``n_stocks``; the sums of squares ``squared_returns``, ``total_error``,
         ``held_out_error`` and ``predictive_error``; the portfolio returns ``tangency``,
-        ``long_short`` and ``long_short_value`` (NaN without market values); and ``n_active``.
+        ``long_short`` and ``long_short_value`` (NaN without market values); ``n_active``; the sum
+        of squares ``naive_error``; and the tangency portfolio's purchases plus sales,
+        ``tangency_traded``, and long plus short positions, ``tangency_gross``.
         Returns that are not monthly add the column ``months_per_period``.
         """
-        known, columns = self._monthly_columns(self._checked(panel, in_sample))
+        known, columns = self._monthly_columns(panel, in_sample, cost_bps, weights)
         table = np.column_stack(list(columns.values()))
         return _by_month(table, panel.months[known], list(columns))
 
     @_on_own_threads
-    def _monthly_columns(self, panel: Panel) -> tuple[NDArray[np.bool_], dict[str, Floats]]:
-        """Which months have a known return, and the columns of `evaluate` in those months."""
+    def _monthly_columns(
+        self, panel: Panel, in_sample: bool, cost_bps: float, weights: str, turnover: bool = True
+    ) -> tuple[NDArray[np.bool_], dict[str, Floats]]:
+        """Which months have a known return, and the columns of `evaluate` in those months.
+
+        Without ``turnover`` and costs, no stock weights are formed.
+        """
+        panel = self._following(panel, in_sample, stacklevel=4)
+        scoring = scoring_of(panel, cost_bps, weights)
         counts, directions = known_counts(panel), self._directions()
         known = known_months("panel", counts)
         values = self._explain(panel, forecasts=True, held_out=True)
-        weights, traded = self._tangency(panel, values.factors, known, directions)
-        equal_weighted, value_weighted = long_short(panel, values.forecast).T
+        exposures, returns = self._tangency(panel, values.factors, known, directions)
         columns = {
             "n_stocks": counts.astype(float),
-            "squared_returns": squared_errors(panel),
-            "total_error": squared_errors(panel, values.fitted),
-            "held_out_error": squared_errors(panel, values.held_out),
-            "predictive_error": squared_errors(panel, values.forecast),
-            "tangency": np.einsum("tsk,tsk->t", weights, traded) / traded.shape[1],
-            "long_short": equal_weighted,
-            "long_short_value": value_weighted,
+            **error_columns(panel, values.fitted, values.held_out, values.forecast, scoring),
+            "tangency": np.einsum("tsk,tsk->t", exposures, returns) / returns.shape[1],
+            **decile_columns(panel, values.forecast, scoring),
             "n_active": np.full(len(known), _mean_rank(directions)),
+            "naive_error": squared_errors(panel, self._naive_forecasts(panel), scoring.row_weights),
         }
+        if turnover or scoring.cost:
+            columns |= trading_columns(panel, self._positions(panel, exposures))
+            columns["tangency"] -= scoring.cost * columns["tangency_traded"]
         if panel.months_per_period != 1:
             columns[PERIOD_COLUMN] = np.full(len(known), float(panel.months_per_period))
         return known, {name: column[known] for name, column in columns.items()}
+
+    @_on_own_threads
+    def portfolio(
+        self, panel: Panel, kind: str = "tangency", *, in_sample: bool = False
+    ) -> pd.DataFrame:
+        """The weight on each stock through each month: ``date``, ``asset`` and ``weight``.
+
+        Weights times returns sum to the column of `evaluate` that is named ``kind``. So a stock
+        whose return is missing has weight 0, except in a month with no returns yet. Observed
+        factors are no portfolios of the panel's stocks: for them the weights are the smallest that
+        have the same loadings, and earn the stocks' own errors besides.
+
+        Parameters
+        ----------
+        panel : Panel
+        kind : {"tangency", "long_short", "long_short_value"}
+            The factors' tangency portfolio, at 1% volatility a period; or 1 in the top decile of
+            forecasts and −1 in the bottom one, weighted equally or by market value.
+        in_sample : bool
+            Allow months that the fit has seen.
+
+        Examples
+        --------
+        >>> from infobottle.pricing import IPCA, simulate
+        >>> train, test = simulate(n_characteristics=5).split(120)
+        >>> list(IPCA(3).fit(train).portfolio(test))
+        ['date', 'asset', 'weight']
+        """
+        if kind not in _PORTFOLIOS:
+            raise ValueError(f"kind is {kind!r}; choose from {listed(_PORTFOLIOS)}.")
+        panel = self._following(panel, in_sample, stacklevel=3)
+        if kind == "tangency":
+            factors, known = self._explain(panel).factors, known_counts(panel) > 0
+            exposures = self._tangency(panel, factors, known, self._directions())[0]
+            return _by_row(panel, weight=self._positions(panel, exposures))
+        sizes = market_values_of(panel) if kind == "long_short_value" else None
+        forecasts = self._explain(panel, forecasts=True).forecast
+        return _by_row(panel, weight=decile_weights(with_all_stocks_ahead(panel), forecasts, sizes))
+
+    def price(
+        self, returns: pd.DataFrame, panel: Panel, *, seed: int = 0, in_sample: bool = False
+    ) -> Alphas:
+        """Test whether the model's factors explain the mean returns of outside assets.
+
+        Parameters
+        ----------
+        returns : DataFrame
+            Excess returns in decimals, months by assets, as from ``read_factors``.
+        panel : Panel
+            The stocks from which the factors are formed. The months that both have are used.
+        seed : int
+            Which network's factors to use.
+        in_sample : bool
+            Allow months that the fit has seen.
+
+        Examples
+        --------
+        >>> from infobottle.pricing import IPCA, simulate
+        >>> train, test = simulate("linear", n_characteristics=5).split(120)
+        >>> IPCA(3).fit(train).price(test.true_factors, test).alphas.shape
+        (3,)
+        """
+        factors = self.factors(panel, seed=seed, in_sample=in_sample)
+        returns = matched_returns(returns, factors.index, panel.months_per_period)
+        traded = factors.loc[returns.index].to_numpy() - self._factor_constants()[seed]
+        spanned = traded @ self._directions()[seed]
+        return time_series_alphas(returns.to_numpy(), spanned, returns.columns)
 
     @_on_own_threads
     def factors(
@@ -284,7 +451,7 @@ class Model(ABC):
         self, panel: Panel, *, seed: int = 0, in_sample: bool = False
     ) -> pd.DataFrame:
         """The weights on one seed's factors held through each month, set the month before."""
-        seed, panel = self._check_seed(seed), self._checked(panel, in_sample)
+        seed, panel = self._check_seed(seed), self._following(panel, in_sample, stacklevel=3)
         check_finite(panel, factors := self._factors(panel, seed))
         own = slice(seed, seed + 1)
         known = known_counts(panel) > 0
@@ -370,8 +537,30 @@ class Model(ABC):
             check_period("panel", panel, state.values.get("months_per_period"))
         return panel
 
+    def _following(self, panel: Panel, in_sample: bool, stacklevel: int) -> Panel:
+        """As `_checked`, for results that build on the history, which should reach the panel."""
+        panel, state = self._checked(panel, in_sample), self._state
+        if not in_sample:
+            period = state.values.get("months_per_period", panel.months_per_period)
+            warn_if_skipped(panel, state.months[-1], period, stacklevel + 1)
+        return panel
+
     def _history_before(self, panel: Panel) -> Floats:
         return self._state.history[: self._state.months.searchsorted(panel.months.asi8[0])]
+
+    def _naive_forecasts(self, panel: Panel) -> Floats:
+        values, before = self._state.values, slice(len(self._history_before(panel)))
+        if "return_sums" not in values:  # A stored model may lack them.
+            return np.full(len(panel.returns), np.nan)
+        earlier = sum(values["return_sums"][before]), sum(values["return_counts"][before])
+        return naive_forecasts(panel, *earlier)
+
+    def _positions(self, panel: Panel, exposures: Floats) -> Floats:
+        """`_stock_weights` on the stocks that each month holds, and zero on the others."""
+        held = with_all_stocks_ahead(panel)
+        weights = self._stock_weights(held, exposures)
+        weights[np.isnan(held.returns)] = 0
+        return weights
 
     def _explain(
         self, panel: Panel, *, forecasts: bool = False, held_out: bool = False
@@ -397,6 +586,22 @@ class Model(ABC):
         spanned = [_times(part, directions) for part in (history, traded)]
         weights = tangency(spanned[0], spanned[1], known, np.abs(directions).sum(axis=1) > 0)
         return _times(weights, directions.mT), traded
+
+
+def _with_returns_of(panel: Panel, values: dict[str, Any]) -> dict[str, Any]:
+    """The state's values with this later panel's monthly sums, from which naive forecasts come."""
+    if "return_sums" not in values:
+        return values
+    counts = known_counts(panel)
+    return values | {
+        "return_sums": values["return_sums"] + return_sums(panel)[counts > 0].tolist(),
+        "return_counts": values["return_counts"] + counts[counts > 0].tolist(),
+    }
+
+
+def _by_row(panel: Panel, **columns: Floats) -> pd.DataFrame:
+    labels = {"date": panel.dates, "asset": panel.assets.take(panel.asset_codes)}
+    return pd.DataFrame(labels | columns, copy=False)
 
 
 def _times(factors: Floats, matrices: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """The checks on the panels that a model is given, and on the numbers that it gives back."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -64,6 +65,17 @@ def check_later(name: str, panel: Panel, last: int, remedy: str) -> None:
         raise ValueError(
             f"{name} starts in {panel.months[0]}, so it overlaps or precedes the training months, "
             f"which run to {pd.Period(ordinal=last, freq='M')}. {remedy}"
+        )
+
+
+def warn_if_skipped(panel: Panel, last: int, months_per_period: int, stacklevel: int) -> None:
+    """Warn if periods lie between the month with ordinal ``last`` and the panel's first."""
+    if panel.months.asi8[0] > last + months_per_period:
+        warnings.warn(
+            f"panel starts in {panel.months[0]}, but the model's factors end in "
+            f"{pd.Period(ordinal=last, freq='M')}, so its forecasts and portfolios skip the months "
+            "between. Pass those months to update first, or start the panel with them.",
+            stacklevel=stacklevel + 1,
         )
 
 

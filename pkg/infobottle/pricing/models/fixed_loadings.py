@@ -9,7 +9,7 @@ from infobottle.pricing.data.assets import as_text, find_assets
 from infobottle.pricing.data.panel import Panel, listed_assets
 from infobottle.pricing.models.base import Model
 from infobottle.pricing.models.packing import Singles
-from infobottle.pricing.models.regression import Loadings
+from infobottle.pricing.models.regression import RIDGE, Loadings
 
 
 class ReturnTable:
@@ -51,6 +51,9 @@ class FixedLoadingsModel(Model):
     def _loadings(self, panel: Panel) -> Loadings:
         places = find_assets(self._state.values["assets"], panel.assets)
         return Loadings(self._state.weights["loadings"][places], panel.asset_codes)
+
+    def _stock_weights(self, panel: Panel, exposures: Floats) -> Floats:
+        return self._loadings(panel).stock_weights(panel, exposures[:, 0], None, self._floor(RIDGE))
 
     def _layers(self, panel: Panel, seed: int) -> list[Singles]:
         return [self._loadings(panel).values.astype(np.float32).take(panel.asset_codes, axis=0)]

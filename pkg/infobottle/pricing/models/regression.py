@@ -1,5 +1,6 @@
 """Regressions of each month's returns on given loadings, and what follows from them."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -9,13 +10,17 @@ from numpy.typing import NDArray
 from infobottle import _native
 from infobottle.common.arrays import Floats
 from infobottle.common.thread_limit import thread_limit
-from infobottle.pricing.data.panel import Panel, known_counts
+from infobottle.pricing.data.panel import Panel, blocks, known_counts
 from infobottle.pricing.evaluation.portfolios import RunningMean
 from infobottle.pricing.models.identification import AnyFloor, Counts, Flags, Floor, blank_columns
+from infobottle.pricing.models.packing import pack
 from infobottle.pricing.models.state import FittedValues
 
 #: A share of the mean diagonal: enough for fewer stocks than factors, and too small to bias.
 RIDGE = 1e-9
+#: The managed portfolios' ridge for each stock, and for each that a thin month lacks. They are the
+#: constants of csrc/pricing/simd/pack_months.cpp.
+_PORTFOLIO_RIDGE, _RANK_VARIANCE = 0.01, 1 / 3
 
 
 def solve(grams: Floats, projections: Floats) -> Floats:
@@ -47,27 +52,43 @@ class Loadings(NamedTuple):
         floor: AnyFloor | None = None,
     ) -> tuple[Floats, Floats]:
         """The factors (T, K); if asked, also the fitted values without each stock's own return."""
-        if variances is None:
-            variances = np.zeros(self.values.shape[1])
-        run = partial(
+        run = self._kernel(panel, variances, held_out)
+        factors, left_out, matrices = run(additions=None)
+        if floor is not None and (additions := self._additions(panel, matrices, floor)) is not None:
+            factors, left_out, _ = run(additions=np.asarray(additions, np.float64))
+        return factors, left_out
+
+    def _kernel(
+        self, panel: Panel, variances: Floats | None, held_out: bool
+    ) -> Callable[..., tuple[Floats, Floats, Floats]]:
+        """From ``additions`` to the factors, the held-out values and each month's matrix."""
+        return partial(
             _native.regress_months,
             panel.offsets,
             panel.returns,
             loadings=self.values,
             stocks=self.stocks,
-            variances=variances,
+            variances=np.zeros(self.values.shape[1]) if variances is None else variances,
             ridge=RIDGE,
             leave_out=held_out,
             threads=thread_limit(),
         )
-        factors, left_out, matrices = run(additions=None)
-        if floor is None:
-            return factors, left_out
+
+    def _additions(self, panel: Panel, matrices: Floats, floor: AnyFloor) -> Floats | None:
         blanks = blank_columns(panel) if self.stocks is None else None
-        additions = floor.additions(matrices[:, None], known_counts(panel), blanks)
-        if additions is not None:
-            factors, left_out, _ = run(additions=np.asarray(additions, np.float64))
-        return factors, left_out
+        return floor.additions(matrices[:, None], known_counts(panel), blanks)
+
+    def stock_weights(
+        self, panel: Panel, exposures: Floats, variances: Floats | None, floor: AnyFloor
+    ) -> Floats:
+        """Each row's weight in the portfolio that earns ``exposures`` (T, K) times the factors.
+
+        The factors of `regress` are A⁻¹ L'r, so the weights are L A⁻¹ exposures.
+        """
+        matrices = self._kernel(panel, variances, held_out=False)(additions=None)[2]
+        if (additions := self._additions(panel, matrices, floor)) is not None:
+            matrices += additions[:, 0]
+        return self.times(panel, solve(matrices, np.ascontiguousarray(exposures)))
 
     def times(self, panel: Panel, factors: Floats) -> Floats:
         """Each row's loadings times its month's factors."""
@@ -92,6 +113,24 @@ class Loadings(NamedTuple):
         return FittedValues(
             factors[:, None], fitted, fitted if held_out is None else held_out, forecast
         )
+
+
+def managed_weights(panel: Panel, amounts: Floats, min_stocks: float) -> Floats:
+    """Each row's weight in the portfolio that holds ``amounts`` (T, P + 1) of the managed ones.
+
+    Those are (Z'Z + ridge)⁻¹ Z'r, so the weights are Z (Z'Z + ridge)⁻¹ amounts.
+    """
+    weights = []
+    for block in blocks(panel):
+        own, amounts = np.split(amounts, [len(block.months)])
+        counts = np.maximum(known_counts(block), 1)
+        ridges = _PORTFOLIO_RIDGE * counts + _RANK_VARIANCE * np.maximum(min_stocks - counts, 0)
+        matrices = pack(block, moments=True).moments[..., :-1].copy()
+        np.einsum("tkk->tk", matrices)[...] += ridges[:, None]
+        coefficients = solve(matrices, own)
+        slopes = Loadings(block.characteristics).times(block, coefficients[:, :-1].copy())
+        weights.append(slopes + coefficients[:, -1].repeat(np.diff(block.offsets)))
+    return np.concatenate(weights)
 
 
 def errors_without_each(panel: Panel, fitted: Floats, coefficients: Floats) -> Floats:

@@ -1,0 +1,244 @@
+"""Comparisons, portfolios, costs, alphas and updates, against definitions and other packages."""
+
+import copy
+import pickle
+import runpy
+import sys
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from infobottle import pricing
+from infobottle.pricing.evaluation.paired import newey_west_error, paired_test
+from infobottle.pricing.evaluation.scores import NAMES, estimates
+from support.panels import MODELS, blanked, ragged_panel, thinned
+
+PANEL = ragged_panel([60, 150, 90] * 16, 5, unknown=0.03)
+TRAIN, TEST = PANEL.split(24)
+#: With a month of two stocks, and two that lack a characteristic: the floor acts on them.
+UNTIDY = blanked(thinned(TEST, slice(3, 4), 2), 8, [0], n_months=2)
+KINDS = ["tangency", "long_short", "long_short_value"]
+every_model = pytest.mark.parametrize("name", MODELS)
+
+
+@cache
+def fitted(name):
+    return MODELS[name]().fit(TRAIN)
+
+
+def without_returns_from(panel, month):
+    later = np.arange(len(panel.returns)) >= panel.offsets[month]
+    return replace(panel, returns=np.where(later, np.nan, panel.returns))
+
+
+@pytest.mark.parametrize("panel", [TEST, UNTIDY], ids=["ordinary", "untidy"])
+@every_model
+def test_weights_times_returns_are_the_portfolios_returns(name, panel, monkeypatch):
+    monkeypatch.setattr("infobottle.pricing.data.panel._BLOCK_VALUES", 4000)
+    months = fitted(name).evaluate(panel)
+    for kind in KINDS[name == "FamaFrench" :]:
+        table = fitted(name).portfolio(panel, kind)
+        assert list(table.asset) == list(panel.assets[panel.asset_codes])
+        earned = (table.weight * panel.returns).groupby(table.date).sum()
+        assert_allclose(earned, months[kind], atol=2e-4 * months[kind].abs().max())
+
+
+def test_weights_for_observed_factors_have_the_tangency_portfolios_loadings():
+    model = fitted("FamaFrench")
+    weighted = model.loadings(TEST).mul(model.portfolio(TEST).weight.to_numpy(), axis=0)
+    assert_allclose(weighted.groupby("date").sum(), model.tangency_weights(TEST), atol=1e-5)
+
+
+@every_model
+def test_a_month_ahead_has_the_weights_that_it_will_be_scored_on(name):
+    complete = replace(TEST, returns=np.nan_to_num(TEST.returns))[:10]
+    for kind in KINDS:
+        ahead = fitted(name).portfolio(without_returns_from(complete, 9), kind)
+        assert_allclose(ahead.weight, fitted(name).portfolio(complete, kind).weight, atol=1e-9)
+        assert ahead.weight[complete.offsets[9] :].abs().sum() > 0
+
+
+def test_tied_forecasts_share_a_deciles_weight():
+    panel = replace(TEST, characteristics=np.sign(TEST.characteristics))
+    table = fitted("IPCA").portfolio(panel, "long_short")
+    earned = (table.weight * panel.returns).groupby(table.date).sum()
+    assert_allclose(earned, fitted("IPCA").evaluate(panel).long_short, atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_costs_fall_on_the_trades_from_drifted_positions(kind):
+    model = fitted("IPCA")
+    table = model.portfolio(TEST, kind).assign(ret=TEST.returns)
+    weights, returns = (
+        table.pivot(index="date", columns="asset", values=v).fillna(0) for v in ("weight", "ret")
+    )
+    traded = (weights - (weights * (1 + returns)).shift().fillna(0)).abs().sum(axis=1)
+    net = model.evaluate(TEST, cost_bps=25)
+    assert_allclose(model.evaluate(TEST)[kind] - net[kind], 0.0025 * traded, atol=1e-12)
+    assert model.score(TEST, cost_bps=25) == pricing.Scores.from_months(net)
+    if kind == "tangency":
+        assert model.score(TEST).turnover == pytest.approx(traded.sum() / weights.abs().sum().sum())
+
+
+def test_value_weighted_r2_and_the_naive_forecast_match_their_definitions():
+    values = np.where(np.arange(len(TEST.returns)) % 50, TEST.market_values, np.nan)
+    model, panel = fitted("IPCA"), replace(TEST, market_values=values)
+    rows = model.predict(panel).assign(r=panel.returns, value=values).dropna(subset="r")
+    past = {month: np.nanmean(PANEL.returns[PANEL.dates < month]) for month in TEST.months}
+    rows["naive"], by_month = rows.date.map(past), rows.groupby("date")
+    shares = rows.value / by_month.value.transform("sum") * by_month.r.transform("size")
+    for weights, w in {"equal": 1, "value": shares}.items():
+        scores = model.score(panel, weights=weights)
+        for score, column in {
+            "total": "fitted",
+            "predictive": "forecast",
+            "naive": "naive",
+        }.items():
+            expected = 1 - (w * (rows.r - rows[column]) ** 2).sum() / (w * rows.r**2).sum()
+            assert getattr(scores, f"{score}_r2") == pytest.approx(expected)
+    in_sample = model.evaluate(PANEL[12:], in_sample=True).naive_error
+    assert_allclose(in_sample[12:], model.evaluate(TEST).naive_error)
+
+
+def test_differences_are_those_of_the_scores():
+    a, b, options = fitted("IPCA"), fitted("PCA"), {"cost_bps": 10, "weights": "value"}
+    table, ours, theirs = (
+        pricing.compare(a, b, TEST, **options),
+        *(m.score(TEST, **options) for m in (a, b)),
+    )
+    assert_allclose(table.difference, [getattr(ours, n) - getattr(theirs, n) for n in NAMES])
+    assert_allclose(
+        table.p_value, 2 * stats.t.sf((table.difference / table.standard_error).abs(), 23)
+    )
+    assert (pricing.compare(a, a, TEST) == [0, 0, 1]).all(axis=None)
+    naive = pricing.compare(a, "naive", TEST, **options).difference
+    assert naive.to_dict() == pytest.approx({"predictive_r2": ours.predictive_r2 - ours.naive_r2})
+    assert pricing.compare(a, b, TEST[:1]).standard_error.isna().all()
+
+
+def test_paired_errors_agree_with_a_block_bootstrap():
+    panel = ragged_panel([80] * 420, 4)
+    train, test = panel.split(60)
+    months = [model.fit(train).evaluate(test) for model in (pricing.IPCA(3), pricing.PCA(2))]
+    columns = [{name: table[name].to_numpy() for name in table} for table in months]
+    generator, draws = np.random.default_rng(0), []
+    for _ in range(600):
+        chosen = (generator.integers(360, size=(60, 1)) + np.arange(6)).ravel() % 360
+        a, b = (estimates({name: c[chosen] for name, c in own.items()}) for own in columns)
+        draws.append(a.values - b.values)
+    stated = paired_test(*map(estimates, columns))[:, 1]
+    assert_allclose(stated, np.std(draws, axis=0), rtol=0.15)
+
+
+def test_the_error_is_newey_and_wests():
+    peer = pytest.importorskip("statsmodels.api")
+    series = np.convolve(np.random.default_rng(0).normal(size=122), [1, 1, 1], "valid")
+    options = {"maxlags": 4, "use_correction": True}
+    expected = peer.OLS(series, np.ones(120)).fit(cov_type="HAC", cov_kwds=options).bse[0]
+    assert newey_west_error(series) == pytest.approx(expected)
+
+
+def outside_assets(n_assets=5):
+    noise = np.random.default_rng(1).normal(0.005, 0.03, (24, n_assets))
+    market = fitted("IPCA").factors(TEST).to_numpy()[:, :1]
+    return pd.DataFrame(noise + market, TEST.months).add_prefix("asset ")
+
+
+@pytest.mark.parametrize("name", ["IPCA", "FamaFrench", "NeuralIPCA"])
+def test_alphas_and_their_test_equal_linearmodels(name):
+    peer = pytest.importorskip("linearmodels")
+    returns, factors = outside_assets(), fitted(name).factors(TEST)
+    result = fitted(name).price(returns, TEST)
+    assert_allclose(
+        result.alphas, peer.TradedFactorModel(returns, factors).fit().alphas, atol=1e-10
+    )
+    system = peer.SUR.multivariate_ls(returns, factors.assign(const=1.0))
+    system = system.fit(method="ols", cov_type="unadjusted", debiased=True)
+    constants = system.params.index[system.params.index.str.endswith("const")]
+    assert_allclose(result.t, system.tstats[constants])
+    alphas, covariance = system.params[constants], system.cov.loc[constants, constants]
+    # GRS is the Wald statistic times (T − N − K) / (N (T − K − 1)).
+    grs = alphas @ np.linalg.solve(covariance, alphas) * 16 / (5 * 20)
+    assert (result.grs, result.p_value) == pytest.approx((grs, stats.f.sf(grs, 5, 16)))
+
+
+def test_test_assets_as_users_bring_them():
+    model, returns = fitted("IPCA"), outside_assets()
+    expected = model.price(returns[2:], TEST)
+    dated = returns[2:].assign(RF=0.001).to_timestamp(how="end")[::-1]
+    assert model.price(dated, TEST).grs == pytest.approx(expected.grs)
+    assert pickle.loads(pickle.dumps(expected)).n_months == 22
+    one = model.price(returns["asset 0"], TEST)
+    assert one.grs == pytest.approx(one.t.iloc[0] ** 2)
+    assert "no GRS test" in repr(model.price(outside_assets(21), TEST))
+    assert model.price(returns.assign(again=returns["asset 1"]), TEST).grs is None
+    assert_allclose(model.price(model.factors(TEST), TEST).alphas, 0, atol=1e-12)
+
+
+@every_model
+def test_updating_month_by_month_equals_one_predict(name, tmp_path, recwarn):
+    model, whole, parts = copy.deepcopy(fitted(name)), fitted(name).predict(UNTIDY[:10]), []
+    for month in range(10):
+        parts.append(model.predict(without_returns_from(UNTIDY[month : month + 1], 0)))
+        assert model.update(UNTIDY[month : month + 1]) is model
+    assert_allclose(pd.concat(parts).forecast, whole.forecast, atol=1e-7)
+    model.save(tmp_path / "model")
+    later = pricing.load(tmp_path / "model").evaluate(UNTIDY[10:])
+    expected = fitted(name).evaluate(UNTIDY)[10:]
+    assert_allclose(
+        later[["tangency", "naive_error"]], expected[["tangency", "naive_error"]], atol=1e-7
+    )
+    assert not recwarn.list
+
+
+@pytest.mark.parametrize(
+    "method", ["predict", "score", "evaluate", "portfolio", "tangency_weights", "update"]
+)
+def test_skipping_months_says_so(method):
+    with pytest.warns(UserWarning, match="starts in 2002-02.*end in 2001-12.*update") as caught:
+        getattr(copy.deepcopy(fitted("IPCA")), method)(TEST[1:])
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda m: m.score(TEST, cost_bps=-1), "cost_bps is -1"),
+        (lambda m: m.score(TEST, weights="cap"), "weights is 'cap'"),
+        (lambda m: m.score(replace(TEST, market_values=None), weights="value"), "market_value="),
+        (lambda m: m.portfolio(TEST, "best"), "kind is 'best'"),
+        (lambda m: m.update(PANEL), "overlaps.*only the months after"),
+        (lambda m: m.update(without_returns_from(TEST, 0)), "no known returns"),
+        (lambda m: pricing.compare(m, m.score(TEST), TEST), "b is a Scores"),
+        (lambda m: m.price(100 * outside_assets(), TEST), "percent"),
+        (lambda m: m.price(outside_assets().shift(), TEST), "'asset 0' for 2002-01"),
+        (lambda m: m.price(outside_assets()[:4], TEST), "share 4 months"),
+        (lambda m: m.price(outside_assets()[:4], TEST[4:]), "no asset's return in the panel's"),
+    ],
+)
+def test_bad_calls(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(fitted("IPCA"))
+
+
+def test_the_example_writes_a_papers_tables(tmp_path, monkeypatch, capsys):
+    panel = pricing.simulate("linear", n_assets=40, n_months=72, n_characteristics=4)
+    rows = pd.DataFrame(panel.characteristics, columns=["size", "a", "b", "c"])
+    rows = rows.assign(
+        date=(panel.dates + 156).astype(str), permno=panel.asset_codes, ret=panel.returns
+    )
+    rows.to_parquet(tmp_path / "panel.parquet")
+    quick = ["--n-factors=2", "--max-epochs=2", "--largest=30", "--n-draws=19", f"--out={tmp_path}"]
+    monkeypatch.setattr(sys, "argv", ["example", str(tmp_path / "panel.parquet"), *quick])
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "us_paper_tables.py"))
+    costs = pd.read_csv(tmp_path / "costs.csv", index_col=0)
+    assert (costs["25 bp"] < costs["0 bp"]).all()
+    assert (pricing.load_study(tmp_path / "largest").months.n_stocks == 30).all()
+    assert pd.read_csv(tmp_path / "alpha_test.csv", index_col=0).loc["p_value", "K=1"] == 0.05
+    assert "Historical mean" in capsys.readouterr().out

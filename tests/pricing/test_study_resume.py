@@ -183,8 +183,9 @@ def test_a_folder_keeps_the_estimator_that_it_began_with(tmp_path, monkeypatch):
 
     with mock.patch.object(pricing.Model, "fit", side_effect=AssertionError("fitted again")):
         assert methods_used(old) == ("linear", set())
-    assert methods_used(old) == ("linear", {"linear"})
     assert (old / "study.json").read_bytes() == (VERSION_1 / "study.json").read_bytes()
+    with pytest.warns(UserWarning, match="another release"):  # One new network replaces them all.
+        assert methods_used(old) == ("linear", {"linear"})
 
     assert methods_used(new) == ("copula", {"copula"})
     assert json.loads((new / "study.json").read_text())["estimator"] == "copula"

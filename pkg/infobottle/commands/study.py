@@ -100,12 +100,20 @@ def study(
     figures: Annotated[bool, Option(help="Fit the deep networks of Figures 1 and 2.")] = True,
     figure_factors: Annotated[int, Option(help="K in the figures.", min=1)] = 6,
     figure_months: Annotated[int, Option(help="Last test months in the figures.", min=1)] = 60,
+    keep_models: Annotated[
+        bool, Option("--keep-models", help="Store the fitted models in the folder's models/.")
+    ] = False,
+    against: Annotated[
+        str | None,
+        Option(help="The row for the printed paired errors, if not IPCA.", metavar="ROW"),
+    ] = None,
     n_jobs: Annotated[int | None, Option(help="Fits at a time; -1 for one a core.")] = None,
     scheduler: Annotated[str | None, Option(help="The address of your Dask scheduler.")] = None,
 ) -> None:
     """Fit every model to a panel, and write the paper's tables and figures.
 
     Each finished fit is stored. After an interruption, the same command continues the study.
+    With other --models or --n-factors, it adds those to the folder and fits only what is missing.
     """
     pricing = require("infobottle.pricing", "pricing")
     chosen: dict[str, Any] = {"models": _items(models)} if models else {}
@@ -168,6 +176,7 @@ def study(
                 figure_factors=figure_factors,
                 figure_months=figure_months,
                 out=out,
+                keep_models=keep_models,
                 n_jobs=n_jobs,
                 progress=stack.enter_context(counting("Fits")),
                 **chosen,
@@ -175,8 +184,8 @@ def study(
         except KeyboardInterrupt:
             say("Interrupted. Finished fits are stored; the same command continues the study.")
             sys.exit(130)
-    print(result)
     say(f"Wrote the results to {out}")
+    print(result.report(against))
 
 
 def _items(options: list[str]) -> list[str]:

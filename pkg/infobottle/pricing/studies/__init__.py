@@ -2,6 +2,7 @@
 
 `run` leads. `plan` lists the fits of the models that `catalogue` names, `jobs` does one, `workers`
 spreads them, and `store` keeps them in the forms of `schema`, with the panel's `fingerprint`.
-`results` is built from the stored form alone, so a resumed study equals an uninterrupted one; it
-shows them through `formatting` and `figures`.
+`growth` joins a new request to the study in a folder, of which `revisions` says what may stay, and
+`kept_models` holds the fitted models. `results` is built from the stored form alone, so a
+resumed study equals an uninterrupted one; it shows them through `formatting` and `figures`.
 """

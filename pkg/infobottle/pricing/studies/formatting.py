@@ -7,7 +7,7 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -25,6 +25,8 @@ HEADINGS = {
     "value_weighted_sharpe": ("Annual Sharpe ratio of the value-weighted decile spread", 1, ".2f"),
     "n_active": ("Active factors", 1, ".1f"),
     "bottleneck": ("λ (0 for no bottleneck)", 1, ".2g"),
+    "naive_r2": ("Out-of-sample predictive R² of the historical mean (%)", 100, ".2f"),
+    "turnover": ("Turnover of the tangency portfolio (% of its gross book)", 100, ".0f"),
 }
 
 _LATEX = {character: "\\" + character for character in "#$%&_{}"} | {
@@ -54,13 +56,18 @@ _LATEX |= {
 
 @dataclass(frozen=True)
 class Sheet:
-    """``rows`` has, for each model and K, a value or the number of one of the ``notes``."""
+    """``rows`` has, for each model and K, a value or the number of one of the ``notes``.
+
+    ``errors`` has the text under each of a row's values, and ``legend`` says what that is.
+    """
 
     title: str
     counts: list[int]
     rows: dict[str, list[float | int]]
     notes: list[str]
     style: str
+    errors: dict[str, list[str]] = field(default_factory=dict)
+    legend: str = ""
 
 
 def sheet(
@@ -74,6 +81,8 @@ def sheet(
     title, scale, style = HEADINGS[score]
     notes: dict[str, int] = {}
     absent = "It needs two test months" + (", and market values." if "value" in score else ".")
+    if score in ("naive_r2", "turnover"):
+        absent = "Release 0.1.0, which made this fit, did not record it."
 
     def cell(value: float, reason: str) -> float | int:
         if math.isnan(value):
@@ -82,6 +91,17 @@ def sheet(
 
     rows = {name: list(map(cell, values[i], reasons[i])) for i, name in enumerate(models)}
     return Sheet(f"{title}, {period}", counts, rows, list(notes), style)
+
+
+def error_text(score: str, own: float, paired: float = math.nan) -> str:
+    """Such as "(3.40) [0.13]", on the score's scale. An error that is NaN is left out."""
+    _, scale, style = HEADINGS[score]
+    marks = {"({})": own, "[{}]": paired}
+    return " ".join(
+        mark.format(format(scale * error, style))
+        for mark, error in marks.items()
+        if not math.isnan(error)
+    )
 
 
 def _width(text: str) -> int:
@@ -95,6 +115,8 @@ def as_text(sheet: Sheet) -> str:
     for name, cells in sheet.rows.items():
         shown = (f"n/a({c})" if isinstance(c, int) else format(c, sheet.style) for c in cells)
         rows.append([printable(name), *shown])
+        if any(errors := sheet.errors.get(name, [])):
+            rows.append(["", *errors])
     first = max(_width(row[0]) for row in rows)
     rest = 2 + max(len(cell) for row in rows for cell in row[1:])
     lines = [
@@ -102,6 +124,7 @@ def as_text(sheet: Sheet) -> str:
         for name, *cells in rows
     ]
     lines.insert(1, "-" * (first + rest * len(sheet.counts)))
+    lines += textwrap.wrap(printable(sheet.legend), 96)
     for number, note in enumerate(sheet.notes, 1):
         lines += textwrap.wrap(f"({number}) {printable(note)}", 96, subsequent_indent="    ")
     return "\n".join([sheet.title, *lines, ""])
@@ -150,8 +173,14 @@ def as_latex(sheet: Sheet) -> str:
     def cell(value: float | int) -> str:
         return f"n/a$^{{{value}}}$" if isinstance(value, int) else f"${value:{sheet.style}}$"
 
-    rows = [" & ".join([_latex(name), *map(cell, cells)]) for name, cells in sheet.rows.items()]
-    notes = r"\\ ".join(f"$^{{{n}}}$\\,{_latex(note)}" for n, note in enumerate(sheet.notes, 1))
+    rows = []
+    for name, cells in sheet.rows.items():
+        rows.append(" & ".join([_latex(name), *map(cell, cells)]))
+        if any(errors := sheet.errors.get(name, [])):
+            rows.append(" & ".join(["", *(rf"{{\footnotesize {error}}}" for error in errors)]))
+    remarks = [_latex(sheet.legend)] if sheet.legend else []
+    remarks += [f"$^{{{n}}}$\\,{_latex(note)}" for n, note in enumerate(sheet.notes, 1)]
+    notes = r"\\ ".join(remarks)
     lines = [
         r"% Needs \usepackage{booktabs}.",
         r"\begin{table}",

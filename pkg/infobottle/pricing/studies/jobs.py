@@ -36,6 +36,11 @@ class Window(NamedTuple):
     test: str
 
 
+class Outcome(NamedTuple):
+    record: Record
+    model: Model | None
+
+
 def digest(document: Any) -> str:
     return checksum(json.dumps(document, sort_keys=True).encode())
 
@@ -64,27 +69,35 @@ def versions() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Job:
-    """Fit ``model``; then score it, or measure its layers on the last ``information`` months."""
+    """Fit ``model``; then score it, or measure its layers on the last ``information`` months.
+
+    With ``keep_model`` the fitted model comes back too. That changes no result, nor the key.
+    """
 
     model: Model
     window: Window
     information: int | None = None
+    keep_model: bool = False
 
     @cached_property
     def key(self) -> str:
         return digest([describe(self.model), self.window, self.information])
 
-    def run(self, panel: Panel, estimator: str) -> Record:
-        """The fit's record. ``estimator`` is the method that measures the layers."""
+    def run(self, panel: Panel, estimator: str) -> Outcome:
+        """Do the fit. ``estimator`` is the method that measures the layers."""
         start = time.perf_counter()
         window = self.window
         train, validation, test = panel[: window.test].split(window.train, window.validation)
         record: Record = {"key": self.key, "revision": REVISION, "versions": versions()}
+        kept = None
         try:
             model = copy.deepcopy(self.model).fit(train, validation)
             record["bottleneck"] = model.bottleneck_
             if self.information is None:
-                months = model.evaluate(test)
+                # The test months follow the fit's directly, so a gap between them is the data's.
+                # in_sample only spares the warning about it.
+                months = model.evaluate(test, in_sample=True)
+                kept = model if self.keep_model else None
                 record["dates"] = months.index.asi8.astype("datetime64[M]").astype(str).tolist()
                 record["months"] = {
                     name: [None if math.isnan(value) else value for value in column]
@@ -97,7 +110,7 @@ class Job:
                 }
         except UnavailableError as error:
             record["unavailable"] = str(error)
-        return record | {"seconds": round(time.perf_counter() - start, 3)}
+        return Outcome(record | {"seconds": round(time.perf_counter() - start, 3)}, kept)
 
 
 def _information(model: Model, panel: Panel, estimator: str) -> dict[str, Any]:

@@ -2,8 +2,9 @@
 
 import io
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,20 +12,39 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from infobottle.common.checks import whole_number
 from infobottle.common.exceptions import UnavailableError
 from infobottle.common.extras import require
 from infobottle.common.public import public
 from infobottle.common.text import listed
 from infobottle.information.layerwise import LayerwiseInformation
 from infobottle.pricing.data.dates import as_periods
-from infobottle.pricing.evaluation.scores import NAMES, Scores
-from infobottle.pricing.studies import formatting
+from infobottle.pricing.data.panel import Panel
+from infobottle.pricing.evaluation.paired import COLUMNS, paired_test
+from infobottle.pricing.evaluation.scores import NAMES, Estimates, Scores, as_columns, estimates
+from infobottle.pricing.models.base import Model
+from infobottle.pricing.models.checks import check_panel
+from infobottle.pricing.studies import formatting, kept_models
 from infobottle.pricing.studies.formatting import HEADINGS
-from infobottle.pricing.studies.schema import Cell, FigureCells, Manifest, Record, estimator_of
-from infobottle.pricing.studies.store import TABLES, Store, write, write_json
+from infobottle.pricing.studies.schema import (
+    Cell,
+    FigureCells,
+    Manifest,
+    Record,
+    all_cells,
+    cell_label,
+    estimator_of,
+    fit_keys,
+)
+from infobottle.pricing.studies.store import COMPARISONS, TABLES, Store, write, write_json
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+#: The row of the predictive table for one forecast for all stocks, the mean of earlier returns.
+NAIVE_ROW = "Historical mean"
+#: The tables' paired errors are against this row, if the study has it; otherwise against the first.
+_USUAL_RIVAL = "IPCA"
 
 
 @public("infobottle.pricing")
@@ -42,13 +62,25 @@ class Study:
 
     settings: Manifest
     fits: dict[str, Record]
+    _kept: dict[str, kept_models.Kept] | None = None
 
     def __repr__(self) -> str:
         models, counts = (self.settings["arguments"][name] for name in ("models", "n_factors"))
         return f"Study(models={models}, n_factors={counts})"
 
     def __str__(self) -> str:
-        return "\n".join(map(self.to_text, TABLES.values()))
+        return self.report()
+
+    def report(self, against: str | None = None) -> str:
+        """Every table, as `to_text` gives it."""
+        return "\n".join(self.to_text(score, against) for score in self._tables.values())
+
+    @property
+    def _tables(self) -> dict[str, str]:
+        """`TABLES`, without the value-weighted one if the panel had no market values."""
+        by_value = "value_weighted_sharpe"
+        has_values = self.scores[by_value].notna().any()
+        return {name: score for name, score in TABLES.items() if score != by_value or has_values}
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -58,8 +90,8 @@ class Study:
         over refits, with 0 for none.
         """
         cells = self.settings["cells"]
-        index = pd.MultiIndex.from_tuples(map(_label, cells), names=["model", "n_factors"])
-        columns = [*HEADINGS, *(f"{name}_se" for name in NAMES), "n_months"]
+        index = pd.MultiIndex.from_tuples(map(cell_label, cells), names=["model", "n_factors"])
+        columns = [*HEADINGS, *(f"{name}_se" for name in (*NAMES, "naive_r2")), "n_months"]
         rows = [{} if self._reason(cell) else self._scores(cell) for cell in cells]
         scores = pd.DataFrame(rows, index, columns, dtype=float)
         return scores.assign(unavailable=[self._reason(cell) for cell in cells])
@@ -67,13 +99,21 @@ class Study:
     @cached_property
     def months(self) -> pd.DataFrame:
         """`Model.evaluate`'s monthly sums and portfolio returns, by model, K and date."""
-        cells = self.settings["cells"]
-        frames = {_label(cell): self._months(cell) for cell in cells if not self._reason(cell)}
-        if not frames:
+        if not (frames := self._frames):
             return pd.DataFrame()
         # With its levels in the study's own order, pandas counts the index as sorted.
         levels = [self.settings["arguments"][name] for name in ("models", "n_factors")]
         return pd.concat(frames, levels=levels, names=["model", "n_factors", "date"])
+
+    @cached_property
+    def _frames(self) -> dict[tuple[str, int], pd.DataFrame]:
+        """The months of each cell that has results."""
+        cells = self.settings["cells"]
+        return {cell_label(cell): self._months(cell) for cell in cells if not self._reason(cell)}
+
+    @cached_property
+    def _estimates(self) -> dict[tuple[str, int], Estimates]:
+        return {label: estimates(*as_columns(frame)) for label, frame in self._frames.items()}
 
     @property
     def versions(self) -> dict[str, list[str]]:
@@ -96,13 +136,119 @@ class Study:
             copy=True,
         )
 
-    def to_text(self, score: str = "total_r2") -> str:
-        """A table for the terminal, with R² in percent and a note on each empty cell."""
-        return formatting.as_text(self._sheet(score))
+    def compare(self, against: str) -> pd.DataFrame:
+        """Each cell's scores less those of one row at the same K, as `compare` gives them.
 
-    def to_latex(self, score: str = "total_r2") -> str:
+        Parameters
+        ----------
+        against : str
+            A row of the tables.
+
+        Returns
+        -------
+        DataFrame
+            ``difference``, ``standard_error`` and ``p_value``, by model, K and score. They are NaN
+            where either cell has no result.
+
+        Examples
+        --------
+        >>> from infobottle.pricing import simulate, study
+        >>> panel = simulate("linear", n_characteristics=5)
+        >>> result = study(panel, models=["PCA", "IPCA"], n_factors=3, figures=False)
+        >>> bool(result.compare("IPCA").loc[("PCA", 3, "total_r2"), "difference"] < 0)
+        True
+        """
+        models, counts = (self.settings["arguments"][name] for name in ("models", "n_factors"))
+        levels = [models, counts, NAMES]
+        # With its levels in the study's own order, pandas counts the index as sorted.
+        codes = np.indices([len(level) for level in levels]).reshape(len(levels), -1)
+        index = pd.MultiIndex(levels, codes, names=["model", "n_factors", "score"])
+        return pd.DataFrame(self._paired(against).reshape(len(index), -1), index, list(COLUMNS))
+
+    def _paired(self, against: str) -> NDArray[np.float64]:
+        """The numbers of `compare`, (models, K, scores, columns)."""
+        models, counts = (self.settings["arguments"][name] for name in ("models", "n_factors"))
+        if against not in models:
+            raise ValueError(f"against is {against!r}; choose from {listed(models, 20)}.")
+        found = self._estimates
+        table = np.full((len(models), len(counts), len(NAMES), len(COLUMNS)), np.nan)
+        for (name, k), own in found.items():
+            if (against, k) in found:
+                table[models.index(name), counts.index(k)] = paired_test(own, found[against, k])
+        return table
+
+    def to_text(self, score: str = "total_r2", against: str | None = None) -> str:
+        """A table for the terminal, with R² in percent and a note on each empty cell.
+
+        Under each score stand its standard error, and the paired one of its difference from the
+        row ``against``: by default IPCA, or without that the first.
+        """
+        return formatting.as_text(self._sheet(score, against))
+
+    def to_latex(self, score: str = "total_r2", against: str | None = None) -> str:
         """The same as a LaTeX table, which needs the booktabs package."""
-        return formatting.as_latex(self._sheet(score))
+        return formatting.as_latex(self._sheet(score, against))
+
+    def model(self, name: str, n_factors: int, window: int = -1, *, device: str = "cpu") -> Model:
+        """A cell's fitted model, from a study that was run with ``keep_models=True``.
+
+        Parameters
+        ----------
+        name : str
+            The row of the tables.
+        n_factors : int
+        window : int
+            With refits, which one: a position in ``settings["windows"]``. By default, the last.
+        device : str
+            Where a network that is read from the study's folder will run.
+
+        Examples
+        --------
+        >>> from infobottle.pricing import simulate, study
+        >>> panel = simulate(n_characteristics=5)
+        >>> result = study(panel, models="IPCA", n_factors=3, figures=False, keep_models=True)
+        >>> result.model("IPCA", 3)
+        IPCA(n_factors=3)
+        """
+        cells = {cell_label(cell): cell for cell in self.settings["cells"]}
+        if (cell := cells.get((name, n_factors))) is None:
+            raise ValueError(f"There is no {name!r} with n_factors={n_factors!r} in {self!r}.")
+        if reason := self._reason(cell):
+            raise UnavailableError(reason)
+        n_windows = len(cell["fits"])
+        key = cell["fits"][whole_number("window", window, -n_windows, n_windows - 1)]
+        if not self._kept or key not in self._kept:
+            raise ValueError(
+                f"The model of {name!r} with n_factors={n_factors} was not kept; run the study "
+                "again with keep_models=True."
+            )
+        return kept_models.opened(self._kept[key], device)
+
+    def forecasts(self, name: str, n_factors: int, panel: Panel) -> pd.DataFrame:
+        """`Model.predict` on the test months, each by the refit that was in use then.
+
+        Parameters
+        ----------
+        name, n_factors
+            As in `model`.
+        panel : Panel
+            The study's own, or a longer one: the last refit serves the months after the study.
+            Months before the first test month are left out.
+        """
+        windows, months = self.settings["windows"], check_panel("panel", panel).months
+        last_fitted = [pd.Period(window["validation"], "M").ordinal for window in windows]
+        edges = [*months.asi8.searchsorted(last_fitted, "right").tolist(), len(months)]
+        if edges[0] == len(months):
+            raise ValueError(
+                f"panel ends in {months[-1]}, and the study's test months follow "
+                f"{windows[0]['validation']}; pass later months."
+            )
+        parts = [
+            self.model(name, n_factors, window).predict(panel[start:stop])
+            for window, (start, stop) in enumerate(pairwise(edges))
+            if start < stop
+        ]
+        return pd.concat(parts, ignore_index=True)
 
     def information(self, part: str = "test") -> LayerwiseInformation:
         """The numbers behind Figure 1, for ``"validation"`` or ``"test"`` months."""
@@ -161,12 +307,12 @@ class Study:
         return self.scores[score].to_numpy().reshape(len(self.settings["arguments"]["models"]), -1)
 
     def _scores(self, cell: Cell) -> dict[str, Any]:
-        scores = Scores.from_months(self._months(cell))
+        scores = Scores.from_months(self._frames[cell_label(cell)])
         errors = {f"{name}_se": error for name, error in scores.standard_errors.items()}
         penalties = [self.fits[key]["bottleneck"] or 0 for key in cell["fits"]]
         return vars(scores) | errors | {"bottleneck": np.median(penalties)}
 
-    def _sheet(self, score: str) -> formatting.Sheet:
+    def _sheet(self, score: str, against: str | None = None) -> formatting.Sheet:
         if score not in HEADINGS:
             raise ValueError(f"score is {score!r}; choose from {listed(list(HEADINGS))}.")
         windows = self.settings["windows"]
@@ -175,14 +321,51 @@ class Study:
         if len(windows) > 1:
             period += ", refitted yearly"
         models, counts = (self.settings["arguments"][name] for name in ("models", "n_factors"))
-        return formatting.sheet(
-            score, models, counts, self._grid(score), self._grid("unavailable"), period
-        )
+        values, reasons = self._grid(score), self._grid("unavailable")
+        sheet = formatting.sheet(score, models, counts, values, reasons, period)
+        if score not in NAMES:
+            return sheet
+        if against is None:
+            against = _USUAL_RIVAL if _USUAL_RIVAL in models else models[0]
+        paired = self._paired(against)[:, :, NAMES.index(score), COLUMNS.index("standard_error")]
+        paired[models.index(against)] = np.nan
+        errors = {
+            name: [formatting.error_text(score, *pair) for pair in zip(own, row, strict=True)]
+            for name, own, row in zip(models, self._grid(f"{score}_se"), paired, strict=True)
+        }
+        legend = "Standard errors are in parentheses."
+        if len(models) > 1:
+            legend += f" Those in brackets are of the difference from {against}, paired by month."
+        sheet = replace(sheet, errors=errors, legend=legend)
+        return self._with_naive_row(sheet) if score == "predictive_r2" else sheet
+
+    def _with_naive_row(self, sheet: formatting.Sheet) -> formatting.Sheet:
+        """Every fit has the same naive forecast, so any that recorded it will do."""
+        recorded = self.scores[["naive_r2", "naive_r2_se"]].dropna(subset="naive_r2")
+        if recorded.empty or NAIVE_ROW in sheet.rows:
+            return sheet
+        (value, error), n_columns = recorded.iloc[0].tolist(), len(sheet.counts)
+        _, scale, _ = HEADINGS["naive_r2"]
+        rows = sheet.rows | {NAIVE_ROW: [scale * value] * n_columns}
+        errors = sheet.errors | {NAIVE_ROW: [formatting.error_text("naive_r2", error)] * n_columns}
+        return replace(sheet, rows=rows, errors=errors)
+
+    def _all_comparisons(self) -> pd.DataFrame:
+        """As `compare`, for each row against every row above it."""
+        found, labels, rows = self._estimates, [], []
+        for (against, k), (name, other_k) in combinations(found, 2):
+            if k == other_k:
+                labels += [(name, against, k, score) for score in NAMES]
+                rows += paired_test(found[name, k], found[against, k]).tolist()
+        names = ["model", "against", "n_factors", "score"]
+        index = pd.MultiIndex.from_tuples(labels, names=names)
+        return pd.DataFrame(rows, index, list(COLUMNS))
 
     def _write(self, folder: Path) -> None:
         texts = {"scores.csv": formatting.frame_as_csv(self.scores)}
         texts["months.csv"] = formatting.frame_as_csv(self.months)
-        for name, score in TABLES.items():
+        texts[COMPARISONS] = formatting.frame_as_csv(self._all_comparisons())
+        for name, score in self._tables.items():
             sheet = self._sheet(score)
             texts[f"{name}.csv"] = formatting.as_csv(sheet)
             texts[f"{name}.tex"] = formatting.as_latex(sheet)
@@ -195,10 +378,6 @@ class Study:
                     content = io.BytesIO()
                     _drawing().save(figure, content, kind)
                     write(folder / f"figure{number}.{kind}", content.getvalue())
-
-
-def _label(cell: Cell) -> tuple[str, int]:
-    return cell["model"], cell["n_factors"]
 
 
 def _periods(dates: list[str]) -> pd.PeriodIndex:
@@ -230,13 +409,11 @@ def load_study(folder: str | os.PathLike) -> Study:
     Study(models=['IPCA'], n_factors=[3])
     """
     store = Store.open(folder)
-    cells, records = list(store.manifest["cells"]), store.records()
-    if figures := store.manifest["figures"]:
-        cells += [figures["information"], *figures["returns"]]
-    keys = {key for cell in cells for key in cell["fits"]}
+    records, keys = store.records(), fit_keys(all_cells(store.manifest))
     if lacking := len(keys - set(records)):
         raise ValueError(
             f"{store.folder} lacks {lacking} of its {len(keys)} fits. Run the study again, with "
             "the same data, settings and folder, to finish it."
         )
-    return Study(store.manifest, records)
+    records = {key: record for key, record in records.items() if key in keys}
+    return Study(store.manifest, records, kept_models.stored_models(store.folder))

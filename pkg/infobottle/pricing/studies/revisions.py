@@ -3,16 +3,19 @@
 Fits of revision 1 had no floor under their regressions, counted factors that the loadings do not
 span, and took every return as monthly. None of that shows on an ordinary panel, so there they are
 kept. A fit that might now come out otherwise is done again.
+
+Networks before revision 3 were trained without averaged weights, the group penalty and final
+epochs. They may stay in a study only while it has no others; `growth` sees to that.
 """
 
 from collections.abc import Callable, Mapping
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from infobottle.common.arrays import Floats
 from infobottle.pricing.data.panel import Panel, blocks, known_counts, listed_assets
-from infobottle.pricing.models.fama_french import FamaFrench
 from infobottle.pricing.models.identification import (
     Floor,
     ample_months,
@@ -20,41 +23,70 @@ from infobottle.pricing.models.identification import (
     reported_columns,
 )
 from infobottle.pricing.models.packing import pack
-from infobottle.pricing.models.pca import PCA
 from infobottle.pricing.models.regression import RIDGE
-from infobottle.pricing.studies.jobs import Job
-from infobottle.pricing.studies.schema import REVISION, Record
+from infobottle.pricing.networks.estimators import Autoencoder, NeuralIPCA
+from infobottle.pricing.studies.schema import REVISION, Cell, Manifest, Record, all_cells
+from infobottle.pricing.studies.store import as_stored
+
+#: The first revision with the floor, and the first with the networks' present training.
+_FLOORED, _RETRAINED = 2, 3
+#: The networks' defaults in release 0.1.0, for the settings that a study does not pass on.
+_FIRST_DEFAULTS = {"hidden": [32], "l1": [1e-4, 1e-3], "learning_rate": 0.01, "patience": 15}
 
 
-def outdated(records: Mapping[str, Record], jobs: Mapping[str, Job], panel: Panel) -> list[str]:
-    """The keys of the records that this release might not reproduce."""
+def outdated(records: Mapping[str, Record], manifest: Manifest, panel: Panel) -> set[str]:
+    """The keys of the records that this release might not reproduce, training aside."""
     identified = cache(partial(_identifies_every_instrument, panel))
-    return [
-        key
-        for key, record in records.items()
-        if record.get("revision", 1) != REVISION
-        and not ("revision" not in record and _is_unaffected(jobs[key], panel, identified))
-    ]
+    settings = {key: cell["settings"] for cell in all_cells(manifest) for key in cell["fits"]}
+
+    def may_stay(key: str, revision: int) -> bool:
+        if key not in settings:  # It is left from a cell that was never finished.
+            return revision == REVISION
+        if revision < _FLOORED:
+            return _is_unaffected(settings[key], panel, identified)
+        return revision <= REVISION
+
+    return {key for key, record in records.items() if not may_stay(key, record.get("revision", 1))}
 
 
-def _is_unaffected(job: Job, panel: Panel, identified: Callable[[], bool]) -> bool:
-    model = job.model
+def has_first_training(record: Record) -> bool:
+    """Whether a network's fit was trained as in release 0.1.0."""
+    return record.get("revision", 1) < _RETRAINED
+
+
+def is_same_request(old: Cell, new: Cell) -> bool:
+    """Whether the call that now plans the network ``new`` planned ``old`` in release 0.1.0."""
+    then, now = old["settings"], new.get("settings", {})
+    if then["class"] != now.get("class"):
+        return False
+    kind = NeuralIPCA if now["class"] == NeuralIPCA.__name__ else Autoencoder
+    defaults = as_stored(kind().settings)
+
+    def agrees(name: str) -> bool:
+        was_default = name not in then or then[name] == _FIRST_DEFAULTS.get(name)
+        return now[name] == then.get(name) or (was_default and now[name] == defaults.get(name))
+
+    return all(map(agrees, now))
+
+
+def _is_unaffected(settings: dict[str, Any], panel: Panel, identified: Callable[[], bool]) -> bool:
+    n_factors = settings.get("n_factors", len(panel.names) + 1)
     if panel.months_per_period != 1:
         return False
-    if isinstance(model, FamaFrench):
+    if "factor_data" in settings:
         return True
     counts = known_counts(panel)
     counts = counts[counts > 0]
-    if isinstance(model, PCA):
+    if "constant" not in settings and "hidden" not in settings:  # PCA, or a class of the user's
         is_balanced = (counts == len(listed_assets(panel)[0])).all()
         return bool(is_balanced)
     # Units that die in training lower the rank of the loadings, so half are held in reserve.
-    hidden = model.settings.get("hidden")
+    hidden = settings.get("hidden")
     rank = min(hidden) // 2 if hidden else len(panel.names) + 1
     is_network = hidden is not None
-    if is_network and model.n_factors > rank:
+    if is_network and n_factors > rank:
         return False
-    return bool(ample_months(counts, counts, model.n_factors).all()) and identified()
+    return bool(ample_months(counts, counts, n_factors).all()) and identified()
 
 
 def _identifies_every_instrument(panel: Panel) -> bool:

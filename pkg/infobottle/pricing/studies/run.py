@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,21 @@ from infobottle.pricing.data.panel import Cut, Panel
 from infobottle.pricing.models.checks import check_panel
 from infobottle.pricing.models.penalty import Bottleneck, check_bottleneck
 from infobottle.pricing.reading.read_factors import read_factors
-from infobottle.pricing.studies import catalogue, plan
+from infobottle.pricing.studies import catalogue, growth, kept_models, plan
 from infobottle.pricing.studies.fingerprint import fingerprint
 from infobottle.pricing.studies.results import Study
 from infobottle.pricing.studies.revisions import outdated
-from infobottle.pricing.studies.schema import FORMAT_VERSION, Cell, Manifest, Record, estimator_of
-from infobottle.pricing.studies.store import SUPERSEDED, Store, as_stored
+from infobottle.pricing.studies.schema import (
+    FORMAT_VERSION,
+    Cell,
+    Manifest,
+    Record,
+    all_cells,
+    cell_label,
+    estimator_of,
+    fit_keys,
+)
+from infobottle.pricing.studies.store import Store, as_stored
 from infobottle.pricing.studies.workers import run_jobs
 
 #: The estimator of mutual information for new studies. A folder keeps the one it began with.
@@ -45,6 +55,7 @@ def study(
     figure_factors: int = 6,
     figure_months: int = 60,
     out: str | os.PathLike | None = None,
+    keep_models: bool = False,
     n_jobs: int | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> Study:
@@ -76,8 +87,12 @@ def study(
         Their K, and how many of the last test months they show.
     out : path, optional
         A folder for each finished fit, the tables and the figures. The same call continues an
-        interrupted study there; other data or settings raise ValueError, as does a folder in
-        which a study is running.
+        interrupted study there, and other models or K are added to it. Other data, or settings
+        that would change its results, raise ValueError, as does a folder in which a study is
+        running.
+    keep_models : bool
+        Keep the tables' fitted models, in ``out`` if given, for `Study.model` and
+        `Study.forecasts`. Stored fits whose models were not kept are done again.
     n_jobs : int, optional
         Fits at a time, as in joblib. Within ``joblib.parallel_config("dask")`` or ``"ray"``,
         they run on that cluster.
@@ -87,6 +102,7 @@ def study(
     Returns
     -------
     Study
+        All that ``out`` holds, which may be more than this call named.
 
     Examples
     --------
@@ -148,32 +164,72 @@ def study(
         "figures": figure_cells,
     }
     manifest, report = as_stored(manifest), progress or (lambda finished, total: None)
+
+    def cell_for(name: str, k: int) -> Cell:
+        return as_stored(Cell(model=name) | plan.Plan().cell(makers[name], k, windows))
+
     with nullcontext() if out is None else Store.claim(out, manifest) as store:
-        records = {}
+        records: dict[str, Record] = {}
+        kept: dict[str, kept_models.Kept] = {}
         if store:
-            manifest, records = store.manifest, _usable_records(store, needed, panel)
-        report(len(records), len(needed.jobs))
-        pending = [job for job in needed.longest_first() if job.key not in records]
+            records = _take_up(store, manifest, panel, cell_for, keep_models)
+            manifest, kept = store.manifest, kept_models.stored_models(store.folder)
+        wanted, keeping = fit_keys(all_cells(manifest)), fit_keys(cells) if keep_models else set()
+        pending = [
+            replace(job, keep_model=job.key in keeping)
+            for job in needed.longest_first()
+            if job.key in wanted and job.key not in records
+        ]
+        report(len(records), len(wanted))
         with closing(run_jobs(pending, panel, estimator_of(manifest), n_jobs)) as finished:
-            for record in map(as_stored, finished):
+            for record, model in finished:
+                key, record = record["key"], as_stored(record)
+                if model is not None:
+                    kept[key] = kept_models.keep(model, key, store.folder if store else None)
                 if store:
                     store.add(record)
-                records[record["key"]] = record
-                report(len(records), len(needed.jobs))
-        result = Study(manifest, records)
+                records[key] = record
+                report(len(records), len(wanted))
+        result = Study(manifest, records, kept)
         if store:
             result._write(store.folder)
     return result
 
 
-def _usable_records(store: Store, needed: plan.Plan, panel: Panel) -> dict[str, Record]:
-    """The stored fits, without those that this release might not reproduce."""
-    records = store.records()
-    if keys := outdated(records, needed.jobs, panel):
+def _take_up(
+    store: Store,
+    asked: Manifest,
+    panel: Panel,
+    cell_for: Callable[[str, int], Cell],
+    keep_models: bool,
+) -> dict[str, Record]:
+    """Join the request to the folder's study. Gives the stored fits that need not be done again."""
+    records, stored = store.records(), store.manifest
+    labels = set(map(cell_label, asked["cells"])) if keep_models else set()
+    without_model = {
+        key
+        for key in fit_keys([cell for cell in stored["cells"] if cell_label(cell) in labels])
+        if "months" in records.get(key, {})
+        and not kept_models.is_whole(kept_models.path_of(store.folder, key))
+    }
+    try:
+        growth.check_compatible(stored, asked, records, cell_for)
+    except growth.Conflict as conflict:
+        raise ValueError(
+            f"{store.folder} holds a study of {conflict}. Nothing was changed. Choose another "
+            "folder, or repeat that study's data and settings to continue it."
+        ) from None
+    manifest, keys = growth.grow(
+        stored, asked, records, outdated(records, stored, panel), without_model
+    )
+    if keys:
+        old = store.set_aside(keys)
         warnings.warn(
             f"{len(keys)} fits in {store.folder} come from another release, whose results may "
-            f"differ on this panel. They are done again; the old study is kept in {SUPERSEDED}/.",
+            "differ from this one's. Those that this call asks for are done again; the old study "
+            f"is kept in {old.name}/.",
             stacklevel=3,
         )
-        store.set_aside(keys)
-    return {key: record for key, record in records.items() if key not in keys}
+    store.grow(manifest)
+    usable = fit_keys(all_cells(manifest)) - keys - (without_model & fit_keys(asked["cells"]))
+    return {key: record for key, record in records.items() if key in usable}

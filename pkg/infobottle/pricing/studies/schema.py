@@ -4,7 +4,7 @@ from typing import Any, NotRequired, TypedDict
 
 FORMAT_VERSION = 1
 #: Of the fits. Raise it when the same job would give other numbers, and see `revisions`.
-REVISION = 2
+REVISION = 3
 
 
 class Cell(TypedDict, total=False):
@@ -33,6 +33,7 @@ class Manifest(TypedDict):
     windows: list[dict[str, str]]
     cells: list[Cell]
     figures: FigureCells | None
+    grown_from: NotRequired[list[str]]  # The checksums of the folder's earlier manifests.
 
 
 class Record(TypedDict, total=False):
@@ -47,6 +48,24 @@ class Record(TypedDict, total=False):
     information: dict[str, dict[str, Any]]  # For the validation months and the test months.
     unavailable: str
     seconds: float
+
+
+def all_cells(manifest: Manifest) -> list[Cell]:
+    """Those of the tables, and then those of the figures."""
+    figures = manifest["figures"]
+    return manifest["cells"] + ([figures["information"], *figures["returns"]] if figures else [])
+
+
+def fit_keys(cells: list[Cell]) -> set[str]:
+    return {key for cell in cells for key in cell["fits"]}
+
+
+def cell_label(cell: Cell) -> tuple[str, int]:
+    return cell["model"], cell["n_factors"]
+
+
+def is_network(cell: Cell) -> bool:
+    return "hidden" in cell.get("settings", {})
 
 
 def estimator_of(manifest: Manifest) -> str:

@@ -1,22 +1,37 @@
-"""A study's folder: study.json says what it is, and fits/ holds a file for each finished fit."""
+"""A study's folder: study.json says what it is, and fits/ holds a file for each finished fit.
+
+When a study grows, only study.json is written anew, so a kill leaves the old study or the new one.
+"""
 
 import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from infobottle.common.safe_files import clear_temporary_files, locked_folder, write_atomically
 from infobottle.pricing.studies.jobs import checksum, digest
+from infobottle.pricing.studies.kept_models import MODELS_FOLDER, path_of
 from infobottle.pricing.studies.schema import FORMAT_VERSION, Manifest, Record
 
 MANIFEST, SUPERSEDED = "study.json", "superseded"
-TABLES = {"table1": "total_r2", "table2": "tangency_sharpe", "held_out": "held_out_r2"}
+COMPARISONS = "paired_comparisons.csv"
+#: Each table's file name, and its score.
+TABLES = {
+    "table1": "total_r2",
+    "table2": "tangency_sharpe",
+    "held_out": "held_out_r2",
+    "table_predictive": "predictive_r2",
+    "table_deciles": "long_short_sharpe",
+    "table_deciles_by_value": "value_weighted_sharpe",
+}
 #: Every name that a study writes beside its manifest and its fits.
 OUTPUTS = (
     "scores.csv",
     "months.csv",
+    COMPARISONS,
     "versions.json",
     *(f"{table}.{kind}" for table in TABLES for kind in ("csv", "tex")),
     *(f"figure{number}.{kind}" for number in (1, 2) for kind in ("pdf", "png")),
@@ -54,38 +69,49 @@ class Store:
     @classmethod
     @contextmanager
     def claim(cls, folder: str | os.PathLike, manifest: Manifest) -> Iterator["Store"]:
-        """Hold ``folder`` for this study alone, until the block or the process ends."""
+        """Hold ``folder`` until the block or the process ends.
+
+        The store is that of the study already there, or else a new one for ``manifest``.
+        """
         folder = Path(folder).expanduser()
         folder.mkdir(parents=True, exist_ok=True)
         busy = f"Another study is running in {folder}. Wait for it, or choose another folder."
         with locked_folder(folder, busy):
             store = cls._start(folder, manifest)
+            (folder / "fits").mkdir(exist_ok=True)
             for place in (folder, folder / "fits"):
                 clear_temporary_files(place)
             yield store
 
     @classmethod
     def _start(cls, folder: Path, manifest: Manifest) -> "Store":
-        """Start a study in ``folder``, or take up the same study there, with its own estimator."""
         if (folder / MANIFEST).exists():
-            stored = cls.open(folder).manifest
-            if {**stored, "estimator": None} == {**manifest, "estimator": None}:
-                manifest = stored
+            stored = cls.open(folder)
             # A study that failed before its first fit leaves nothing to protect.
-            elif any(folder.glob("fits/*.json")) or _outputs(folder):
-                raise ValueError(
-                    f"{folder} holds a study of {_difference(stored, manifest)}. Nothing was "
-                    "changed. Choose another folder, or repeat that study to continue it."
-                )
+            if any(folder.glob("fits/*.json")) or _outputs(folder):
+                return stored
         elif taken := _outputs(folder) + [f"fits/{p.name}" for p in folder.glob("fits/*")]:
             raise ValueError(
                 f"{folder} already has {taken[0]}, but no {MANIFEST} to say what made it. "
                 "Choose another folder."
             )
-        (folder / "fits").mkdir(exist_ok=True)
         store = cls(folder, manifest)
-        write_json(folder / MANIFEST, {**manifest, "checksum": store.identity})
+        store._write_manifest()
         return store
+
+    def _write_manifest(self) -> None:
+        write_json(self.folder / MANIFEST, {**self.manifest, "checksum": self.identity})
+
+    def grow(self, manifest: Manifest) -> None:
+        """Make ``manifest`` the folder's. It vouches for the fits of those before it."""
+        if manifest != self.manifest:
+            self.manifest = manifest | {"grown_from": self._identities}
+            self.identity = digest(self.manifest)
+            self._write_manifest()
+
+    @property
+    def _identities(self) -> list[str]:
+        return [*self.manifest.get("grown_from", []), self.identity]
 
     def add(self, record: Record) -> None:
         """Write one fit. The checksum covers the record's bytes as they stand in the file."""
@@ -93,16 +119,29 @@ class Store:
         head = f'{{"study": "{self.identity}", "checksum": "{checksum(fit)}", "fit": '
         write(self.folder / "fits" / f"{record['key']}.json", head.encode() + fit + b"}\n")
 
-    def set_aside(self, keys: list[str]) -> None:
-        """Remove these fits and the tables, once the study as it stands is in superseded/."""
-        old = self.folder / SUPERSEDED
-        (old / "fits").mkdir(parents=True, exist_ok=True)
-        fits = [f"fits/{path.name}" for path in self.folder.glob("fits/*.json")]
-        for name in [MANIFEST, *fits, *_outputs(self.folder)]:
+    def set_aside(self, keys: set[str]) -> Path:
+        """Remove these fits and the tables. Gives the folder that has the study as it stood."""
+        places = (self.folder / (SUPERSEDED + (f"-{n}" if n > 1 else "")) for n in count(1))
+        old = next(
+            place
+            for place in places
+            if not (place / MANIFEST).exists() or Store.open(place).identity == self.identity
+        )
+        paths = [
+            *self.folder.glob("fits/*.json"),
+            *self.folder.glob(f"{MODELS_FOLDER}/*.safetensors"),
+        ]
+        names = [str(path.relative_to(self.folder)) for path in paths]
+        for name in [MANIFEST, *names, *_outputs(self.folder)]:
             if not (old / name).exists():
+                (old / name).parent.mkdir(parents=True, exist_ok=True)
                 write(old / name, (self.folder / name).read_bytes())
-        for name in [*_outputs(self.folder), *(f"fits/{key}.json" for key in keys)]:
+        for name in _outputs(self.folder):
             (self.folder / name).unlink()
+        for key in keys:
+            path_of(self.folder, key).unlink(missing_ok=True)
+            (self.folder / "fits" / f"{key}.json").unlink()
+        return old
 
     def records(self) -> dict[str, Record]:
         """The finished fits by key. A damaged one counts as not yet done."""
@@ -116,7 +155,7 @@ class Store:
                     continue
             except (ValueError, KeyError, TypeError):
                 continue
-            if study != self.identity:
+            if study not in self._identities:
                 raise ValueError(f"{path} comes from other data or settings; move it away.")
             records[record["key"]] = record
         return records
@@ -134,15 +173,3 @@ def write_json(path: Path, document: Any) -> None:
 
 def _outputs(folder: Path) -> list[str]:
     return [name for name in OUTPUTS if (folder / name).exists()]
-
-
-def _difference(old: Manifest, new: Manifest) -> str:
-    parts = {"data": (old["data"], new["data"]), "settings": (old["arguments"], new["arguments"])}
-    for kind, (there, here) in parts.items():
-        for name, value in here.items():
-            if (stored := there.get(name)) != value:
-                return f"other {kind}: {name} is {stored!r} there and {value!r} here"
-    for stored, cell in zip(old["cells"], new["cells"], strict=True):
-        if stored != cell:
-            return f"other settings or observed factors for {cell['model']!r}"
-    return "other settings for its figures"

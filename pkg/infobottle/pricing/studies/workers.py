@@ -20,8 +20,7 @@ from typing import Any, NamedTuple
 from infobottle.common.extras import require
 from infobottle.common.refusals import marking_refusals
 from infobottle.pricing.data.panel import Panel
-from infobottle.pricing.studies.jobs import Job
-from infobottle.pricing.studies.schema import Record
+from infobottle.pricing.studies.jobs import Job, Outcome
 
 #: How often a worker process looks whether its parent still lives.
 _WATCH_SECONDS = 0.2
@@ -35,8 +34,8 @@ _lock = threading.Lock()
 
 def run_jobs(
     jobs: Sequence[Job], panel: Panel, estimator: str, n_jobs: int | None
-) -> Generator[Record, None, None]:
-    """Each job's record, as soon as the backend can hand it over."""
+) -> Generator[Outcome, None, None]:
+    """Each job's outcome, as soon as the backend can hand it over."""
     if not jobs:
         return
     joblib = require("joblib", "pricing")
@@ -51,7 +50,7 @@ def run_jobs(
 
 def _run_on_joblib(
     backend: Any, jobs: Sequence[Job], panel: Panel, estimator: str, n_jobs: int | None
-) -> Iterator[Record]:
+) -> Iterator[Outcome]:
     joblib = require("joblib", "pricing")
     options: dict[str, Any] = {"batch_size": 1, "mmap_mode": "c"}
     if type(backend) in (joblib.parallel.LokyBackend, joblib.parallel.MultiprocessingBackend):
@@ -74,7 +73,7 @@ def _run_on_joblib(
 
 def _run_on_dask(
     backend: Any, jobs: Sequence[Job], panel: Panel, estimator: str
-) -> Iterator[Record]:
+) -> Iterator[Outcome]:
     """Through the client itself: joblib waits for ever on a job that kills its workers."""
     from distributed import as_completed
 
@@ -131,7 +130,7 @@ def _explaining_deaths() -> Iterator[None]:
         ) from error
 
 
-def _run(job: Job, panel: Panel | _OnRay | str, estimator: str) -> Record:
+def _run(job: Job, panel: Panel | _OnRay | str, estimator: str) -> Outcome:
     if isinstance(panel, _OnRay):
         return _run(job, require("ray", "cluster").get(panel.reference), estimator)
     with marking_refusals():

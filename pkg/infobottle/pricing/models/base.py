@@ -356,7 +356,7 @@ class Model(ABC):
             "naive_error": squared_errors(panel, self._naive_forecasts(panel), scoring.row_weights),
         }
         if turnover or scoring.cost:
-            columns |= trading_columns(panel, self._positions(panel, exposures))
+            columns |= trading_columns(panel, self._positions(panel, values, exposures))
             columns["tangency"] -= scoring.cost * columns["tangency_traded"]
         if panel.months_per_period != 1:
             columns[PERIOD_COLUMN] = np.full(len(known), float(panel.months_per_period))
@@ -393,9 +393,9 @@ class Model(ABC):
             raise ValueError(f"kind is {kind!r}; choose from {listed(_PORTFOLIOS)}.")
         panel = self._following(panel, in_sample, stacklevel=3)
         if kind == "tangency":
-            factors, known = self._explain(panel).factors, known_counts(panel) > 0
-            exposures = self._tangency(panel, factors, known, self._directions())[0]
-            return _by_row(panel, weight=self._positions(panel, exposures))
+            values, known = self._explain(panel), known_counts(panel) > 0
+            exposures = self._tangency(panel, values.factors, known, self._directions())[0]
+            return _by_row(panel, weight=self._positions(panel, values, exposures))
         sizes = market_values_of(panel) if kind == "long_short_value" else None
         forecasts = self._explain(panel, forecasts=True).forecast
         return _by_row(panel, weight=decile_weights(with_all_stocks_ahead(panel), forecasts, sizes))
@@ -555,10 +555,13 @@ class Model(ABC):
         earlier = sum(values["return_sums"][before]), sum(values["return_counts"][before])
         return naive_forecasts(panel, *earlier)
 
-    def _positions(self, panel: Panel, exposures: Floats) -> Floats:
+    def _positions(self, panel: Panel, values: FittedValues, exposures: Floats) -> Floats:
         """`_stock_weights` on the stocks that each month holds, and zero on the others."""
         held = with_all_stocks_ahead(panel)
-        weights = self._stock_weights(held, exposures)
+        if held is panel and values.stock_weights:
+            weights = values.stock_weights(exposures)
+        else:
+            weights = self._stock_weights(held, exposures)
         weights[np.isnan(held.returns)] = 0
         return weights
 

@@ -30,3 +30,5 @@ class FittedValues(NamedTuple):
     fitted: Floats
     held_out: Floats
     forecast: Floats
+    #: From exposures to what `Model._stock_weights` gives, reusing the work of this pass.
+    stock_weights: Callable[[Floats], Floats] | None = None

@@ -1,40 +1,42 @@
-"""The positions in stocks that earn given amounts of the networks' factors.
+"""The positions in stocks that earn given amounts of NeuralIPCA's factors.
 
-A factor is linear in the month's returns, so it is a portfolio. ``exposures`` are the amounts,
-(months, seeds, K), and the result has a weight for each row of the panel, averaged over seeds.
+A month's factors are A⁻¹ M'r, for its loadings M and the matrix A of its regression. So the weights
+that earn the amounts e of them are M A⁻¹ e: a forecast with A⁻¹ e in place of the premia.
 """
 
 import numpy as np
 from torch import Tensor
 
-from infobottle import _native
-from infobottle._native import network_result_rows, network_summary_rows
+from infobottle._native import network_penalties, network_result_rows, network_ridge, solve_systems
 from infobottle.common.arrays import Floats
-from infobottle.pricing.models.identification import AnyFloor
-from infobottle.pricing.models.regression import solve
+from infobottle.common.thread_limit import thread_limit
+from infobottle.pricing.data.panel import Panel, blocks
+from infobottle.pricing.models.packing import Singles, pack
+from infobottle.pricing.networks.device import ComputeDevice
 from infobottle.pricing.networks.fused_pass import FusedPass
+from infobottle.pricing.networks.parameters import Architecture
 
 
 def regression_weights(
-    months: FusedPass, models: tuple[Tensor, Tensor], exposures: Floats, floor: AnyFloor
+    networks: tuple[Architecture, Tensor],
+    device: ComputeDevice,
+    panel: Panel,
+    matrices: list[Singles],
+    exposures: Floats,
 ) -> Floats:
-    """For factors A⁻¹ M'r the weights are M A⁻¹ exposures: a forecast with those premia."""
-    device, (_, n_seeds, k) = months.device, exposures.shape
-    loss, grams = device.empty(1, n_seeds), device.empty(1, n_seeds, k, k)
-    summary = device.empty(1, n_seeds, len(network_summary_rows), k)
-    weights = []
-    for month in range(len(exposures)):
-        own = slice(month, month + 1)
-        months.run(*models, months.positions[own], loss=loss, grams=grams, summary=summary)
-        matrices = grams.numpy(force=True).astype(np.float64)
-        ridges = _native.network_ridge * np.einsum("tskk->ts", matrices)[..., None] / k
-        diagonals = np.einsum("tskk->tsk", matrices)  # a view
-        diagonals += summary.numpy(force=True)[..., network_summary_rows.index("variances"), :]
-        additions = floor.additions(matrices, months.table["n_known"][own], months.blanks[own])
-        diagonals += ridges
-        if additions is not None:
-            matrices += additions
-        premia = device.put(solve(matrices[0], exposures[month]))
-        rows = months.explain(*models, month, premia, n_seeds)[1]
-        weights.append(rows[0, network_result_rows.index("forecast")])
+    """Each row's weight, averaged over seeds.
+
+    ``networks`` give the loadings. For each month, ``matrices`` has A, (seeds, K, K), and
+    ``exposures`` has e, (seeds, K).
+    """
+    (architecture, parameters), n_seeds = networks, exposures.shape[1]
+    penalties = device.put(np.zeros((n_seeds, len(network_penalties))))
+    weights: list[Singles] = []
+    for block in blocks(panel):
+        months = FusedPass(architecture, pack(block, chunks=True), device)
+        for month in range(len(block.months)):
+            t = len(weights)
+            premia = solve_systems(matrices[t], exposures[t], network_ridge, thread_limit())[0]
+            rows = months.explain(parameters, penalties, month, device.put(premia), n_seeds)[1]
+            weights.append(rows[0, network_result_rows.index("forecast")])
     return np.concatenate(weights, dtype=np.float64)

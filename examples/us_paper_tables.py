@@ -30,7 +30,7 @@ settings |= {"n_seeds": options.n_seeds, "max_epochs": options.max_epochs}
 
 
 def show(title: str, name: str, table: pd.DataFrame) -> None:
-    print(f"{title}\n{table.to_string(float_format='{:.3f}'.format)}\n")
+    print(f"{title}\n{table.to_string(float_format='{:.4f}'.format)}\n")
     table.to_csv(options.out / f"{name}.csv")
 
 

@@ -89,7 +89,8 @@ def study(
     validation_end: Annotated[str | None, _month("validation")] = None,
     refit: Annotated[bool, Option("--refit", help="Refit every twelve test months.")] = False,
     models: Annotated[
-        list[str] | None, _list("Of FF, PCA, IPCA, CA0 to CA3 and NeuralIPCA; add +IB for λ.")
+        list[str] | None,
+        _list("Of FF, InstrumentedFF, PCA, IPCA, CA0 to CA3 and NeuralIPCA; add +IB for λ."),
     ] = None,
     n_factors: Annotated[list[str] | None, _list("Values of K, if not 1,3,6,12,24.")] = None,
     bottleneck: Annotated[str, Option(help="λ for the +IB models, or auto.")] = "auto",

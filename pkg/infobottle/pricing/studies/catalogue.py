@@ -31,16 +31,19 @@ def makers(
 ) -> dict[str, Maker]:
     """For each row of the tables, the function from K to its model."""
 
-    def fama_french(n_factors: int) -> Model:
+    def fama_french(n_factors: int) -> FamaFrench:
         if factors is None:
             raise UnavailableError("No observed factors were supplied.")
         return FamaFrench(factors, n_factors)
+
+    def instrumented(n_factors: int) -> Model:
+        return IPCA(0, observed=fama_french(n_factors).supplied_factors)
 
     plain: dict[str, Any] = {
         name: partial(Autoencoder, hidden=h, **network) for name, h in HIDDEN.items()
     }
     plain |= {"IPCA": IPCA, "NeuralIPCA": partial(NeuralIPCA, **network)}
-    known = {"FF": fama_french, "PCA": PCA, **plain}
+    known = {"FF": fama_french, "InstrumentedFF": instrumented, "PCA": PCA, **plain}
     known |= {f"{name}+IB": partial(make, bottleneck=bottleneck) for name, make in plain.items()}
 
     def official(name: Any) -> str:

@@ -20,6 +20,7 @@ from infobottle.information.functions import layerwise_information
 from infobottle.pricing.data.panel import Panel
 from infobottle.pricing.models.base import Model
 from infobottle.pricing.models.fama_french import FamaFrench
+from infobottle.pricing.models.ipca import IPCA
 from infobottle.pricing.studies.schema import REVISION, Record
 
 #: Shuffles of each month's returns, which show what chance alone gives.
@@ -54,6 +55,8 @@ def describe(model: Model) -> dict[str, Any]:
     description = {"class": type(model).__name__, **model.settings}
     if isinstance(model, FamaFrench):
         description["factor_data"] = digest(model.supplied_factors.to_csv(lineterminator="\n"))
+    if isinstance(model, IPCA) and (observed := model.observed) is not None:
+        description["observed_data"] = digest(observed.to_csv(lineterminator="\n"))
     return description
 
 

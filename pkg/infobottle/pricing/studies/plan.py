@@ -10,6 +10,7 @@ from infobottle.common.exceptions import UnavailableError
 from infobottle.pricing.data.panel import Cut, Panel, known_counts
 from infobottle.pricing.models.base import Model
 from infobottle.pricing.models.fama_french import FamaFrench
+from infobottle.pricing.models.ipca import IPCA
 from infobottle.pricing.models.penalty import Bottleneck
 from infobottle.pricing.networks.estimators import Autoencoder
 from infobottle.pricing.studies.catalogue import Maker
@@ -77,7 +78,7 @@ class Plan:
         """Observed factors that miss a month are refused now, not after hours of other fits."""
         months = panel.months[known_counts(panel) > 0]
         for model in {job.model for job in self.jobs.values()}:
-            if isinstance(model, FamaFrench):
+            if isinstance(model, FamaFrench | IPCA):
                 model.check_covers(months, panel.months_per_period)
 
     def longest_first(self) -> list[Job]:

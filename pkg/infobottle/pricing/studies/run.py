@@ -68,13 +68,13 @@ def study(
     train_end, validation_end : str, Period or int, optional
         The last training and validation months, as in `Panel.split`. By default, equal thirds.
     models : sequence of str, or dict
-        Of ``"FF"``, ``"PCA"``, ``"IPCA"``, ``"CA0"`` to ``"CA3"`` and ``"NeuralIPCA"``; all but
-        the first two also with ``"+IB"``. A dict maps a row's name to one of these, or to a
-        function from K to an unfitted model.
+        Of ``"FF"``, ``"InstrumentedFF"``, ``"PCA"``, ``"IPCA"``, ``"CA0"`` to ``"CA3"`` and
+        ``"NeuralIPCA"``; all but the first three also with ``"+IB"``. A dict maps a row's name to
+        one of these, or to a function from K to an unfitted model.
     n_factors : int or sequence of int
         The tables' columns, K.
     factors : DataFrame, path or sequence of paths, optional
-        Observed factors for ``"FF"``, as `read_factors` gives or reads them.
+        Observed factors for both FF rows, as `read_factors` gives or reads them.
     refit : bool
         Refit every twelve test months, with training expanding and validation rolling.
     bottleneck : float or "auto"

@@ -10,20 +10,16 @@ from infobottle.common.arrays import Floats
 from infobottle.common.exceptions import UnavailableError
 from infobottle.common.public import public
 from infobottle.pricing.data.column_names import is_risk_free, name_key
-from infobottle.pricing.data.dates import period_length
-from infobottle.pricing.data.panel import Panel, known_counts
+from infobottle.pricing.data.panel import Panel
 from infobottle.pricing.evaluation.portfolios import RunningMean
 from infobottle.pricing.models.fixed_loadings import FixedLoadingsModel, ReturnTable, outer_rows
 from infobottle.pricing.models.identification import spanned_directions
+from infobottle.pricing.models.observed import RANK_TOLERANCE, ObservedFactors, months_of
 from infobottle.pricing.models.regression import solve
 from infobottle.pricing.models.state import FittedValues, ModelState, Progress
 
 #: A stock with a shorter history gets the pooled loadings.
 _MIN_MONTHS = 12
-#: Factors are in percent if most are larger than this.
-_PERCENT_SIZE = 0.5
-#: A factor repeats the others if it adds less than this share of their mean square.
-_RANK_TOLERANCE = 1e-12
 
 
 @public("infobottle.pricing")
@@ -77,40 +73,22 @@ class FamaFrench(FixedLoadingsModel):
     @property
     def supplied_factors(self) -> pd.DataFrame:
         """The ``n_factors`` columns that the model uses, by month."""
-        months = pd.PeriodIndex.from_ordinals(self._months, freq="M")
-        return pd.DataFrame(self._values, months, self._names)
+        return self._observed.to_frame()
+
+    @property
+    def _observed(self) -> ObservedFactors:
+        return ObservedFactors("factors", self._months, self._values, self._names)
 
     def _factor_names(self) -> list[str]:
         return list(self._names)
 
     def check_covers(self, months: pd.PeriodIndex, months_per_period: int = 1) -> None:
         """Raise ValueError unless the factors cover the periods that end in these months."""
-        self._over_periods(months.asi8, months_per_period)
-
-    def _over_periods(self, ends: NDArray[np.int64], months_per_period: int) -> Floats:
-        """The factors, compounded over the periods that end in the months with these ordinals."""
-        if months_per_period == 1:
-            return self._at(ends)
-        lags = range(0, months_per_period, period_length(np.diff(self._months)))
-        return np.prod([1 + self._at(ends - lag) for lag in lags], axis=0) - 1
-
-    def _at(self, months: NDArray[np.int64]) -> Floats:
-        """The factors of the months with these ordinals, all of which must have been supplied."""
-        rows = self._months.searchsorted(months)
-        values = self._values.take(rows, axis=0, mode="clip")
-        supplied = np.isfinite(values) & (self._months.take(rows, mode="clip") == months)[:, None]
-        if not supplied.all():
-            month, column = np.argwhere(~supplied)[0]
-            raise ValueError(
-                f"factors has no value of {self._names[column]!r} for "
-                f"{pd.Period(ordinal=months[month], freq='M')}; supply it, or leave that month "
-                "out of the panel."
-            )
-        return values
+        self._observed.over_periods(months.asi8, months_per_period)
 
     def _estimate(self, train: Panel, validation: Panel | None, progress: Progress) -> ModelState:
         table, k = ReturnTable(train, validation), self.n_factors
-        factors = self._over_periods(table.months, train.months_per_period)
+        factors = self._observed.over_periods(table.months, train.months_per_period)
         known = table.known.astype(float)
         # The normal equations of each stock, and last those of the pooled regression.
         grams, projections = known @ outer_rows(factors), table.returns @ factors
@@ -127,15 +105,12 @@ class FamaFrench(FixedLoadingsModel):
         return self._loadings(panel).fitted_values(panel, self._factors(panel, 0), None, premia)
 
     def _factors(self, panel: Panel, seed: int) -> Floats:
-        known = known_counts(panel) > 0
-        factors = np.zeros((len(known), self.n_factors))
-        factors[known] = self._over_periods(panel.months.asi8[known], panel.months_per_period)
-        return factors
+        return self._observed.of_panel(panel)
 
     def _directions(self) -> Floats:
         """Loadings are undetermined where the supplied factors repeat each other."""
         factors = self._values[np.isfinite(self._values).all(axis=1)]
-        return spanned_directions(factors.T @ factors, self._state.active, _RANK_TOLERANCE)
+        return spanned_directions(factors.T @ factors, self._state.active, RANK_TOLERANCE)
 
 
 _ALIASES = {"mktrf": "market", "mkt": "market", "mom": "momentum", "umd": "momentum"}
@@ -145,22 +120,7 @@ _SIX_FACTORS = ["market", "smb", "hml", "rmw", "cma", "momentum"]
 
 def _select_factors(factors: pd.DataFrame, k: int) -> tuple[NDArray[np.int64], Floats, list[str]]:
     """The first ``k`` factors in the conventional order: sorted month ordinals, values, names."""
-    if not isinstance(factors, pd.DataFrame) or not isinstance(
-        factors.index, pd.PeriodIndex | pd.DatetimeIndex
-    ):
-        raise ValueError("factors must be a DataFrame indexed by month, as read_factors gives.")
-    months = factors.index
-    if isinstance(months, pd.DatetimeIndex):
-        months = months.tz_localize(None).to_period("M")
-    if (frequency := months.freqstr)[0] not in "MDB" or not len(months):
-        raise ValueError(
-            f"factors has {len(months)} rows of frequency {frequency}; it must be monthly."
-        )
-    months = months if frequency == "M" else months.asfreq("M")
-    if not months.is_unique:
-        raise ValueError(
-            f"factors has several rows for {months[months.duplicated()][0]}; it must be monthly."
-        )
+    months_of("factors", factors)
     names = list(map(str, factors.columns.tolist()))
     labels = [_ALIASES.get(key, key) for key in map(name_key, names)]
     if "momentum" not in labels:
@@ -176,14 +136,5 @@ def _select_factors(factors: pd.DataFrame, k: int) -> tuple[NDArray[np.int64], F
     for label in set(wanted[:k]) - set(labels):
         raise UnavailableError(f"n_factors={k} needs the {label} factor, which was not supplied.")
     columns = [labels.index(label) for label in wanted[:k]]
-    order = months.asi8.argsort()
-    try:
-        values = factors.to_numpy(na_value=np.nan).take(columns, 1).take(order, 0).astype(float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"factors must hold numbers: {error}") from None
-    sizes = np.abs(values[np.isfinite(values)])
-    if 2 * np.count_nonzero(sizes > _PERCENT_SIZE) > sizes.size:
-        raise ValueError(
-            f"factors are in percent (their median size is {np.median(sizes):.3g}); divide by 100."
-        )
-    return months.asi8[order], values, [names[column] for column in columns]
+    chosen = ObservedFactors.from_columns("factors", factors, columns)
+    return chosen.months, chosen.values, chosen.names

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, ClassVar
 
@@ -27,7 +28,7 @@ from infobottle.pricing.models.base import Model
 from infobottle.pricing.models.checks import training_parts
 from infobottle.pricing.models.identification import spanned_directions
 from infobottle.pricing.models.packing import Packed, Singles, pack, pack_returns
-from infobottle.pricing.models.regression import errors_without_each
+from infobottle.pricing.models.regression import errors_without_each, managed_weights
 from infobottle.pricing.models.state import FittedValues, ModelState, Progress
 from infobottle.pricing.networks.parameters import Architecture
 
@@ -137,7 +138,7 @@ class _Network(Model):
         rows = np.empty((len(_native.network_result_rows), len(panel.returns)))
         running, t = premia or RunningMean(factors[:0]), 0
         wanted = {"portfolios": True, "leave_out": held_out} if self.mixes_portfolios else {}
-        floor = self._floor(_native.network_ridge)
+        floor, matrices = self._floor(_native.network_ridge), []
         with device.working():
             models = self._models(device)
             for block in blocks(panel):
@@ -147,12 +148,17 @@ class _Network(Model):
                     expected = device.put(running.mean / scale)
                     factors[t], values = months.explain(*models, month, expected, n_seeds, floor)
                     factors[t] *= scale
+                    matrices.append(months.last_matrices[0])
                     rows[:, month_rows(panel, t)] = values
                     if n_known:
                         running.add(factors[t])
                     t += 1
         rows *= scale
-        return FittedValues(factors, **dict(zip(_native.network_result_rows, rows, strict=True)))
+        named = dict(zip(_native.network_result_rows, rows, strict=True))
+        reuse = (
+            None if self.mixes_portfolios else partial(self._regression_weights, panel, matrices)
+        )
+        return FittedValues(factors, **named, stock_weights=reuse)
 
     def _factors(self, panel: Panel, seed: int) -> Floats:
         scale = self._state.values["scale"]
@@ -168,6 +174,25 @@ class _Network(Model):
             floor = self._floor(_native.network_ridge, own)
             summaries = months.summaries(*self._models(device, own), floor)
         return scale * summaries["factors"][:, 0].astype(np.float64)
+
+    def _stock_weights(self, panel: Panel, exposures: Floats) -> Floats:
+        if not self.mixes_portfolios:
+            stock_weights = self._explain(panel).stock_weights
+            assert stock_weights is not None
+            return stock_weights(exposures)
+        mixing = self._state.weights["mixing"][..., : len(panel.names) + 1]
+        amounts = np.tensordot(exposures, mixing, 2) / len(mixing)
+        return managed_weights(panel, amounts, self._min_stocks)
+
+    def _regression_weights(
+        self, panel: Panel, matrices: list[Singles], exposures: Floats
+    ) -> Floats:
+        from infobottle.pricing.networks.stock_weights import regression_weights
+
+        device = self._device()
+        with device.working():
+            networks = self._loading_networks(device)
+            return regression_weights(networks, device, panel, matrices, exposures)
 
     def _layers(self, panel: Panel, seed: int) -> list[Singles]:
         device = self._device()

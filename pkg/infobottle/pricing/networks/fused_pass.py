@@ -52,6 +52,8 @@ class FusedPass:
         self._n_chunks = (-(-self.table["n_stocks"] // network_chunk)).tolist()
         self._max_chunks = max(self._n_chunks)
         self._workspace = device.empty(0)
+        #: Of the last regressions that had a floor, as they were solved: (months, models, K, K).
+        self.last_matrices: Singles = np.empty((1, 0), np.float32)
 
     def run(self, parameters: Tensor, penalties: Tensor, month: Tensor, **outputs: Any) -> None:
         """One pass over each month in ``month``. ``outputs`` are ``loss`` and optional fields."""
@@ -142,7 +144,9 @@ class FusedPass:
         matrices = grams.numpy(force=True).copy()
         np.einsum("tmkk->tmk", matrices)[...] += variances
         additions = floor.additions(matrices, self.table["n_known"][months], self.blanks[months])
+        self.last_matrices = matrices
         if additions is not None:
+            matrices += additions
             self.run(
                 parameters, penalties, positions, additions=self.device.put(additions), **fields
             )

@@ -20,6 +20,7 @@ from infobottle.information.functions import layerwise_information
 from infobottle.pricing.data.panel import Panel
 from infobottle.pricing.models.base import Model
 from infobottle.pricing.models.fama_french import FamaFrench
+from infobottle.pricing.models.ipca import IPCA
 from infobottle.pricing.studies.schema import REVISION, Record
 
 #: Shuffles of each month's returns, which show what chance alone gives.
@@ -36,6 +37,11 @@ class Window(NamedTuple):
     test: str
 
 
+class Outcome(NamedTuple):
+    record: Record
+    model: Model | None
+
+
 def digest(document: Any) -> str:
     return checksum(json.dumps(document, sort_keys=True).encode())
 
@@ -49,6 +55,8 @@ def describe(model: Model) -> dict[str, Any]:
     description = {"class": type(model).__name__, **model.settings}
     if isinstance(model, FamaFrench):
         description["factor_data"] = digest(model.supplied_factors.to_csv(lineterminator="\n"))
+    if isinstance(model, IPCA) and (observed := model.observed) is not None:
+        description["observed_data"] = digest(observed.to_csv(lineterminator="\n"))
     return description
 
 
@@ -64,27 +72,35 @@ def versions() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Job:
-    """Fit ``model``; then score it, or measure its layers on the last ``information`` months."""
+    """Fit ``model``; then score it, or measure its layers on the last ``information`` months.
+
+    With ``keep_model`` the fitted model comes back too. That changes no result, nor the key.
+    """
 
     model: Model
     window: Window
     information: int | None = None
+    keep_model: bool = False
 
     @cached_property
     def key(self) -> str:
         return digest([describe(self.model), self.window, self.information])
 
-    def run(self, panel: Panel, estimator: str) -> Record:
-        """The fit's record. ``estimator`` is the method that measures the layers."""
+    def run(self, panel: Panel, estimator: str) -> Outcome:
+        """Do the fit. ``estimator`` is the method that measures the layers."""
         start = time.perf_counter()
         window = self.window
         train, validation, test = panel[: window.test].split(window.train, window.validation)
         record: Record = {"key": self.key, "revision": REVISION, "versions": versions()}
+        kept = None
         try:
             model = copy.deepcopy(self.model).fit(train, validation)
             record["bottleneck"] = model.bottleneck_
             if self.information is None:
-                months = model.evaluate(test)
+                # The test months follow the fit's directly, so a gap between them is the data's.
+                # in_sample only spares the warning about it.
+                months = model.evaluate(test, in_sample=True)
+                kept = model if self.keep_model else None
                 record["dates"] = months.index.asi8.astype("datetime64[M]").astype(str).tolist()
                 record["months"] = {
                     name: [None if math.isnan(value) else value for value in column]
@@ -97,7 +113,7 @@ class Job:
                 }
         except UnavailableError as error:
             record["unavailable"] = str(error)
-        return record | {"seconds": round(time.perf_counter() - start, 3)}
+        return Outcome(record | {"seconds": round(time.perf_counter() - start, 3)}, kept)
 
 
 def _information(model: Model, panel: Panel, estimator: str) -> dict[str, Any]:

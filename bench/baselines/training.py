@@ -1,17 +1,22 @@
 """Training the pricing networks in PyTorch, with many models in each product.
 
-The loss is that of tests/reference/pricing.py, for one hidden layer and a bottleneck. Every tensor
+The loss is that of tests/reference/pricing.py, for one hidden layer and a bottleneck. Each step
+also updates a moving average of the weights, which is what the validation months see. Every tensor
 has the models on its first axis and the stocks on its last. On a GPU an epoch can be recorded once
 and then replayed as a CUDA graph.
 """
 
 import numpy as np
 import torch
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from infobottle import pricing
 from reference import pricing as reference
 
 HIDDEN, BOTTLENECK, L1, LEARNING_RATE = 32, 1e-3, 1e-4, 0.01
+GROUP_PENALTY = 1e-4
+#: Below the default, so that the average needs no warm-up to follow these short runs.
+AVERAGING = 0.8
 INITIAL_LOG_VARIANCE = -3.0
 NORM_EPSILON = RIDGE = 1e-5
 #: The two sides start from different weights, so their R² agree only roughly.
@@ -36,21 +41,24 @@ class Networks:
         self.mixing = uniform(n_factors, n_characteristics + 1) if mixes_portfolios else None
         weights = [self.first, self.scale, self.bias, self.head, self.head_bias, self.mixing]
         weights = [part.requires_grad_() for part in weights if part is not None]
+        self.weights, self.average = weights, [part.detach().clone() for part in weights]
         self.optimiser = torch.optim.Adam(
             weights, LEARNING_RATE, fused=True, capturable=device == "cuda"
         )
+        self.update_average = get_ema_multi_avg_fn(AVERAGING)
 
-    def forward(self, z, r, portfolios):
+    def forward(self, weights, z, r, portfolios):
         """The loadings' means, log variances and summed variances, and the factors (M, 1, K)."""
-        linear = self.first.flatten(0, 1) @ z
+        first, scale, bias, head, head_bias, *mixing = weights
+        linear = first.flatten(0, 1) @ z
         hidden = torch.nn.functional.batch_norm(
-            linear[None], None, None, self.scale, self.bias, training=True, eps=NORM_EPSILON
+            linear[None], None, None, scale, bias, training=True, eps=NORM_EPSILON
         )
         hidden = hidden.relu_().view(len(self.first), HIDDEN, -1)
-        mean, log_variance = torch.baddbmm(self.head_bias, self.head, hidden).chunk(2, dim=1)
+        mean, log_variance = torch.baddbmm(head_bias, head, hidden).chunk(2, dim=1)
         variance = log_variance.exp().sum(2)
-        if self.mixing is not None:
-            return mean, log_variance, variance, (self.mixing @ portfolios)[:, None]
+        if mixing:
+            return mean, log_variance, variance, (mixing[0] @ portfolios)[:, None]
         with torch.no_grad():
             gram = mean @ mean.mT
             diagonal = gram.diagonal(dim1=1, dim2=2)
@@ -63,13 +71,14 @@ class Networks:
 
     def loss(self, z, r, portfolios):
         """The sum of the models' losses, less a constant."""
-        mean, log_variance, variance, factors = self.forward(z, r, portfolios)
+        mean, log_variance, variance, factors = self.forward(self.weights, z, r, portfolios)
         errors = (r - factors @ mean).square().sum() + (variance * factors[:, 0] ** 2).sum()
         divergence = mean.square().sum() + variance.sum() - log_variance.sum()
         penalty = self.first.abs().sum()
         if self.mixing is not None:
             penalty = penalty + self.mixing.abs().sum()
-        return (errors + BOTTLENECK * divergence) / (2 * len(r)) + L1 * penalty
+        penalty = L1 * penalty + GROUP_PENALTY * torch.linalg.vector_norm(self.first, dim=1).sum()
+        return (errors + BOTTLENECK * divergence) / (2 * len(r)) + penalty
 
     def epoch(self, training, validation):
         """Takes a step on each training month. Returns each model's fitted validation returns."""
@@ -77,10 +86,11 @@ class Networks:
             self.optimiser.zero_grad(set_to_none=True)
             self.loss(*month).backward()
             self.optimiser.step()
+            self.update_average(self.average, self.weights, None)
         fitted = []
         with torch.no_grad():
             for month in validation:
-                mean, _, _, factors = self.forward(*month)
+                mean, _, _, factors = self.forward(self.average, *month)
                 fitted.append((factors @ mean)[:, 0])
         return torch.cat(fitted, dim=1)
 
@@ -143,9 +153,12 @@ class Fit:
             n_seeds=self.n_models,
             device=self.device,
             l1=L1,
+            group_penalty=GROUP_PENALTY,
             learning_rate=LEARNING_RATE,
             max_epochs=self.n_epochs,
             patience=self.n_epochs,
+            averaging=AVERAGING,
+            final_epochs=0,  # They are more of the same steps.
         )
         return model.fit(self.training, self.validation)
 

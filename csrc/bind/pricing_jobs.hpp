@@ -11,7 +11,7 @@
 namespace ib::bind {
 
 // Raise this whenever a job's fields, or the memory that they point to, change their meaning.
-constexpr int kJobVersion = 2;
+constexpr int kJobVersion = 3;
 
 template <class Job>
 const char* layout_name() {

@@ -21,7 +21,7 @@ constexpr double kRegressionRidge = 1e-5;  // of the mean diagonal
 // portfolio falls when the stock's own return is left out.
 enum DataRow { kPresent, kKnown, kReturn, kLeaveOut };
 // The axes of a Job's `penalties`, `summary` and `rows`.
-enum Penalty { kBottleneck, kL1, kPenalties };
+enum Penalty { kBottleneck, kL1, kGroup, kPenalties };
 enum SummaryRow { kFactors, kMeanSquares, kVarianceSums, kSummaryRows };
 enum ResultRow { kFitted, kHeldOut, kForecast, kResultRows };
 

@@ -1,5 +1,5 @@
 // The end of a pass: one block adds up the records of a model's slices into its loss, and its
-// gradient or summary. It also adds the L1 penalty. See network_pass.hpp.
+// gradient or summary. It also adds the L1 and group penalties. See network_pass.hpp.
 #pragma once
 
 #include "pricing/network_layout.hpp"
@@ -18,6 +18,24 @@ IB_SHARED IB_INLINE float penalise(const float* weights, float* gradient, float 
     sum += __builtin_fabsf(weights[i]);
   }
   return l1 * sum;
+}
+
+// Returns penalty * the Euclidean norm of one characteristic's weights (the group lasso), and adds
+// the derivative of that to `gradient`.
+IB_SHARED IB_INLINE float penalise_group(const float* weights, float* gradient, float penalty,
+                                         int count) {
+  float squares = 0;
+#ifndef __CUDACC__
+#pragma omp simd reduction(+ : squares)
+#endif
+  for (int i = 0; i < count; ++i) squares += weights[i] * weights[i];
+  const float norm = __builtin_sqrtf(squares);
+  const float slope = norm > 0 ? penalty / norm : 0;
+#ifndef __CUDACC__
+#pragma omp simd
+#endif
+  for (int i = 0; i < count; ++i) gradient[i] += slope * weights[i];
+  return penalty * norm;
 }
 
 // Block::sum adds a float over all its threads.
@@ -57,6 +75,14 @@ IB_SHARED IB_INLINE void reduce_slices(const Block& block, const Job& job, const
     for (int i = block.group() * 2 * k; i < shape.biases[0]; i += block.groups() * 2 * k) {
       loss += penalise(parameters + i, gradient + i, l1, block.lane(), k, Block::kLanes);
     }
+  }
+  block.sync();  // Below, a weight belongs to another thread.
+
+  const float group_penalty = job.penalties[kPenalties * slice.model + kGroup];
+  const int n_penalised = shape.n_hidden ? shape.outputs[0] : k;
+  for (int j = rank; group_penalty > 0 && j < shape.inputs[0]; j += size) {
+    const int row = j * shape.outputs[0];
+    loss += penalise_group(parameters + row, gradient + row, group_penalty, n_penalised);
   }
   for (int f = rank; f < k; f += size) loss += 0.5f * share * slice.total(shape, shape.losses + f);
   loss = block.sum(loss);

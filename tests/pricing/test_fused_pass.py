@@ -14,12 +14,12 @@ from infobottle.pricing.models.packing import pack, pack_returns
 from infobottle.pricing.networks.device import ComputeDevice
 from infobottle.pricing.networks.fused_pass import FusedPass, MonthLoss
 from infobottle.pricing.networks.parameters import Architecture
-from infobottle.pricing.networks.training import Trainer
+from infobottle.pricing.networks.trainer import Trainer
 from reference import pricing as reference
 from support.devices import GPUS, take
 from support.panels import ragged_panel
 
-PENALTIES = np.array([[0.0, 1e-3], [0.02, 1e-4]], np.float32)
+PENALTIES = np.array([[0.0, 1e-3, 0.02], [0.02, 1e-4, 3e-3]], np.float32)
 SCALE = 0.1
 
 
@@ -116,7 +116,7 @@ def test_held_out_values_equal_refits_without_each_stock(device, count, hidden, 
     summaries = case.months.summaries(*case.models)
     errors = case.months.held_out_errors(*case.models)
     z, r, known = case.month(0)
-    for model, (bottleneck, _) in enumerate(PENALTIES):
+    for model, (bottleneck, *_) in enumerate(PENALTIES):
         weights = {name: part.detach() for name, part in case.weights(model).items()}
         units, mean, log_variance = reference.network(weights, torch.tensor(z))
         variance = log_variance.exp()[known] * float(bottleneck > 0)
@@ -163,18 +163,59 @@ def test_each_characteristic_is_taken_out_in_turn(device, hidden, monkeypatch):
 @pytest.mark.parametrize("mixes", [True, False])
 def test_steps_match_torch_adam_through_uneven_months_and_dropped_models(device, mixes):
     case = Case(device, [40, 300, 129], 5, (8,), 2, mixes)
-    trainer = Trainer(case.months, case.start, PENALTIES, 0.01)
+    trainer = Trainer(case.months, case.start, PENALTIES, 0.01, averaging=0.25)
     trainer.epoch(np.array([2, 0, 1, 0]))
     trainer.keep(np.array([1]))
     trainer.epoch(np.array([0, 1, 2]))
     weights = case.weights(1)
     optimiser = torch.optim.Adam(weights.values(), 0.01)
-    for t in [2, 0, 1, 0, 0, 1, 2]:
+    average = 0
+    for n_earlier, t in enumerate([2, 0, 1, 0, 0, 1, 2]):
         optimiser.zero_grad()
         case.loss(weights, 1, t).backward()
         optimiser.step()
+        kept = min(0.25, n_earlier / (n_earlier + 10))
+        average = kept * average + (1 - kept) * case.flat(weights.items())
     result = trainer.parameters.numpy(force=True)
     np.testing.assert_allclose(result, [case.flat(weights.items())], atol=1e-4)
+    np.testing.assert_allclose(trainer.average.numpy(force=True), [average], atol=1e-4)
+    assert abs(average - result).max() > 1e-3
+
+
+def test_without_averaging_the_average_is_the_last_step(device):
+    case = Case(device, [40], 5, (8,), 2, False)
+    trainer = Trainer(case.months, case.start, PENALTIES, 0.01, averaging=0)
+    trainer.epoch(np.zeros(3, int))
+    assert torch.equal(trainer.average, trainer.parameters)
+
+
+@pytest.mark.parametrize("hidden", [(), (8,)])
+def test_a_characteristic_whose_weights_are_zero_feels_no_group_penalty(device, hidden):
+    case = Case(
+        device, [40], 300, hidden, 2, False
+    )  # more characteristics than a GPU block's threads
+    first = case.shape.split(case.start)["hidden0.weight" if hidden else "head.weight"]
+    first[:, 1] = 0
+    parameters, month = device.put(case.start), case.months.positions[0]
+    gradient = torch.empty_like(parameters)
+    case.months.run(parameters, case.models[1], month, loss=device.empty(2), gradient=gradient)
+    weights = case.weights(0)
+    case.loss(weights, 0, 0).backward()
+    expected = case.flat((name, part.grad) for name, part in weights.items())
+    np.testing.assert_allclose(gradient[0].cpu(), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("mixes", [True, False])
+def test_joined_months_give_the_gradients_that_they_give_apart(device, mixes):
+    case = Case(device, [40, 300, 129], 5, (8,), 2, mixes)
+    early = pack(case.panel[:1], SCALE, chunks=True, portfolios=mixes)
+    late = pack(case.panel[1:], SCALE, chunks=True, leave_out=mixes)
+    joined = FusedPass(case.shape, early, device).followed_by(FusedPass(case.shape, late, device))
+    for month in case.months.positions:
+        found, expected = (torch.empty_like(case.models[0]) for _ in range(2))
+        joined.run(*case.models, month, loss=device.empty(2), gradient=found)
+        case.months.run(*case.models, month, loss=device.empty(2), gradient=expected)
+        assert torch.equal(found, expected)
 
 
 @pytest.mark.kernel
@@ -235,8 +276,8 @@ def test_a_job_keeps_its_tensors_alive(device):
 
 def test_the_gpu_refuses_a_job_of_another_layout(torch_gpu):
     device = ComputeDevice(torch_gpu.device)
-    values = device.put(np.zeros((4, 3)))
-    adam = _native.AdamJob(0.01, device.put(np.ones(1), np.int64), *values)
+    values = device.put(np.zeros((5, 3)))
+    adam = _native.AdamJob(0.01, 0.99, device.put(np.ones(1), np.int64), *values)
     device.call("run_adam", adam)
     for job in adam, SimpleNamespace(capsule=values.__dlpack__()), 0:
         with pytest.raises(TypeError, match="layout is not this CUDA extension's"):

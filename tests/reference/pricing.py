@@ -33,7 +33,7 @@ def normal_equations(mean, variance):
     return gram + torch.diag(variance.sum(0) + 1e-5 * gram.diagonal().mean())
 
 
-def loss(weights, z, r, portfolios, bottleneck, l1, known=None):
+def loss(weights, z, r, portfolios, bottleneck, l1, group_penalty=0.0, known=None):
     """Equation 17 for one month, with returns already scaled."""
     _, mean, log_variance = network(weights, z)
     if known is not None:
@@ -51,7 +51,7 @@ def loss(weights, z, r, portfolios, bottleneck, l1, known=None):
     if bottleneck:
         divergence = (mean**2 + variance - log_variance - 1).sum(1)
         each = each + variance @ factors**2 + bottleneck * divergence
-    return each.mean() / 2 + l1 * penalty
+    return each.mean() / 2 + l1 * penalty + group_penalty * first.norm(dim=1).sum()
 
 
 def months_of(panel):

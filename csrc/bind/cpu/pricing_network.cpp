@@ -124,17 +124,19 @@ void run_pass(const Held<Job>& held, int threads) {
   });
 }
 
-Held<Adam> adam_job(float rate, Tensor step, Tensor gradient, Tensor parameters, Tensor mean,
-                    Tensor square) {
+Held<Adam> adam_job(float rate, float averaging, Tensor step, Tensor gradient, Tensor parameters,
+                    Tensor mean, Tensor square, Tensor average) {
   Held<Adam> held;
   Adam& adam = held.job;
   adam.size = size_of(parameters);
   adam.rate = rate;
+  adam.averaging = averaging;
   held.point(adam.step, "step", step, 1);
   held.point(adam.gradient, "gradient", gradient, adam.size);
   held.point(adam.parameters, "parameters", parameters, adam.size);
   held.point(adam.mean, "mean", mean, adam.size);
   held.point(adam.square, "square", square, adam.size);
+  held.point(adam.average, "average", average, adam.size);
   return held;
 }
 
@@ -181,7 +183,7 @@ Binding binding([](py::module_& module) {
   module.attr("network_max_hidden") = kMaxHidden;
   module.attr("network_ridge") = kRegressionRidge;
   // In the order of the enums Penalty, SummaryRow and ResultRow.
-  module.attr("network_penalties") = py::make_tuple("bottleneck", "l1");
+  module.attr("network_penalties") = py::make_tuple("bottleneck", "l1", "group_penalty");
   module.attr("network_summary_rows") = py::make_tuple("factors", "mean_squares", "variances");
   module.attr("network_result_rows") = py::make_tuple("fitted", "held_out", "forecast");
 
@@ -204,8 +206,8 @@ Binding binding([](py::module_& module) {
       .def("set_workspace", set_workspace, arg("workspace"))
       .def_property_readonly("capsule", &Held<Job>::capsule);
   py::class_<Held<Adam>>(module, "AdamJob")
-      .def(py::init(&adam_job), arg("rate"), arg("step"), arg("gradient"), arg("parameters"),
-           arg("mean"), arg("square"))
+      .def(py::init(&adam_job), arg("rate"), arg("averaging"), arg("step"), arg("gradient"),
+           arg("parameters"), arg("mean"), arg("square"), arg("average"))
       .def_property_readonly("capsule", &Held<Adam>::capsule);
   module.def("network_workspace", workspace, arg("job"), arg("threads"));
   module.def("run_network", run_pass, arg("job"), arg("threads"));

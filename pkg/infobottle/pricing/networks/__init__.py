@@ -1,5 +1,6 @@
 """The models whose loadings come from a neural network.
 
 ``estimators`` holds the public classes, and ``parameters`` a network's shape. The rest use torch:
-``training`` runs Adam, ``fused_pass`` calls the kernels, and ``device`` is where they run.
+``training`` is the whole fit, ``trainer`` takes its steps, ``fused_pass`` calls the kernels, and
+``device`` is where they run.
 """

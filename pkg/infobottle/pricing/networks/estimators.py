@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -29,7 +29,7 @@ from infobottle.pricing.models.identification import spanned_directions
 from infobottle.pricing.models.packing import Packed, Singles, pack, pack_returns
 from infobottle.pricing.models.regression import errors_without_each
 from infobottle.pricing.models.state import FittedValues, ModelState, Progress
-from infobottle.pricing.networks.parameters import Architecture
+from infobottle.pricing.networks.parameters import Architecture, GroupPenalty
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -39,8 +39,12 @@ if TYPE_CHECKING:
 
 MAX_LAYERS = _native.network_max_hidden
 MAX_WIDTH, MAX_SEEDS = 2048, 1000
+#: Closer to 1, a step's change to the average would be lost in float32.
+MAX_AVERAGING = 0.9999
 #: Weights are exact, so only a share this small of their mean square is rounding error.
 _WEIGHT_RANK_TOLERANCE = 1e-12
+#: The settings that switch off what release 0.1.0 lacked. Its stored models do not name them.
+PLAIN_TRAINING = {"group_penalty": (0.0,), "averaging": 0.0, "final_epochs": 0}
 
 
 class _Network(Model):
@@ -57,9 +61,12 @@ class _Network(Model):
         device: str = "cpu",
         *,
         l1: float | Sequence[float] = (1e-4, 1e-3),
+        group_penalty: float | Sequence[float] | Literal["auto"] = "auto",
         learning_rate: float = 0.01,
         max_epochs: int = 100,
-        patience: int = 15,
+        patience: int = 10,
+        averaging: float = 0.99,
+        final_epochs: int = 10,
         factor_bias: bool = False,
         threads: int | None = None,
     ) -> None:
@@ -77,20 +84,33 @@ class _Network(Model):
         self.device = str(device)
         if not re.fullmatch(r"cpu|cuda(:\d+)?", self.device):
             raise ValueError(f'device is {device!r}; it must be "cpu", "cuda" or like "cuda:1".')
-        self.l1 = tuple(real_number("l1", value, maximum=1e6) for value in np.ravel(l1))
-        if not self.l1:
-            raise ValueError("l1 is empty; pass 0 for no penalty.")
+        self.l1 = _check_penalties("l1", l1)
+        self.group_penalty = _check_group_penalty(group_penalty)
         self.learning_rate = real_number("learning_rate", learning_rate, 1e-12, 10)
         self.max_epochs = whole_number("max_epochs", max_epochs)
         self.patience = whole_number("patience", patience)
+        self.averaging = real_number("averaging", averaging, maximum=MAX_AVERAGING)
+        self.final_epochs = whole_number("final_epochs", final_epochs, 0)
         if factor_bias and not self.mixes_portfolios:
             raise ValueError("factor_bias applies only to the Autoencoder.")
         self.factor_bias = bool(factor_bias)
+
+    @classmethod
+    def from_state(cls, settings: dict[str, Any], state: ModelState) -> Self:
+        return super().from_state(PLAIN_TRAINING | settings, state)
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        super().__setstate__(PLAIN_TRAINING | attributes)
 
     @property
     def l1_(self) -> float:
         """The L1 penalty in use."""
         return self._state.values["l1"]
+
+    @property
+    def group_penalty_(self) -> float:
+        """The group penalty in use."""
+        return self._state.values.get("group_penalty", 0.0)
 
     def _architecture(self, n_characteristics: int) -> Architecture:
         portfolios = (n_characteristics + 1 + self.factor_bias) * self.mixes_portfolios
@@ -116,8 +136,8 @@ class _Network(Model):
         """These seeds' parameters and penalties."""
         weights = {name: part[seeds] for name, part in self._state.weights.items()}
         parameters = self._architecture(len(self._state.names)).join(weights)
-        penalties = np.full((len(parameters), 2), [self.bottleneck_ or 0.0, self.l1_])
-        return device.put(parameters), device.put(penalties)
+        penalties = [self.bottleneck_ or 0.0, self.l1_, self.group_penalty_]
+        return device.put(parameters), device.put(np.tile(penalties, (len(parameters), 1)))
 
     def _loading_networks(
         self, device: ComputeDevice, seeds: slice = slice(None)
@@ -213,6 +233,21 @@ class _Network(Model):
         return self._state.values["scale"] * self._state.weights["mixing"][..., -1].astype(float)
 
 
+def _check_penalties(name: str, values: float | Sequence[float]) -> tuple[float, ...]:
+    penalties = tuple(real_number(name, value, maximum=1e6) for value in np.ravel(values))
+    if not penalties:
+        raise ValueError(f"{name} is empty; pass 0 for no penalty.")
+    return penalties
+
+
+def _check_group_penalty(value: float | Sequence[float] | str) -> GroupPenalty:
+    if not isinstance(value, str):
+        return _check_penalties("group_penalty", value)
+    if value != "auto":
+        raise ValueError(f'group_penalty is {value!r}; it must be "auto", or one or more numbers.')
+    return "auto"
+
+
 def _fused_pass(architecture: Architecture, packed: Packed, device: ComputeDevice) -> FusedPass:
     from infobottle.pricing.networks.fused_pass import FusedPass
 
@@ -242,9 +277,20 @@ class Autoencoder(_Network):
         ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
     l1 : float or sequence of float
         Penalties on the first layer and the mixtures, of which validation chooses one.
+    group_penalty : float, sequence of float or "auto"
+        The same for a penalty on the Euclidean norm of each characteristic's first-layer weights,
+        which drops characteristics whole. ``"auto"`` is 0.6 over a training month's mean number
+        of stocks, and at most 0.003.
     learning_rate : float
+        Of Adam, which takes a step on each month.
     max_epochs, patience : int
         A network stops ``patience`` epochs after its best validation error, and returns to that.
+    averaging : float
+        The weights that are validated and kept are a moving average, of which each step keeps this
+        share. With 0 they are the last step's.
+    final_epochs : int
+        Once the penalties are chosen, the networks train on the training and validation months
+        together for this many epochs, or for as many as they took to stop if that is fewer.
     factor_bias : bool
         Add a constant to each factor. It is no traded return, so the tangency portfolio omits it.
     threads : int, optional
@@ -270,6 +316,7 @@ class NeuralIPCA(_Network):
 
     It finds factors that no managed portfolio spans, such as one whose loading is the product of
     two characteristics. The arguments are those of ``Autoencoder``, except for ``factor_bias``.
+    By default it has two hidden layers, ``hidden=(32, 16)``, and one L1 penalty, ``l1=1e-4``.
 
     Examples
     --------
@@ -281,3 +328,40 @@ class NeuralIPCA(_Network):
     """
 
     mixes_portfolios = False
+
+    def __init__(
+        self,
+        n_factors: int = 6,
+        hidden: Sequence[int] = (32, 16),
+        bottleneck: penalty.Bottleneck = None,
+        n_seeds: int = 10,
+        seed: int = 0,
+        device: str = "cpu",
+        *,
+        l1: float | Sequence[float] = (1e-4,),
+        group_penalty: float | Sequence[float] | Literal["auto"] = "auto",
+        learning_rate: float = 0.01,
+        max_epochs: int = 100,
+        patience: int = 10,
+        averaging: float = 0.99,
+        final_epochs: int = 10,
+        factor_bias: bool = False,
+        threads: int | None = None,
+    ) -> None:
+        super().__init__(
+            n_factors,
+            hidden,
+            bottleneck,
+            n_seeds,
+            seed,
+            device,
+            l1=l1,
+            group_penalty=group_penalty,
+            learning_rate=learning_rate,
+            max_epochs=max_epochs,
+            patience=patience,
+            averaging=averaging,
+            final_epochs=final_epochs,
+            factor_bias=factor_bias,
+            threads=threads,
+        )

@@ -19,7 +19,7 @@ from infobottle import _native
 from infobottle._native import network_chunk, network_result_rows, network_summary_rows
 from infobottle.common.arrays import Floats
 from infobottle.pricing.models.identification import AnyFloor
-from infobottle.pricing.models.packing import Packed, Singles
+from infobottle.pricing.models.packing import Packed, Singles, aligned
 from infobottle.pricing.networks.device import ComputeDevice
 from infobottle.pricing.networks.parameters import Architecture
 
@@ -32,12 +32,13 @@ _GRAM_VALUES = 2**21
 class FusedPass:
     """Packed months on a device, for any number of models of one architecture to pass over.
 
-    ``penalties`` is (models, 2): λ, then L1. ``month`` holds positions among the months.
+    ``penalties`` is (models, 3): λ, L1 and the group penalty. ``month`` holds positions among the
+    months.
     """
 
     def __init__(self, architecture: Architecture, packed: Packed, device: ComputeDevice) -> None:
         self.architecture, self.device, self.table = architecture, device, packed.table
-        self.blanks = packed.blanks
+        self._packed, self.blanks = packed, packed.blanks
         self.positions = device.put(np.arange(len(self.table)), np.int64)
         self.chunks = device.put(packed.chunks)
         # A factor bias is the weight on one more portfolio, whose return is always 1.
@@ -52,6 +53,26 @@ class FusedPass:
         self._n_chunks = (-(-self.table["n_stocks"] // network_chunk)).tolist()
         self._max_chunks = max(self._n_chunks)
         self._workspace = device.empty(0)
+
+    def followed_by(self, later: "FusedPass") -> "FusedPass":
+        """These months and then the later ones, as one. The later ones' extra rows are left out."""
+        first, second = self._packed, later._packed
+        table = second.table.copy()
+        table["first_chunk"] += len(first.chunks)
+        table["first_row"] += first.table["n_stocks"].sum()
+        n_rows, stride = first.chunks.shape[1:]
+        chunks = aligned(len(first.chunks) + len(second.chunks), n_rows, stride)
+        np.concatenate([first.chunks, second.chunks[:, :n_rows]], out=chunks)
+        joined = replace(
+            first,
+            table=np.concatenate([first.table, table]),
+            chunks=chunks,
+            blanks=np.concatenate([first.blanks, second.blanks]),
+        )
+        if first.portfolios is not None:
+            portfolios = np.concatenate([first.portfolios, second.portfolios])
+            joined = replace(joined, portfolios=portfolios)
+        return FusedPass(self.architecture, joined, self.device)
 
     def run(self, parameters: Tensor, penalties: Tensor, month: Tensor, **outputs: Any) -> None:
         """One pass over each month in ``month``. ``outputs`` are ``loss`` and optional fields."""

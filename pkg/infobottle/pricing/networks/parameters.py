@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,9 @@ from infobottle import _native
 from infobottle.pricing.models.packing import Singles
 
 INITIAL_LOG_VARIANCE = -3.0
+
+#: The group penalties to try, or "auto" for one that is set by the size of the months.
+GroupPenalty = tuple[float, ...] | Literal["auto"]
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,13 @@
 """The fit of a network: every seed and candidate penalty trains together, and one is chosen.
 
-Training is by Adam, a month a step. Each model stops on its own, by its validation error.
+Each model stops on its own, by the validation error of its averaged weights. The chosen candidate
+then trains for a few last epochs on the training and validation months together.
 """
 
-import threading
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -28,83 +27,32 @@ from infobottle.pricing.models.moments import moments_of
 from infobottle.pricing.models.packing import Singles, in_order_of_content, pack, return_scale
 from infobottle.pricing.models.state import ModelState, Progress
 from infobottle.pricing.networks.device import ComputeDevice
-from infobottle.pricing.networks.fused_pass import FusedPass, MonthLoss
-from infobottle.pricing.networks.parameters import Architecture
+from infobottle.pricing.networks.fused_pass import FusedPass
+from infobottle.pricing.networks.parameters import Architecture, GroupPenalty
+from infobottle.pricing.networks.trainer import Trainer
 
 #: The regression's ridge hides a direction whose share of the loadings' mean square is this small.
 _RANK_TOLERANCE = _native.network_ridge
-#: Torch allows one capture of a CUDA graph at a time in a process.
-_capturing = threading.Lock()
-
-
-class Trainer:
-    """The models that are still training. On a GPU their step is replayed as a CUDA graph."""
-
-    def __init__(
-        self, months: FusedPass, parameters: Singles, penalties: Singles, rate: float
-    ) -> None:
-        self.months, self.device, self.rate = months, months.device, rate
-        self.n_steps = 0
-        self._cursor = self.device.put(np.zeros(2), np.int64)
-        self._month, self._step = self._cursor
-        self._graph: Any = None
-        state = np.zeros((3, *parameters.shape), np.float32)  # with Adam's two averages
-        state[0] = parameters
-        self._set_state(self.device.put(state), self.device.put(penalties))
-
-    def _set_state(self, state: Tensor, penalties: Tensor) -> None:
-        self._state, self.penalties = state, penalties
-        self.parameters = state[0].detach().requires_grad_()
-        self._ones = self.device.put(np.ones(len(penalties)))  # the losses are summed
-        self._gradient = torch.empty_like(state[0])
-        updated = dict(zip(("parameters", "mean", "square"), state, strict=True))
-        self._adam = _native.AdamJob(self.rate, self._step, self._gradient, **updated)
-        self._is_captured = False
-
-    def keep(self, models: NDArray[np.intp]) -> None:
-        """Drop all other models, so that they cost nothing more."""
-        index = self.device.put(models, np.int64)
-        self._set_state(self._state.index_select(1, index), self.penalties.index_select(0, index))
-
-    def step(self) -> None:
-        loss = MonthLoss.apply(self.parameters, self.months, self.penalties, self._month)
-        (gradient,) = torch.autograd.grad(loss, self.parameters, self._ones)
-        self._gradient.copy_(gradient)
-        self.device.call("run_adam", self._adam)
-
-    def epoch(self, order: NDArray[np.intp]) -> None:
-        numbers = self.n_steps + 1 + np.arange(len(order))
-        for cursor in self.device.put(np.column_stack([order, numbers]), np.int64):
-            self._cursor.copy_(cursor)
-            if self._is_captured:
-                self._graph.replay()
-                continue
-            self.step()
-            if self.device.place.type == "cuda":
-                self._capture()
-        self.n_steps += len(order)
-
-    def _capture(self) -> None:
-        """Record the step without running it. Each graph takes over the memory of the last."""
-        graph = torch.cuda.CUDAGraph()
-        with _capturing, torch.cuda.stream(torch.cuda.Stream()):
-            pool = None if self._graph is None else self._graph.pool()
-            graph.capture_begin(pool=pool, capture_error_mode="thread_local")
-            try:
-                self.step()
-            finally:
-                graph.capture_end()
-            self._graph, self._is_captured = graph, True
+#: The group penalty "auto" is this over a month's mean number of stocks: like a prior, it counts
+#: for less as the data grow. bench/pricing_quality.py checks it at 200 and at 5,700 stocks.
+GROUP_PENALTY_STOCKS = 0.6
+#: With fewer stocks than this, the penalty grows no further.
+_FEWEST_STOCKS = 200
+#: A validation return is wild if it is this many times the largest training return.
+_WILD_MULTIPLE = 2
 
 
 class TrainingOptions(NamedTuple):
     bottleneck: penalty.Bottleneck
     l1: tuple[float, ...]
+    group_penalty: GroupPenalty
     n_seeds: int
     seed: int
     learning_rate: float
     max_epochs: int
     patience: int
+    averaging: float
+    final_epochs: int
 
 
 def train(
@@ -116,8 +64,8 @@ def train(
     generator: np.random.Generator,
     progress: Progress = None,
 ) -> tuple[Singles, NDArray[np.int64]]:
-    """Each model's parameters at its lowest held-out validation error, and the epoch of that."""
-    trainer = Trainer(months, parameters, penalties, options.learning_rate)
+    """Each model's averaged parameters at their lowest held-out validation error, and its epoch."""
+    trainer = Trainer(months, parameters, penalties, options.learning_rate, options.averaging)
     best, running = parameters.copy(), np.arange(len(parameters))
     lowest, epochs = np.full(len(best), np.inf), np.zeros(len(best), np.int64)
     # A thin month would weigh as much as any other in a step, and far more in the held-out error.
@@ -126,11 +74,11 @@ def train(
     judging = ample_months(validation.table["n_known"], counts, k)
     for epoch in range(1, options.max_epochs + 1):
         trainer.epoch(generator.permutation(stepping))
-        errors = validation.held_out_errors(trainer.parameters, trainer.penalties, judging)
+        errors = validation.held_out_errors(trainer.average, trainer.penalties, judging)
         better = errors < lowest[running]
         improved = running[better]
         lowest[improved], epochs[improved] = errors[better], epoch
-        best[improved] = trainer.parameters.numpy(force=True)[better]
+        best[improved] = trainer.average.numpy(force=True)[better]
         if progress:
             progress(epoch, options.max_epochs)
         staying = np.flatnonzero(epoch - epochs[running] < options.patience)
@@ -140,11 +88,34 @@ def train(
             running = running[staying]
             trainer.keep(staying)
     if not epochs.all():
-        raise ValueError(
-            f"Training diverged; lower learning_rate from {options.learning_rate:g}, and check "
-            "the validation returns for wild values."
-        )
+        raise _diverged(options)
     return best, epochs
+
+
+def _train_further(
+    months: FusedPass,
+    stepping: NDArray[np.intp],
+    parameters: Singles,
+    penalties: Singles,
+    n_epochs: int,
+    options: TrainingOptions,
+    generator: np.random.Generator,
+) -> Singles:
+    """The averaged parameters after so many more epochs on the months ``stepping``."""
+    trainer = Trainer(months, parameters, penalties, options.learning_rate, options.averaging)
+    for _ in range(n_epochs):
+        trainer.epoch(generator.permutation(stepping))
+    parameters = trainer.average.numpy(force=True)
+    if not np.isfinite(parameters).all():
+        raise _diverged(options)
+    return parameters
+
+
+def _diverged(options: TrainingOptions) -> ValueError:
+    return ValueError(
+        f"Training diverged; lower learning_rate from {options.learning_rate:g}, and check "
+        "the validation returns for wild values."
+    )
 
 
 def estimate(
@@ -164,63 +135,120 @@ def estimate(
     early = FusedPass(architecture, packed, device)
     packed = pack(validation, scale, chunks=True, leave_out=mixes, min_stocks=fewest)
     late = FusedPass(architecture, packed, device)
+    is_wild = _wild_months(panel, validation)
     del panel  # It is a copy, which training no longer needs.
 
     # Every candidate starts from the same seeds, so that comparisons are paired.
-    grid = list(product(penalty.candidates(options.bottleneck, lambda_max), options.l1))
-    order, *starts = np.random.default_rng(options.seed).spawn(1 + seeds)
+    bottlenecks = penalty.candidates(options.bottleneck, lambda_max)
+    grid = list(product(bottlenecks, options.l1, _group_penalties(options.group_penalty, counts)))
+    order, *starts, final_order = np.random.default_rng(options.seed).spawn(seeds + 2)
     initial = np.tile([architecture.initial(start) for start in starts], (len(grid), 1))
     penalties = np.repeat(grid, seeds, axis=0).astype(np.float32)
     best, epochs = train(early, late, initial, penalties, options, order, progress)
 
+    # The choice comes before any network has taken a step on the validation months.
     models = device.put(best), device.put(penalties)
-    grams = early.mean_grams(models[0])
-    variances = early.summaries(*models)["variances"].sum(axis=0, dtype=np.float64) / counts.sum()
-    no_bottleneck = penalties[:, _native.network_penalties.index("bottleneck")] == 0
-    active = (np.einsum("mkk->mk", grams) > variances) | no_bottleneck[:, None]
-    directions = spanned_directions(grams, active, _RANK_TOLERANCE)
-    n_active = directions.any(axis=1).reshape(len(grid), -1).sum(axis=1) / seeds
-    references = grams + variances[:, None, :] * np.eye(architecture.n_factors)
-    reported = reported_columns(early.blanks, counts)
-    floor = Floor(references, fewest, _native.network_ridge, reported)
-    later_factors, errors = _validate(late, models, validation, scale, seeds, floor)
-    lambdas, l1s = map(list, zip(*grid, strict=True))
-    choice = penalty.choose(lambdas, errors, n_active, lambda_max)
+    span = _measure_span(early, models, fewest)
+    n_active = span.directions.any(axis=1).reshape(len(grid), -1).sum(axis=1) / seeds
+    errors = _validation_errors(late, models, validation, scale, seeds, span.floor)
+    tried = dict(zip(_native.network_penalties, map(list, zip(*grid, strict=True)), strict=True))
+    choice = penalty.choose(tried["bottleneck"], errors, n_active, lambda_max)
+    mean_epochs = epochs.reshape(len(grid), -1).mean(axis=1).tolist()
+    candidates = penalty.describe(
+        errors, validation, **tried, n_active=n_active.tolist(), epochs=mean_epochs
+    )
+    in_use = {name: column[choice] for name, column in tried.items()}
+    chosen = slice(choice * seeds, (choice + 1) * seeds)
+    parameters, penalties = best[chosen], penalties[chosen]
 
-    columns = {"bottleneck": lambdas, "l1": l1s, "n_active": n_active.tolist()}
-    columns["epochs"] = epochs.reshape(len(grid), -1).mean(axis=1).tolist()
+    trained_on = early
+    # Nothing can stop the last epochs, so networks that soon began to overfit get few of them.
+    if n_epochs := min(options.final_epochs, round(mean_epochs[choice])):
+        trained_on = early.followed_by(late)
+        ample = ample_months(trained_on.table["n_known"], counts, architecture.n_factors)
+        stepping = np.flatnonzero(ample & ~is_wild)
+        parameters = _train_further(
+            trained_on, stepping, parameters, penalties, n_epochs, options, final_order
+        )
+    models = device.put(parameters), device.put(penalties)
+    span = _measure_span(trained_on, models, fewest)
+    if not span.directions.any():
+        raise penalty.switched_off(in_use["bottleneck"], lambda_max)
+
+    history = np.concatenate([_known_factors(part, models, span.floor) for part in (early, late)])
+    weights: dict[str, NDArray[Any]] = architecture.split(parameters)
+    weights |= {"reference": span.floor.reference, "directions": span.directions}
+    weights = {name: part.copy() for name, part in weights.items()}
     values = {
         "scale": scale,
-        **floor.values,
+        **span.floor.values,
         "lambda_max": lambda_max,
-        "bottleneck": lambdas[choice] or None,
-        "l1": l1s[choice],
-        "candidates": penalty.describe(errors, validation, **columns),
+        **in_use,
+        "bottleneck": in_use["bottleneck"] or None,
+        "candidates": candidates,
     }
-    chosen = slice(choice * seeds, (choice + 1) * seeds)
-    floor = Floor(references[chosen], fewest, _native.network_ridge, reported)
-    factors = early.summaries(models[0][chosen], models[1][chosen], floor)["factors"][counts > 0]
-    history = np.concatenate([factors, later_factors[:, chosen]]).astype(np.float64)
-    weights: dict[str, NDArray[Any]] = architecture.split(best[chosen])
-    weights |= {"reference": references[chosen], "directions": directions[chosen]}
-    weights = {name: part.copy() for name, part in weights.items()}
-    return ModelState(weights, scale * history, active[chosen], values)
+    return ModelState(weights, scale * history, span.active, values)
 
 
-def _validate(
+def _group_penalties(setting: GroupPenalty, counts: NDArray[np.int64]) -> tuple[float, ...]:
+    """The group penalties to try, for training months with these numbers of known returns."""
+    if isinstance(setting, str):
+        return (GROUP_PENALTY_STOCKS / max(float(counts[counts > 0].mean()), _FEWEST_STOCKS),)
+    return setting
+
+
+def _wild_months(panel: Panel, validation: Panel) -> NDArray[np.bool_]:
+    """For the training and then the validation months, whether they hold a wild return.
+
+    One such return can undo the fit, and no held-out error would show it in the last epochs.
+    """
+    limit = _WILD_MULTIPLE * np.nanmax(np.abs(panel.returns))
+    is_wild = np.abs(validation.returns) > limit
+    later = [is_wild[month_rows(validation, t)].any() for t in range(len(validation.months))]
+    return np.concatenate([np.zeros(len(panel.months), bool), later])
+
+
+class _Span(NamedTuple):
+    """What each model's loadings span over the months that it trained on."""
+
+    active: NDArray[np.bool_]  # (models, K)
+    directions: Floats  # (models, K, K): columns that span the active loadings, and zeros
+    floor: Floor  # under a month's regression
+
+
+def _measure_span(months: FusedPass, models: tuple[Tensor, Tensor], fewest: float) -> _Span:
+    """The span of these parameters and penalties, with a floor of ``fewest`` stocks."""
+    parameters, penalties = models
+    counts, k = months.table["n_known"], months.architecture.n_factors
+    grams = months.mean_grams(parameters)
+    variances = months.summaries(*models)["variances"].sum(axis=0, dtype=np.float64) / counts.sum()
+    lambdas = penalties.numpy(force=True)[:, _native.network_penalties.index("bottleneck")]
+    active = (np.einsum("mkk->mk", grams) > variances) | (lambdas == 0)[:, None]
+    references = grams + variances[:, None, :] * np.eye(k)
+    reported = reported_columns(months.blanks, counts)
+    floor = Floor(references, fewest, _native.network_ridge, reported)
+    return _Span(active, spanned_directions(grams, active, _RANK_TOLERANCE), floor)
+
+
+def _known_factors(months: FusedPass, models: tuple[Tensor, Tensor], floor: Floor) -> Floats:
+    """The factors of the months that have a known return, (months, models, K)."""
+    factors = months.summaries(*models, floor)["factors"]
+    return factors[months.table["n_known"] > 0].astype(np.float64)
+
+
+def _validation_errors(
     months: FusedPass,
     models: tuple[Tensor, Tensor],
     panel: Panel,
     scale: float,
     n_seeds: int,
     floor: Floor,
-) -> tuple[Singles, Floats]:
-    """By known month: every model's factors, and each candidate's held-out error as an ensemble."""
+) -> Floats:
+    """Each candidate's held-out error as an ensemble, (candidates, known months)."""
     premia = months.device.put(np.zeros((len(models[0]), months.architecture.n_factors)))
-    history, errors = [], []
+    errors = []
     for month in np.flatnonzero(months.table["n_known"]).tolist():
-        factors, rows = months.explain(*models, month, premia, n_seeds, floor)
-        history.append(factors)
+        _, rows = months.explain(*models, month, premia, n_seeds, floor)
         held_out = scale * rows[:, _native.network_result_rows.index("held_out")]
         errors.append(errors_of_each(panel.returns[month_rows(panel, month)], held_out))
-    return np.array(history), np.array(errors).T
+    return np.array(errors).T

@@ -1,6 +1,6 @@
 """The pricing models' quality checks, each figure beside its target.
 
-    python bench/pricing_quality.py ipca networks bottleneck
+    python bench/pricing_quality.py ipca networks training bottleneck
     python bench/pricing_quality.py real gaps --panel us_panel.parquet
 
 The published values are Table 6 of Gu, Kelly and Xiu (2021).
@@ -9,6 +9,7 @@ examples/make_us_panel.py builds the real panel.
 
 import argparse
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from infobottle import pricing
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.panels import blanked
-from support.quality import check, draws, ipca, networks, total_r2
+from support.quality import FIRST_FRESH_DRAW, KINDS, PLAIN, check, draws, ipca, networks, total_r2
 
 #: On the real panel, from both the ipca and the ml4t-models packages.
 PEERS_IPCA = {1: 14.05, 3: 15.12, 6: 15.59, 12: 16.05}
@@ -25,7 +26,37 @@ PEERS_IPCA = {1: 14.05, 3: 15.12, 6: 15.59, 12: 16.05}
 FIRST_WINDOW = 12
 
 
-def bottleneck(n_draws=10, n_seeds=10, device="cpu", kinds=("linear", "nonlinear"), **_):
+def real_parts(path):
+    return pricing.read_panel(path, timing="lagged").split("2015-12", "2016-12")
+
+
+def training(n_draws=10, n_seeds=10, device="cpu", kinds=KINDS, panel=None, **_):
+    """The default training against the plain one: on the real panel if given, or on simulations."""
+
+    def measure(model, splits):
+        start, scores = time.process_time(), []
+        for train, validation, test in splits:
+            scores.append(model.fit(train, validation).score(test))
+        r2 = np.mean([(100 * s.total_r2, 100 * s.held_out_r2) for s in scores], axis=0)
+        return *r2, time.process_time() - start
+
+    if panel:
+        k, cases = 6, {"real": [real_parts(panel)]}
+    else:
+        k, cases = 3, {kind: list(draws(kind, n_draws, FIRST_FRESH_DRAW)) for kind in kinds}
+    options = {"n_seeds": n_seeds, "device": device}
+    for case, splits in cases.items():
+        measure(pricing.NeuralIPCA(k, max_epochs=1, **options), splits[:1])  # imports torch
+        for kind in pricing.Autoencoder, pricing.NeuralIPCA:
+            plain_total, plain_held_out, plain_time = measure(kind(k, **PLAIN, **options), splits)
+            total, held_out, seconds = measure(kind(k, **options), splits)
+            name = f"{kind.__name__}, {case}, K = {k}:"
+            yield check(f"{name} total R²", total, plain_total)
+            yield check(f"{name} held-out R²", held_out, plain_held_out)
+            yield check(f"{name} processor time over plain", seconds / plain_time, high=1.5)
+
+
+def bottleneck(n_draws=10, n_seeds=10, device="cpu", kinds=KINDS, **_):
     models = [
         pricing.NeuralIPCA(k, bottleneck=value, n_seeds=n_seeds, device=device)
         for k, value in ((3, None), (24, None), (24, "auto"))
@@ -46,7 +77,7 @@ def bottleneck(n_draws=10, n_seeds=10, device="cpu", kinds=("linear", "nonlinear
 
 
 def real(panel, n_seeds=10, device="cpu", **_):
-    parts = pricing.read_panel(panel, timing="lagged").split("2015-12", "2016-12")
+    parts = real_parts(panel)
     linear = {k: total_r2(pricing.IPCA(k), *parts) for k in PEERS_IPCA}
     for k, expected in PEERS_IPCA.items():
         yield check(f"IPCA, K = {k}: total R²", linear[k], expected - 0.05, expected + 0.05)
@@ -87,17 +118,19 @@ def gaps(panel, n_draws=10, **_):
 
 
 def main():
-    studies = {study.__name__: study for study in (ipca, networks, bottleneck, real, gaps)}
+    studies = {
+        study.__name__: study for study in (ipca, networks, training, bottleneck, real, gaps)
+    }
     parser = argparse.ArgumentParser(
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         argument_default=argparse.SUPPRESS,
     )
     parser.add_argument("studies", nargs="+", choices=studies)
-    parser.add_argument("--panel", help="the real panel, for the studies 'real' and 'gaps'")
+    parser.add_argument("--panel", help="the real panel, for 'real', 'gaps' and 'training'")
     parser.add_argument("--n-draws", type=int)
     parser.add_argument("--n-seeds", type=int)
-    parser.add_argument("--kinds", nargs="+", help="the simulations of the study 'bottleneck'")
+    parser.add_argument("--kinds", nargs="+", help="the simulations that the networks run on")
     parser.add_argument("--device")
     options = vars(parser.parse_args())
     if {"real", "gaps"} & set(options["studies"]) and "panel" not in options:

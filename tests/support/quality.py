@@ -12,6 +12,12 @@ PUBLISHED_IPCA = {
     "linear": {1: 18.6, 3: 40.7, 6: 41.7},
     "nonlinear": {1: 11.0, 3: 11.9, 6: 13.1},
 }
+KINDS = ("linear", "nonlinear")
+#: The networks' defaults were chosen on draws before this one.
+FIRST_FRESH_DRAW = 1000
+#: The settings that train a network as release 0.1.0 did.
+PLAIN = {"hidden": (32,), "l1": (1e-4, 1e-3), "patience": 15}
+PLAIN |= {"group_penalty": 0, "averaging": 0, "final_epochs": 0}
 
 
 def check(name, value, low=-np.inf, high=np.inf):
@@ -19,8 +25,9 @@ def check(name, value, low=-np.inf, high=np.inf):
     return name, value, target, bool(low <= value <= high)
 
 
-def draws(kind, count):
-    return (pricing.simulate(kind, seed=seed).split(60, 120) for seed in range(count))
+def draws(kind, count, first=0):
+    seeds = range(first, first + count)
+    return (pricing.simulate(kind, seed=seed).split(60, 120) for seed in seeds)
 
 
 def true_r2(test):
@@ -39,12 +46,15 @@ def ipca(n_draws=40, **_):
             yield check(f"IPCA, {kind}, K = {k}: total R²", value, expected - 1.5, expected + 1.5)
 
 
-def networks(n_draws=20, n_seeds=10, device="cpu", **_):
+def networks(n_draws=20, n_seeds=10, device="cpu", kinds=KINDS, **_):
     for model, kind, margin in (
         (pricing.Autoencoder(3, n_seeds=n_seeds, device=device), "linear", 1.5),
-        (pricing.NeuralIPCA(3, n_seeds=n_seeds, device=device), "nonlinear", 4),
+        (pricing.NeuralIPCA(3, n_seeds=n_seeds, device=device), "nonlinear", 1.5),
     ):
-        r2 = [(total_r2(model, *parts), true_r2(parts[2])) for parts in draws(kind, n_draws)]
+        if kind not in kinds:
+            continue
+        panels = draws(kind, n_draws, FIRST_FRESH_DRAW)
+        r2 = [(total_r2(model, *parts), true_r2(parts[2])) for parts in panels]
         value, truth = np.mean(r2, axis=0)
         name = f"{type(model).__name__}, {kind}, K = 3: total R² (true model {truth:.2f})"
         yield check(name, value, truth - margin, truth + margin)

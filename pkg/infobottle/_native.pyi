@@ -151,7 +151,15 @@ class NetworkJob:
 
 class AdamJob:
     def __init__(
-        self, rate: float, step: Any, gradient: Any, parameters: Any, mean: Any, square: Any
+        self,
+        rate: float,
+        averaging: float,
+        step: Any,
+        gradient: Any,
+        parameters: Any,
+        mean: Any,
+        square: Any,
+        average: Any,
     ) -> None: ...
     @property
     def capsule(self) -> object: ...

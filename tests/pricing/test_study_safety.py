@@ -18,7 +18,7 @@ import pytest
 import torch
 
 from infobottle import pricing
-from infobottle.pricing.networks.training import Trainer
+from infobottle.pricing.networks.trainer import Trainer
 from infobottle.pricing.studies.store import Store
 from support.panels import blanked, thinned
 

@@ -1,10 +1,11 @@
 // Bindings of the linear pricing models, the scores and the monthly ranks. `offsets` and `returns`
-// are a Panel's. pricing/cpu/regression.hpp and monthly_ranks.hpp say what each function computes.
+// are a Panel's. The headers in pricing/cpu say what each function computes.
 #include <pybind11/stl.h>
 
 #include <optional>
 
 #include "bind/common.hpp"
+#include "pricing/cpu/ipca_loss.hpp"
 #include "pricing/cpu/monthly_ranks.hpp"
 #include "pricing/cpu/regression.hpp"
 
@@ -150,6 +151,34 @@ py::tuple solve(Doubles matrices, Doubles right, double ridge, int threads) {
   return py::make_tuple(solutions, independence);
 }
 
+py::tuple losses_of_draws(Doubles grams, Doubles portfolios, Doubles given, Array<Index> draws,
+                          Doubles points, double ridge, int threads) {
+  const Index n_months = grams.shape(0), n = grams.shape(1), n_given = given.shape(1);
+  const Index n_points = points.shape(0), width = points.shape(2), n_draws = portfolios.shape(0);
+  check_rows(grams.size() == n_months * n * n && portfolios.size() == n_draws * n_months * n &&
+             given.size() == n_months * n_given && points.size() == n_points * n * width &&
+             draws.size() == n_points && width >= n_given);
+  for (Index i = 0; i < n_points; ++i) check_rows(0 <= draws.at(i) && draws.at(i) < n_draws);
+  Doubles losses(n_points), gradients({n_points, n, width});
+  const IpcaDraws job{n_months,
+                      n_points,
+                      int(n),
+                      int(width - n_given),
+                      int(n_given),
+                      grams.data(),
+                      portfolios.data(),
+                      given.data(),
+                      draws.data(),
+                      points.data(),
+                      ridge,
+                      losses.mutable_data(),
+                      gradients.mutable_data()};
+  run(threads, n_points * grams.size(), [&](auto& context) {
+    IB_DISPATCH(ipca_losses)(context, job);
+  });
+  return py::make_tuple(losses, gradients);
+}
+
 // `tiles` is (tiles, columns, rank_tile), of which this fills column j. `others` may be empty.
 void rank(Doubles column, Array<Index> rows, Array<Index> offsets, Array<float> others,
           Array<std::int32_t> previous, Array<float> tiles, Index j,
@@ -180,6 +209,8 @@ Binding binding([](py::module_& module) {
   module.def("long_short", spreads, offsets, returns, arg("forecasts"), arg("market_values"),
              threads);
   module.def("solve_systems", solve, arg("matrices"), arg("right"), arg("ridge"), threads);
+  module.def("ipca_losses", losses_of_draws, arg("grams"), arg("portfolios"), arg("given"),
+             arg("draws"), arg("points"), arg("ridge"), threads);
   PYBIND11_NUMPY_DTYPE(Correlation, value, n_pairs);
   PYBIND11_NUMPY_DTYPE(MonthSummary, n_values, level, change);
   module.attr("rank_summary_dtype") = py::dtype::of<MonthSummary>();

@@ -101,6 +101,37 @@ def test_ipca_package(compare, usual):
     )
 
 
+@pytest.fixture(scope="module")
+def peer_with_intercept(usual):
+    package = pytest.importorskip("ipca")
+    months = np.repeat(np.arange(len(usual.months)), np.diff(usual.offsets))
+    index = np.column_stack([usual.asset_codes, months])
+    z = reference.instruments(usual.characteristics)
+    return package.InstrumentedPCA(3, intercept=True).fit(z, usual.returns, index, quiet=True)
+
+
+@pytest.mark.against("the ipca package")
+def test_alpha_bootstrap(compare, usual, peer_with_intercept):
+    """The sides draw differently, so the error is the relative gap between their statistics."""
+    model, peer = pricing.IPCA(3, intercept=True).fit(usual), peer_with_intercept
+    n_draws = 8
+
+    def theirs():
+        peer.BS_Walpha(ndraws=n_draws)
+        return np.sum(peer.Gamma[:, -1] ** 2)
+
+    compare(
+        "IPCA.test_alpha, a draw, 200 stocks × 120 months × 50, K = 3",
+        lambda: model.test_alpha(usual, n_draws).statistic,
+        theirs,
+        error=lambda ours, theirs: abs(ours / theirs - 1),
+        tolerance=0.01,
+        target=100,
+        per=n_draws,
+        slow_baseline=True,
+    )
+
+
 @pytest.mark.against("SciPy L-BFGS on moments")
 def test_tuned_ipca(compare, usual):
     """The two sides choose λ by different rules, so they agree only roughly."""

@@ -166,7 +166,7 @@ def test_the_kernels_refuse_arrays_that_disagree():
 def test_ipca_warns_only_when_it_runs_out_of_steps(monkeypatch):
     with warnings.catch_warnings(action="error"):
         pricing.IPCA(3).fit(TRAIN)
-    monkeypatch.setattr("infobottle.pricing.models.ipca._MAX_ITERATIONS", 1)
+    monkeypatch.setattr("infobottle.pricing.models.ipca_fit._MAX_ITERATIONS", 1)
     with pytest.warns(ConvergenceWarning, match="did not converge in 1 iterations"):
         pricing.IPCA(3).fit(TRAIN)
 

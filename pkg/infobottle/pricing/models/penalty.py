@@ -14,6 +14,7 @@ from infobottle.common.arrays import Floats
 from infobottle.common.checks import real_number
 from infobottle.common.exceptions import UnavailableError
 from infobottle.pricing.data.panel import Panel
+from infobottle.pricing.evaluation.ipca_draws import balanced_solution
 from infobottle.pricing.evaluation.scores import squared_errors
 from infobottle.pricing.models.moments import Moments
 
@@ -40,22 +41,28 @@ class Spectrum:
     basis: Floats  # (instruments, rank): whitens the pooled instruments
     shares: Floats  # (rank,), descending: of return variance that each factor explains
     directions: Floats  # (rank, rank): each factor's loadings in that basis, by column
+    slopes: Floats  # (rank, M): the loadings on the given factors, in that basis
 
     @property
     def lambda_max(self) -> float:
         return float(self.shares.max(initial=0.0))
 
 
-def spectrum(moments: Moments) -> Spectrum:
-    """The eigenvalues of (Σ Z'Z)⁺ Σ (Z'r)(Z'r)' / N, where N counts a month's stocks."""
+def spectrum(moments: Moments, given: Floats | None = None) -> Spectrum:
+    """The eigenvalues of (Σ Z'Z)⁺ Σ (Z'r)(Z'r)' / N, where N counts a month's stocks.
+
+    What the ``given`` factors (T, M) explain is left out. They are white over stock-months.
+    """
     counts = moments.counts
+    if given is None:
+        given = np.empty((len(counts), 0))
     values, vectors = np.linalg.eigh(moments.pooled() / counts.sum())
     kept = values > _RANK_TOLERANCE * values[-1]
     basis = vectors[:, kept] / np.sqrt(values[kept])
     lengths = np.sqrt(np.maximum(counts, 1) * counts.sum())
     portfolios = moments.projections @ basis / lengths[:, None]
-    shares, directions = np.linalg.eigh(portfolios.T @ portfolios)
-    return Spectrum(basis, shares[::-1], directions[:, ::-1])
+    weighted = given * np.sqrt(counts / counts.sum())[:, None]
+    return Spectrum(basis, *balanced_solution(portfolios, weighted))
 
 
 def candidates(bottleneck: Bottleneck, lambda_max: float) -> list[float]:

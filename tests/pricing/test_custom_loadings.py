@@ -114,7 +114,8 @@ def test_the_hash_follows_the_values_that_the_code_uses_and_not_the_process(caps
     there = subprocess.run([sys.executable, "-c", HASH], capture_output=True, text=True, check=True)
     exec(HASH, {"__name__": "__main__"})
     here = capsys.readouterr().out.split()
-    assert here == there.stdout.split() and here[0] != here[1]
+    assert here == there.stdout.split()
+    assert here[0] != here[1]
 
 
 def test_the_hash_follows_a_networks_weights():

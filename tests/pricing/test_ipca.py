@@ -111,6 +111,15 @@ def test_saved_and_pickled_models_are_whole(options, tmp_path):
         pd.testing.assert_frame_equal(copy.evaluate(TEST), model.evaluate(TEST))
 
 
+@each_variant
+def test_updating_equals_one_pass(options):
+    model = pricing.IPCA(**options).fit(TRAIN)
+    expected = model.evaluate(TEST)[6:]
+    columns = ["predictive_error", "tangency"]
+    later = model.update(TEST[:6]).evaluate(TEST[6:])
+    pd.testing.assert_frame_equal(later[columns], expected[columns])
+
+
 def test_settings_are_as_released_when_both_are_off():
     released = {"class": "IPCA", "n_factors": 3, "bottleneck": None, "constant": True}
     assert describe(pricing.IPCA(3)) == released
@@ -154,7 +163,8 @@ def test_thin_months_and_repeated_factors_do_no_harm():
     awkward = blanked(thinned(TRAIN, slice(10, 16), 2), 30, [1], n_months=4)
     model = pricing.IPCA(2, intercept=True, observed=twice).fit(awkward)
     clean = pricing.IPCA(**VARIANTS["both"]).fit(TRAIN)
-    assert model.n_active_ == 3 and model.factors().abs().max().max() < 1
+    assert model.n_active_ == 3
+    assert model.factors().abs().max().max() < 1
     assert model.score(TEST).predictive_r2 == pytest.approx(
         clean.score(TEST).predictive_r2, abs=0.02
     )
@@ -199,7 +209,8 @@ def test_surplus_factors_make_no_characteristic_significant(n_factors):
         panel = pricing.simulate("linear", 60, 120, n_characteristics=8, seed=seed)
         table = pricing.IPCA(n_factors).fit(panel).test_characteristics(panel, 19, seed=seed)
         rejected.append(table.p_value <= 0.05)
-    assert np.all(np.array(rejected)[:, :3]) and np.mean(np.array(rejected)[:, 3:]) <= 0.09
+    assert np.all(np.array(rejected)[:, :3])
+    assert np.mean(np.array(rejected)[:, 3:]) <= 0.09
 
 
 def test_each_test_finds_a_planted_effect():

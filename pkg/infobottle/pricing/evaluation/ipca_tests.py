@@ -2,8 +2,8 @@
 
 The statistic is their sum of squares. Each draw rebuilds the managed portfolios Z'r with those
 coefficients at zero, adds the fit's residuals times a random number for each month (a wild
-bootstrap), and estimates the model again. Keeping each residual in its own month allows for changing
-volatility and numbers of stocks.
+bootstrap), and estimates the model again. Keeping each residual in its own month allows for
+changing volatility and numbers of stocks.
 
 A column of coefficients gives a sum of many squares, whose spread any multiplier but a sign would
 overstate. A row gives a sum of few, and its latent loadings rest on the residuals' second moments,

@@ -450,7 +450,7 @@ class IPCA(Model):
         directions: Floats,
         seeds: slice = slice(None),
     ) -> tuple[Floats, Floats]:
-        """The weights allow for the intercept's usual share, and the returns for the month's own."""
+        """Weights allow for the intercept's usual share, and returns for the month's own."""
         weights, traded = super()._tangency(panel, factors, known, directions, seeds)
         if self.intercept and self.n_factors:
             intercepts = np.where(np.isnan(panel.returns), np.nan, self._intercepts(panel))

@@ -61,7 +61,7 @@ class Problem:
         kept = values > RANK_TOLERANCE * values.sum()
         self.given_basis = vectors[:, kept] / np.sqrt(values[kept])
         self.given, self.white_given = given, given @ self.given_basis
-        self.spectrum = penalty.spectrum(moments, self.white_given)
+        self.spectrum = penalty.spectrum(moments, given=self.white_given)
         shares = self.spectrum.shares[:n_factors]
         self.shares = shares[shares > MIN_SHARE]
         if not (self.shares.size if n_factors else self.spectrum.slopes.size):
@@ -154,7 +154,8 @@ class Problem:
     def solve(self, bottleneck: float) -> Solution:
         basis, k = self.spectrum.basis, len(self.shares)
         weights, slopes = np.hsplit(self.minimise(bottleneck), [k])
-        gamma, delta = basis @ weights, basis @ slopes
+        gamma: Floats = basis @ weights
+        delta: Floats = basis @ slopes
         variances, active = np.zeros(k), np.ones(k, bool)
         if not k:
             counts, blanks = self.moments.counts, self.moments.blanks

@@ -48,7 +48,7 @@ class Spectrum:
         return float(self.shares.max(initial=0.0))
 
 
-def spectrum(moments: Moments, given: Floats | None = None) -> Spectrum:
+def spectrum(moments: Moments, *, given: Floats | None = None) -> Spectrum:
     """The eigenvalues of (Σ Z'Z)⁺ Σ (Z'r)(Z'r)' / N, where N counts a month's stocks.
 
     What the ``given`` factors (T, M) explain is left out. They are white over stock-months.

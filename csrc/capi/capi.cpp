@@ -48,6 +48,16 @@ SolverMethod method_of(const SolveOptions& options) {
   return options.accelerate ? SolverMethod::accelerated : SolverMethod::textbook;
 }
 
+// Callers size their arrays before the clusters are counted. Unless n_clusters asks for more, they
+// make room for this many numbers, which depends on nothing that could change between two calls.
+constexpr Index kDefaultResultEntries = Index(1) << 27;
+
+// The clusters that the caller's arrays hold, given the solver's limit.
+Index result_room(Index n_x, Index n_y, const SolveOptions& options, Index limit) {
+  if (options.n_clusters || !options.accelerate) return limit;
+  return lesser(limit, greater(kDefaultResultEntries / (n_x + n_y), Index(kSampleRows)));
+}
+
 // Sets the limit on the clusters, if the sizes allow one.
 Status limit_clusters(Index n_x, Index n_y, const SolveOptions& options, Index& limit) {
   if (!is_table(n_x, n_y)) return BAD_SHAPE;
@@ -61,9 +71,10 @@ Status limit_clusters(Index n_x, Index n_y, const SolveOptions& options, Index& 
   if (options.accelerate) limit = lesser(limit, n_x);
   // Callers size their arrays before they name a precision, so this measures for float64.
   const Index n_start = options.init ? options.n_init : 0;
-  const double working =
-      IB_DISPATCH(workspace_bytes<double>)(n_x, n_y, method_of(options), limit, n_start);
-  const double results = sizeof(double) * double(n_x + n_y) * double(limit);
+  const double working = IB_DISPATCH(workspace_bytes<double>)(n_x, n_y, method_of(options), limit,
+                                                              n_start, /*grows=*/true);
+  const double results =
+      sizeof(double) * double(n_x + n_y) * double(result_room(n_x, n_y, options, limit));
   return working + results > double(runtime::memory_limit()) ? OUT_OF_MEMORY : OK;
 }
 
@@ -152,9 +163,11 @@ Status kl_matrix(Index bytes, const void* p, const void* q, Index n, Index m, In
   });
 }
 
-Index max_clusters(Index n_x, Index n_y, const SolveOptions* options) noexcept {
+Index max_clusters(Index n_x, Index n_y, const SolveOptions* given) noexcept {
+  const SolveOptions options = given ? *given : SolveOptions();
   Index limit = 0;
-  return limit_clusters(n_x, n_y, options ? *options : SolveOptions(), limit) == OK ? limit : 0;
+  if (limit_clusters(n_x, n_y, options, limit) != OK) return 0;
+  return result_room(n_x, n_y, options, limit);
 }
 
 Status solve(Index bytes, const void* joint, Index n_x, Index n_y, double beta,
@@ -188,6 +201,8 @@ Status solve(Index bytes, const void* joint, Index n_x, Index n_y, double beta,
     IB_DISPATCH(solve_paths<T>)(context, job);
 
     const Index n = point.n_clusters;
+    const bool copies = encoder || decoder || marginal;
+    if (copies && n > result_room(n_x, n_y, options, limit)) return OUT_OF_MEMORY;
     copy_out(point.encoder, n_x * n, encoder);
     copy_out(point.decoder, n * n_y, decoder);
     copy_out(point.marginal, n, marginal);

@@ -2,35 +2,34 @@
 // It takes the clusters' state to a local optimum, and holds the default solver's rule for
 // stopping.
 //
-// Momentum (Nesterov's, with the extra step of the optimised gradient method) acts on the state,
-// and restarts whenever the objective rises. Stopping looks at the objective alone, since encoders
-// keep moving along directions in which it is flat.
+// The momentum (solver/momentum.hpp) restarts whenever the objective rises. Between sweeps, the
+// clusters that move most take further steps (solver/active_set.hpp). Stopping looks at the
+// objective alone, since encoders keep moving along directions in which it is flat.
 //
 // On a nearly noiseless table the whole objective is flat: a nat of complexity gains only some
 // g ≤ β − 1, and a plain sweep covers about the share g of the way. One sweep's fall then says
 // little, so it is measured over the 1/√g sweeps in which momentum gathers speed.
 #pragma once
 
+#include "solver/active_set.hpp"
 #include "solver/decoder_distances.hpp"
-#include "solver/iteration.hpp"
 
 namespace ib {
 
 template <class Team>
-struct AcceleratedIteration : Clusters<Team, double, true> {
-  using Base = Clusters<Team, double, true>;
+struct AcceleratedIteration : MovingClusters<Team> {
+  using Base = MovingClusters<Team>;
+  using Base::accepted, Base::extrapolate, Base::log_weight_total, Base::total_move, Base::velocity;
   using Base::encoder, Base::stats, Base::joint, Base::n, Base::next, Base::order, Base::state;
   using Base::table, Base::team, Base::weight, Base::width;
 
   DecoderDistances<Team>& distances;
-  Grid<double> accepted;             // the state that a plain step gave after the best sweep so far
-  Grid<double> velocity;             // its last move, plus kExtraStep of the plain step
-  Grid<double> total_move;           // the sum of its moves since the solution at the previous β
-  Span<double> conditional_entropy;  // each cluster's part of H(Z|X)
-  Span<double> merge_gain;           // the fall in the objective if it merged with its partner
-  Span<double> growth_gain;          // the fall to be expected if it grew
-  Span<double> spare_weight;         // its q(z) if it looks droppable, else −1
-  Span<double> remainder;            // for each x, the part of q(z|x) that is not yet dropped
+  ActiveSet<Team> active;
+  Span<double> conditional_entropy;     // each cluster's part of H(Z|X)
+  Span<double> merge_gain;              // the fall in the objective if it merged with its partner
+  Span<double> growth_gain;             // the fall to be expected if it grew
+  Span<double> spare_weight;            // its q(z) if it looks droppable, else −1
+  Span<double> remainder;               // for each x, the part of q(z|x) that is not yet dropped
   Span<Index> partner, follower, keep;  // `follower` links the clusters that merge into one
   double beta = 0, alpha = 1, base_tolerance = 0;
   Index max_iter = 0, limit = 0;
@@ -41,9 +40,7 @@ struct AcceleratedIteration : Clusters<Team, double, true> {
                                  Index capacity_, DecoderDistances<Team>& distances_)
       : Base(team_, table_, arena, capacity_),
         distances(distances_),
-        accepted(arena.grid<double>(capacity_, width)),
-        velocity(arena.grid<double>(capacity_, width)),
-        total_move(arena.grid<double>(capacity_, width)),
+        active(*this, arena),
         conditional_entropy(arena.span<double>(capacity_)),
         merge_gain(arena.span<double>(capacity_)),
         growth_gain(arena.span<double>(capacity_)),
@@ -62,32 +59,6 @@ struct AcceleratedIteration : Clusters<Team, double, true> {
   }
 
   IB_SHARED bool exhausted() const { return stats.n_iter >= max_iter; }
-
-  // Clears the momentum of the clusters from `first` on, whose `state` is new.
-  IB_STEP void reset(Index first = 0) {
-    team.rows(n - first, width / 4, [&](Index i, auto& lanes) {
-      const Index z = first + i;
-      lanes.each(width, [&](auto y) {
-        accepted[z][y] = state[z][y];
-        total_move[z][y] = velocity[z][y] = 0.0 * state[z][y];
-      });
-    });
-  }
-
-  // state = accepted + step · direction, normalised.
-  IB_STEP void extrapolate(Grid<double> direction, double step) {
-    if (step == 0) return copy_rows(team, state, accepted, n, width);
-    team.rows(n, width, [&](Index z, auto& lanes) {
-      const Span<double> out = state[z], from = accepted[z], along = direction[z];
-      const double total = lanes.sum(table.wide_y, [&](auto y) {
-        out[y] = at_most(at_least(from[y] + step * along[y], kMinLogRatio), kMaxLogRatio);
-        return table.py[y] * Team::exp(out[y]);
-      });
-      const double shift = Team::log(total);
-      lanes.each(table.wide_y, [&](auto y) { out[y] -= shift; });
-      this->set_log_weight(lanes, out, from[table.wide_y] + step * along[table.wide_y]);
-    });
-  }
 
   // A cluster or candidate with c > 1 can lower the objective by about (c − 1) times the mass that
   // it could hold, however small its weight is now. Less than this is not worth pursuing.
@@ -122,7 +93,7 @@ struct AcceleratedIteration : Clusters<Team, double, true> {
       if (!comparable)
         fall = alpha == 1 ? kFirstFallFactor * (state_objective() - stats.objective) : kInfinity;
       best = stats.objective;
-      accept();
+      this->accept();
       // With momentum, the distance left is about the last fall times the length of the run.
       // More clusters than can be kept are only a stage on the way.
       const double looseness = n > limit ? greater(slack, kRoughSlack) : slack;
@@ -136,7 +107,9 @@ struct AcceleratedIteration : Clusters<Team, double, true> {
         if (full) window = 0;
       }
       const bool pruning = n > 1 && (settled || --until_pruning <= 0);
-      if (pruning && measure_growth() > looseness * min_growth_gain()) settled = false;
+      const bool growing = pruning && measure_growth() > looseness * min_growth_gain();
+      const bool only_growing = settled && growing;
+      if (growing) settled = false;
       stats.converged = settled;
       if (exhausted() || (settled && !prune_last)) return;
       // Momentum only disturbs an iteration that converges fast by itself.
@@ -156,8 +129,11 @@ struct AcceleratedIteration : Clusters<Team, double, true> {
           comparable = false;
         }
       }
+      if (comparable && alpha == 1 && !flat && n >= kMinActiveClusters && is_large(table)) {
+        best -= active.iterate(beta, run, tolerance(), only_growing ? growth_gain : Span<double>{});
+      }
       speculative = run > 1;
-      extrapolate(velocity, double(run - 1) / double(run + 2));
+      extrapolate(velocity, momentum_after(run));
     }
   }
 
@@ -180,13 +156,6 @@ struct AcceleratedIteration : Clusters<Team, double, true> {
     }
   }
 
-  // ln Σ q(z) in `state`, which momentum and pruning leave unnormalised.
-  IB_STEP double log_weight_total() const {
-    const auto own = [&](Index z) { return state[z][table.wide_y]; };
-    const double top = team.short_max(n, own);
-    return top + Team::log(team.short_sum(n, [&](Index z) { return Team::exp(own(z) - top); }));
-  }
-
  private:
   // The size of the objective for each nat of complexity. As I(Y;Z) ≤ I(X;Z), at most β − 1 of it
   // is gain.
@@ -194,18 +163,6 @@ struct AcceleratedIteration : Clusters<Team, double, true> {
     if (stats.complexity < kFlatComplexity) return beta - 1;
     const double size = greater(stats.objective, -stats.objective) + kObjectiveRounding;
     return lesser(beta - 1, size / stats.complexity);
-  }
-
-  IB_SHARED void accept() {
-    team.rows(n, width / 4, [&](Index z, auto& lanes) {
-      const Span<double> fresh = next[z], old = accepted[z], move = velocity[z],
-                         total = total_move[z];
-      lanes.each(width, [&](auto y) {
-        total[y] += fresh[y] - old[y];
-        move[y] = (fresh[y] - old[y]) + kExtraStep * (fresh[y] - state[z][y]);
-        old[y] = fresh[y];
-      });
-    });
   }
 
   IB_SHARED bool prune() {

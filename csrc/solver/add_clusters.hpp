@@ -17,14 +17,15 @@ struct ClusterAdder {
   const typename Team::template Table<double>& table;
   AcceleratedIteration<Team>& clusters;
   Candidates<Team>& candidates;
+  SearchEffort effort;
   Span<double> score, last_change;  // each candidate's ln c, and its rise in the last update
   Span<double> projected_gain;    // a hopeful guess at the fall in the objective that it will bring
   Span<double> partition_factor;  // what the clusters just added have multiplied Z(x) by
   Span<double> new_log_weight;    // ln q(z) of those clusters
-  Span<double>
-      own_log_score;  // ln of each row's own term in the c of a candidate that starts there
+  Span<double> own_log_score;     // ln of each row's term in the c of a candidate that starts there
   Span<Index> ranking;
-  double min_gain = 0;  // the least gain for which the last try kept a candidate
+  bool thorough = false;  // look at more rows, and for fainter clusters
+  double min_gain = 0;    // the least gain for which the last try kept a candidate
 
   IB_SHARED ClusterAdder(AcceleratedIteration<Team>& clusters_, Candidates<Team>& candidates_,
                          Arena& arena)
@@ -32,6 +33,7 @@ struct ClusterAdder {
         table(clusters_.table),
         clusters(clusters_),
         candidates(candidates_),
+        effort(search_effort(is_large(table))),
         score(arena.span<double>(candidates.capacity)),
         last_change(arena.span<double>(candidates.capacity)),
         projected_gain(arena.span<double>(candidates.capacity)),
@@ -40,12 +42,12 @@ struct ClusterAdder {
         own_log_score(arena.span<double>(table.wide_x)),
         ranking(arena.span<Index>(candidates.capacity)) {}
 
-  // Returns whether it added any clusters, up to `most`, after updating candidates `steps` times.
-  IB_STEP bool try_adding(std::uint64_t seed, Index most, int steps = kMaxCandidateSteps) {
+  // Returns whether it added any clusters, up to `most`. A `quick` try takes few updates.
+  IB_STEP bool try_adding(std::uint64_t seed, Index most, bool quick = false) {
     start_candidates(seed);
     update_scores(0);
-    for (int step = 0; step < steps; ++step) {
-      update_decoders();
+    for (int step = 0; step < (quick ? kQuickCandidateSteps : effort.steps); ++step) {
+      update_decoders(step > 0 ? effort.overshoot : 0);
       update_scores(step + 1);
       if (!discard_weak(step)) break;
     }
@@ -81,25 +83,41 @@ struct ClusterAdder {
     return true;
   }
 
+  // How many rows have a cluster to themselves, or would gain by one.
+  IB_SHARED Index count_lone_rows() {
+    score_rows();
+    return Index(team.sum(table.wide_x, [&](auto x) {
+      return pick(own_log_score[x] > kOwnClusterLow, team.zero() + 1.0, team.zero());
+    }));
+  }
+
  private:
-  // Lists in candidates.source the rows worth a candidate, and returns how many.
-  IB_SHARED Index choose_rows(std::uint64_t seed, Index room) {
+  IB_SHARED void score_rows() {
     candidates.measure_rows();
     const double offset = clusters.log_weight_total(), beta = clusters.beta;
+    team.each(table.wide_x, [&](auto x) {
+      own_log_score[x] = Team::log(table.px[x]) + beta * candidates.row_divergence[x] + offset -
+                         clusters.log_partition[x];
+    });
+  }
+
+  // Lists in candidates.source the rows worth a candidate, and returns how many.
+  IB_SHARED Index choose_rows(std::uint64_t seed, Index room) {
+    score_rows();
     // Rows that have a cluster to themselves are counted, and ruled out.
     const Index taken = Index(team.sum(table.wide_x, [&](auto x) {
-      const auto own = Team::log(table.px[x]) + beta * candidates.row_divergence[x] + offset -
-                       clusters.log_partition[x];
+      const auto own = +own_log_score[x];
       const auto none = team.zero();
       own_log_score[x] =
           pick(own > kOwnClusterLow, pick(own > kOwnClusterHigh, own, none - kRuledOut), own);
       return pick(own_log_score[x] <= -kRuledOut, none + 1.0, none);
     }));
     const Index shared = greater(clusters.n - taken, Index(0));
-    Index wanted = kRowCandidates + kRowCandidatesPerCluster * shared;
-    min_gain = clusters.min_growth_gain();
+    const Index per_cluster = thorough ? kThoroughRowsPerCluster : effort.rows_per_cluster;
+    Index wanted = kRowCandidates + per_cluster * shared;
+    min_gain = clusters.min_growth_gain() * (thorough ? kThoroughGainShare : 1.0);
     if (clusters.limit >= table.n_x) {
-      // Rare rows that own_log_score clusters of their own can each gain less than that, and much
+      // Rare rows that need clusters of their own can each gain less than that, and much
       // together.
       const double unserved = team.sum(
           table.wide_x, [&](auto x) { return table.px[x] * at_least(own_log_score[x], 0.0); });
@@ -179,10 +197,19 @@ struct ClusterAdder {
     });
   }
 
-  IB_STEP void update_decoders() {
+  // Moves each candidate to the decoder r(y), and the share `overshoot` of that move beyond it.
+  IB_STEP void update_decoders(double overshoot) {
     team.backward(table, candidates.n, candidates.ratio, candidates.joint);
     team.rows(candidates.n, table.wide_y, [&](Index i, auto& lanes) {
-      log_decoder<Team, true>(lanes, table, candidates.joint[i], 1.0, candidates.state[i]);
+      const Span<double> joint = candidates.joint[i], state = candidates.state[i];
+      if (overshoot == 0) return void(log_decoder<Team, true>(lanes, table, joint, 1.0, state));
+      const double shift = Team::log(lanes.sum(table.wide_y, [&](auto y) {
+        const auto plain = Team::log(joint[y] * table.inverse_py[y] + kDecoderFloor);
+        const auto move = at_most(at_least(plain - state[y], -kMaxOvershoot), kMaxOvershoot);
+        state[y] = plain + overshoot * move;
+        return table.py[y] * Team::exp(state[y]);
+      }));
+      lanes.each(table.wide_y, [&](auto y) { state[y] -= shift; });
     });
   }
 
@@ -198,7 +225,8 @@ struct ClusterAdder {
         // Rises that shrink geometrically have this many more like the last to come.
         const double ahead =
             step > 1 && rise < last_change[i] ? rise / (last_change[i] - rise) : kInfinity;
-        const double left = rise * lesser(kMinRisesLeft + kRisesLeftFactor * ahead, kMaxRisesLeft);
+        const double left =
+            rise * lesser(effort.least_rises + effort.rises_factor * ahead, effort.most_rises);
         projected_gain[i] = (fresh + left) * Team::exp(-scored.divergence);
         score[i] = fresh;
         last_change[i] = rise;
@@ -210,7 +238,7 @@ struct ClusterAdder {
   // yet, and of two that are alike the better one.
   IB_SHARED bool discard_weak(int step) {
     const double n_rising = team.short_sum(candidates.n, [&](Index i) {
-      return projected_gain[i] > min_gain && kMaxCandidateSteps * last_change[i] > score[i];
+      return projected_gain[i] > min_gain && kRisesAtRest * last_change[i] > score[i];
     });
     if (n_rising == 0) return false;
     team.each_scalar(candidates.n,

@@ -68,13 +68,51 @@ constexpr Index kMergePartners = 5;
 constexpr Index kManyClusters = 64;
 constexpr double kMostlyMergeable = 0.9;
 
+// A table is large from so many rows and entries. A smaller one takes none of the shortcuts that
+// are marked for large tables, since its sweeps cost next to nothing.
+constexpr Index kLargeRows = 80, kLargeEntries = 4000;
+
+// ---- The active set (active_set.hpp), for large tables.
+
+// It is used from so many clusters. Reading the table costs a step as much as kStepOverhead more.
+constexpr Index kMinActiveClusters = 8, kStepOverhead = 4;
+// A member has this share of the mean gain. Fewer members take cheaper steps, which gain less.
+constexpr double kActiveShare = 0.35;
+// In sweeps: the most that one step may cost, and that all the steps between two sweeps may.
+constexpr double kMaxActiveCost = 0.55, kActiveSweeps = 3;
+// Steps end once they gain less for their cost than this multiple of what the other clusters would.
+constexpr double kActiveAdvantage = 2;
+// They also end once a step gains less than this share of the tolerance.
+constexpr double kLeastActiveFall = 0.003;
+
 // ---- Adding clusters (add_clusters.hpp). More candidates and steps miss fewer clusters.
 
-// Updates of a candidate, and of one that only proposes a swap, where more found nothing better.
-constexpr int kMaxCandidateSteps = 60, kSwapCandidateSteps = 5;
-// Candidates from rows: a base, and more for each cluster that several rows share. One in
-// kWorstServedOneIn is the row that is served worst, and the others are drawn by p(x).
-constexpr Index kRowCandidates = 32, kRowCandidatesPerCluster = 4, kWorstServedOneIn = 4;
+// How hard to look. A candidate is expected to repeat its last rise `least_rises` times, plus
+// `rises_factor` times as often as a geometric series would, up to `most_rises`. Hopeful values
+// keep it for longer.
+struct SearchEffort {
+  int steps;               // the most updates of a candidate
+  Index rows_per_cluster;  // candidates from rows, for each cluster that several rows share
+  double overshoot;        // the share by which every update but the first goes further
+  double least_rises, rises_factor, most_rises;
+};
+IB_SHARED constexpr SearchEffort search_effort(bool large_table) {
+  return large_table ? SearchEffort{20, 2, 0.8, 1, 1.5, 10} : SearchEffort{60, 4, 0, 10, 4, 30};
+}
+// A solution that was built up from a sample can lack many faint clusters, which a start from every
+// row would have kept. Its check has more candidates, and pursues this share of the least gain.
+constexpr Index kThoroughRowsPerCluster = 8;
+constexpr double kThoroughGainShare = 0.1;
+// An overshoot extends no more than this change in a log-decoder, since a large one will not
+// repeat.
+constexpr double kMaxOvershoot = 0.5;
+// A candidate is at rest once its score is more than so many of its last rises.
+constexpr double kRisesAtRest = 60;
+// Updates of a candidate that only proposes a cluster, where more found nothing better.
+constexpr int kQuickCandidateSteps = 5;
+// Candidates from rows, before those for each cluster. One in kWorstServedOneIn is the row that is
+// served worst, and the others are drawn by p(x).
+constexpr Index kRowCandidates = 32, kWorstServedOneIn = 4;
 // A row whose own term in ln c lies between these has a cluster to itself, and needs no candidate.
 constexpr double kOwnClusterLow = -0.001, kOwnClusterHigh = 1e-6;
 // If badly served rows together offer this share of the least gain, each that offers so many
@@ -89,8 +127,6 @@ constexpr double kMinBlur = 0.1, kBlurRange = 0.9;
 // counted up to kCloseWeights times the lighter's. Pairs are sure of one place in kPairsOneIn.
 constexpr double kCloseLoss = 0.7, kCloseWeights = 4, kMaxPairBlur = 0.1;
 constexpr Index kPairsOneIn = 3;
-// A candidate is expected to repeat its last rise this often. Hopeful values keep it for longer.
-constexpr double kMinRisesLeft = 10, kMaxRisesLeft = 30.0, kRisesLeftFactor = 4;
 // Candidates closer than this, in β · KL, are one. Among kFewCandidates it does not pay to look.
 constexpr double kSameCandidate = 0.02, kFewCandidates = 8;
 // A new cluster's weight is a Newton step up to kMaxNewtonWeight. Past kSteepGradient that is poor,
@@ -157,8 +193,13 @@ constexpr double kMaxIntervalSearch = 4e6;
 // Room to work in, which costs memory: spare clusters, the fewest to start from, and candidates.
 constexpr Index kSpareClusters = 8, kMinStartClusters = 64;
 constexpr Index kBaseCandidates = 96, kCandidatesPerCluster = 4;
-// A table with kTall times more rows than columns, and than kSampleRows, tries a sample first.
-constexpr Index kSampleRows = 192, kTall = 4;
+// Candidates may fill this many entries, even where that is more of them than clusters.
+constexpr Index kCandidateEntries = Index(1) << 21;
+// The room grows unless one cluster in so many could still be added.
+constexpr Index kSpareOneIn = 4;
+// A cold start tries a sample of kSampleRows, and then ones kSampleGrowth times as large, while the
+// table has kRowsPerSample times more rows. A sample that proves too small is wasted work.
+constexpr Index kSampleRows = 64, kSampleGrowth = 4, kRowsPerSample = 8;
 // A prediction extends the last step by at most this factor. A longer one is often undone.
 constexpr double kMaxPrediction = 1.5;
 // The optimality check is put off while β and the relevance stay within the first two shares of

@@ -21,6 +21,11 @@ constexpr double kMaxInverseAlpha = 1e30, kMinLogit = -1000;
 template <class T>
 constexpr T kNegligible = sizeof(T) == 8 ? T(1e-290) : T(1e-36);
 
+// Whether sweeps cost enough for the solver to take its shortcuts.
+IB_SHARED inline bool is_large(const Margins<double>& table) {
+  return table.n_x >= kLargeRows && table.n_x * table.n_y >= kLargeEntries;
+}
+
 // From a row J(z,·) of total `weight`, writes ℓ(z,·) and returns Σ_y J ℓ.
 template <class Team, bool Floored, class Lanes, class T>
 IB_SHARED IB_INLINE double log_decoder(Lanes& lanes, const Margins<T>& table, Span<T> joint,

@@ -3,21 +3,39 @@
 // With α = 1 and no limit on the clusters the problem is convex in the set of decoders, and a
 // solution that no new decoder can improve is the global optimum. Otherwise it takes the best of
 // several starts. One PathSolver follows a path of falling β, each solution predicting the next.
+//
+// Its arrays have room for a fixed number of clusters. A caller may give it less than it could
+// need: `solve` then says when it wants more, and a larger PathSolver takes over.
 #pragma once
 
 #include "solver/restarts.hpp"
 
 namespace ib {
 
-// Clusters that the solver may hold at once, of which it returns at most `max_clusters`.
+// The most clusters that the solver may hold at once, of which it returns at most `max_clusters`.
 IB_SHARED inline Index solver_capacity(Index n_x, Index max_clusters) {
   const Index wanted = greater(2 * max_clusters, lesser(n_x, kMinStartClusters));
   return lesser(n_x + n_x / 4, wanted) + kSpareClusters;
 }
 
-IB_SHARED inline Index solver_candidate_count(Index n_x, Index n_y, Index max_clusters) {
-  return kBaseCandidates +
-         lesser(onset_candidate_count(n_x, n_y), kCandidatesPerCluster * max_clusters);
+// Whether a start from `sample` rows is worth trying, where one from `rows` is possible.
+IB_SHARED inline bool tries_sample(Index sample, Index rows) {
+  return sample < kMaxStartRows && kRowsPerSample * sample < rows;
+}
+
+// The room to begin with, which is less than solver_capacity where a sample of the rows is tried.
+IB_SHARED inline Index first_capacity(Index n_x, Index max_clusters, Index n_start) {
+  const Index most = solver_capacity(n_x, max_clusters);
+  const bool sampled = tries_sample(kSampleRows, lesser(n_x, most));
+  return greater(sampled ? lesser(most, 2 * greater(Index(kSampleRows), n_start)) : most, n_start);
+}
+
+IB_SHARED inline Index solver_candidate_count(Index n_x, Index n_y, Index max_clusters,
+                                              Index capacity) {
+  const Index affordable = greater(capacity, kCandidateEntries / (n_x + n_y));
+  const Index wanted =
+      lesser(onset_candidate_count(n_x, n_y), kCandidatesPerCluster * max_clusters);
+  return kBaseCandidates + lesser(wanted, affordable);
 }
 
 template <class Team>
@@ -27,7 +45,7 @@ struct PathSolver {
   Team& team;
   const Table& table;
   SolverOptions options;
-  Index capacity;
+  Index capacity, max_capacity;  // the room for clusters, and the most that could be needed
   Candidates<Team> candidates;
   DecoderDistances<Team> distances;
   Onset<Team> onset;
@@ -36,16 +54,21 @@ struct PathSolver {
   Restarts<Team> restarts;
   double previous_beta = -1, previous_step = 0, checked_beta = -1, checked_relevance = 0;
   bool has_start = false, onset_known = false;
+  Index sample_rows = kSampleRows;  // for the next cold start
+  bool lacks_clusters = false;      // this β started from a sample that proved too small
+  Index wanted_capacity = 0;        // after `solve` has run out of room
+  Index sweeps_before = 0;          // at this β, by the solver that this one took over from
 
-  // `n_start` is the number of clusters in the start that the caller will give, if any.
+  // `capacity_` is at least first_capacity.
   IB_SHARED PathSolver(Team& team_, const Table& table_, Arena& arena,
-                       const SolverOptions& options_, Index n_start)
+                       const SolverOptions& options_, Index capacity_)
       : team(team_),
         table(table_),
         options(options_),
-        capacity(greater(solver_capacity(table.n_x, options.max_clusters), n_start)),
+        capacity(capacity_),
+        max_capacity(solver_capacity(table.n_x, options.max_clusters)),
         candidates(team, table, arena,
-                   solver_candidate_count(table.n_x, table.n_y, options.max_clusters)),
+                   solver_candidate_count(table.n_x, table.n_y, options.max_clusters, capacity)),
         distances(team, table, arena, greater(capacity, candidates.capacity)),
         onset(team, table, arena, candidates, distances),
         clusters(team, table, arena, capacity, distances),
@@ -62,11 +85,23 @@ struct PathSolver {
     has_start = true;
   }
 
-  // Leaves the solution in `clusters`, listed from the heaviest to the lightest. Pass
-  // `more` if another β follows.
-  IB_SHARED void solve(double beta, bool more = false) {
+  // Goes on from a solver that ran out of room. Call `solve` again with the same β.
+  IB_SHARED void take_over(const PathSolver& smaller) {
+    sample_rows = smaller.sample_rows;
+    lacks_clusters = smaller.lacks_clusters;
+    sweeps_before = smaller.clusters.stats.n_iter;
+    restarts.seeds_used = smaller.restarts.seeds_used;
+    clusters.n = smaller.clusters.n;
+    copy_rows(team, clusters.state, smaller.clusters.state, clusters.n, clusters.width);
+    if (clusters.n > 0) keep_start();
+  }
+
+  // Returns false if it needs `wanted_capacity` to go on. Otherwise it leaves the solution in
+  // `clusters`, listed from the heaviest to the lightest. Pass `more` if another β follows.
+  IB_SHARED bool solve(double beta, bool more = false) {
     const Stats before = clusters.stats;
     clusters.stats = {};
+    clusters.stats.n_iter = sweeps_before;
     clusters.beta = beta;
     clusters.alpha = options.alpha;
     // I(Y;Z) ≤ I(X;Z), so nothing beats one cluster up to β = 1.
@@ -77,30 +112,78 @@ struct PathSolver {
       if (follows) {
         follow(before);
       } else {
-        if (!has_start || previous_beta >= 0) start_cold();
+        const bool cold = !has_start || previous_beta >= 0;
+        if (cold && !start_cold()) return false;
+        if (lacks_clusters && !grow_roughly()) return false;
         previous_step = 0;
         clusters.converge();
       }
       if (follows && more && recently_checked()) {
         clusters.stats.optimality = Optimality::unchecked;
-      } else {
-        improve(follows);
+      } else if (!improve(follows)) {
+        return false;
       }
       if (clusters.stats.objective >= 0 && clusters.n > 1) make_trivial();
     }
+    // The caller must learn that the points before this one were beaten.
+    if (sweeps_before > 0) clusters.stats.optimality = Optimality::improved;
+    sweeps_before = 0;
+    lacks_clusters = adder.thorough = false;
     previous_beta = beta;
     sort_descending(team, clusters.weight, clusters.n, clusters.order);
+    return true;
   }
 
  private:
-  // A tall table often needs far fewer clusters than it has rows, which a small sample reveals.
-  IB_SHARED void start_cold() {
-    if (lesser(table.n_x, capacity) > kTall * kSampleRows && table.n_x > kTall * table.n_y) {
-      restarts.start_at_rows(kSampleRows);
+  static IB_SHARED Index with_spare(Index count) { return count + count / kSpareOneIn + 1; }
+
+  // Whether there is room for `count` clusters, or all the room that can be needed.
+  IB_SHARED bool has_room(Index count) {
+    wanted_capacity = lesser(greater(count, 2 * capacity), max_capacity);
+    return capacity >= lesser(count, max_capacity);
+  }
+
+  // Whether the present clusters leave room for new ones.
+  IB_SHARED bool has_spare_room() {
+    return clusters.exhausted() || has_room(with_spare(clusters.n));
+  }
+
+  // Returns false, and leaves no clusters, if it needs more room. A large table often needs far
+  // fewer clusters than it has rows, so it starts from a sample of them.
+  IB_SHARED bool start_cold() {
+    const Index rows = lesser(table.n_x, max_capacity);
+    for (; tries_sample(sample_rows, rows); sample_rows *= kSampleGrowth) {
+      clusters.n = 0;
+      if (!has_room(sample_rows)) return false;
+      restarts.start_at_rows(sample_rows);
       clusters.converge(kRoughSlack);
-      if (2 * clusters.n < kSampleRows) return clusters.extrapolate(clusters.velocity, 0);
+      // At α = 1 the missing clusters can be added, which is quicker unless most rows need one.
+      const bool can_add = options.alpha == 1 && options.max_clusters >= table.n_x;
+      const bool suffices = 2 * clusters.n < sample_rows;
+      lacks_clusters = !suffices && can_add && 2 * adder.count_lone_rows() < rows;
+      if (suffices || lacks_clusters) {
+        clusters.extrapolate(clusters.velocity, 0);
+        return true;
+      }
+      if (can_add) sample_rows = kMaxStartRows;
     }
+    clusters.n = 0;
+    if (!has_room(with_spare(lesser(rows, Index(kMaxStartRows))))) return false;
     restarts.start_at_rows();
+    return true;
+  }
+
+  // Adds the clusters that are plainly missing, before any fine iteration. Returns false if it
+  // needs more room.
+  IB_STEP bool grow_roughly() {
+    for (double before = kInfinity;; before = clusters.stats.objective) {
+      clusters.converge(kRoughSlack, kSweepsForNewClusters);
+      if (!has_spare_room()) return false;
+      const bool gained = before - clusters.stats.objective > kRoughSlack * clusters.tolerance();
+      if (!gained || clusters.exhausted()) break;
+      if (!adder.try_adding(restarts.fresh_seed(), capacity, /*quick=*/true)) break;
+    }
+    return true;
   }
 
   // Whether the optimality check can be put off, because the solution has barely changed since the
@@ -143,11 +226,14 @@ struct PathSolver {
   }
 
   // The optimality check: adds clusters or tries restarts, and records whether that helped.
-  IB_SHARED void improve(bool followed) {
+  // Returns false if it needs more room.
+  IB_SHARED bool improve(bool followed) {
     const double before = clusters.stats.objective;
     if (followed) clusters.finish();
     restarts.forget();
+    adder.thorough = lacks_clusters;
     if (options.alpha == 1) grow();
+    if (!has_spare_room()) return false;
     if (clusters.n > options.max_clusters || options.alpha < 1) {
       restarts.run(followed);
       previous_step = 0;
@@ -157,13 +243,14 @@ struct PathSolver {
     clusters.stats.optimality = gained ? Optimality::improved : Optimality::confirmed;
     checked_beta = clusters.beta;
     checked_relevance = clusters.stats.relevance;
+    return has_spare_room();
   }
 
   // Adds clusters until no candidate finds a place for one, or there are more than can be kept.
   IB_SHARED void grow() {
     if (clusters.stats.objective >= 0) leave_trivial();
     const Index limit = options.max_clusters < table.n_x ? options.max_clusters : capacity;
-    while (clusters.n > 1 && clusters.n <= limit && !clusters.exhausted()) {
+    while (clusters.n > 1 && clusters.n <= limit && !clusters.exhausted() && has_spare_room()) {
       const double before = clusters.stats.objective;
       // Growing past the limit and shrinking back can end worse than this.
       if (limit < capacity) restarts.save_if_best();

@@ -19,6 +19,7 @@ struct Restarts {
   ClusterAdder<Team>& adder;
   Onset<Team>& onset;
   const SolverOptions& options;
+  Index limit;  // on the clusters: the caller's, or as many as there is room for
   PartitionSearch<Team> hard;
   Grid<double> saved;  // the best state so far
   Index n_saved = 0;
@@ -34,7 +35,8 @@ struct Restarts {
         adder(adder_),
         onset(onset_),
         options(options_),
-        hard(team, table, arena, may_be_nonconvex() ? options.max_clusters : 0),
+        limit(lesser(options.max_clusters, clusters.capacity)),
+        hard(team, table, arena, may_be_nonconvex() ? limit : 0),
         saved(arena.grid<double>(clusters.capacity, clusters.width)) {}
 
   IB_SHARED std::uint64_t fresh_seed() { return random_bits(options.seed, seeds_used++); }
@@ -76,12 +78,12 @@ struct Restarts {
     clusters.shrink();
     save_if_best();
     if (options.alpha < 1 && !clusters.exhausted()) try_merging_rows(followed);
-    const Index n = limited ? options.max_clusters : lesser(n_saved + 1, options.max_clusters);
+    const Index n = limited ? limit : lesser(n_saved + 1, limit);
     // One cluster could give way to either kind of solution.
     const bool unknown = clusters.n == 1 && options.alpha > 0;
     const double soft_share = softness();
     const bool hard_helps = may_be_nonconvex() && soft_share < kMostlySoft;
-    if (hard_helps && in_time()) try_hard_starts(n, followed, limited);
+    if (hard_helps && in_time()) try_hard_starts(n, followed, limited, soft_share);
     const bool needs_several = !followed && (unknown || !hard_helps);
     if (soft_share > kNearlyHard || unknown)
       try_soft_starts(n, followed, needs_several ? kMinRestarts : 1);
@@ -113,7 +115,7 @@ struct Restarts {
     // Pruning may have left room for clusters elsewhere.
     const Index room = options.max_clusters - clusters.n;
     if (options.alpha == 1 && room > 0 &&
-        adder.try_adding(fresh_seed(), room + 1, kSwapCandidateSteps)) {
+        adder.try_adding(fresh_seed(), room + 1, /*quick=*/true)) {
       clusters.converge(kRoughSlack);
     }
     clusters.shrink();
@@ -141,16 +143,19 @@ struct Restarts {
   }
 
   // Searches for the best hard clustering, from `n` clusters, and starts from it.
-  IB_STEP void try_hard_starts(Index n, bool followed, bool limited) {
+  IB_STEP void try_hard_starts(Index n, bool followed, bool limited, double soft_share) {
     // Soft clusters pay only (1 − α) H(Z) for being many. At the full price, a hard clustering has
     // one cluster for a long way past the onset.
-    hard.begin({options.max_clusters, (1 - options.alpha) / clusters.beta});
+    hard.begin({limit, (1 - options.alpha) / clusters.beta});
     if (table.n_y == 2) {
-      hard.try_intervals(lesser(2 * n, options.max_clusters), fresh_seed());
+      hard.try_intervals(lesser(2 * n, limit), fresh_seed());
       try_labels(hard.labels, hard.best.n_clusters);
       if (options.alpha == 1) return;
     }
-    const Index usual = followed ? kWarmHardStarts : kHardStarts;
+    // The softer the solution, the less likely a hard start is to win, so large tables get fewer.
+    const double promise = is_large(table) ? 1 - soft_share / kMostlySoft : 1.0;
+    const Index most = followed ? kWarmHardStarts : kHardStarts;
+    const Index usual = lesser(1 + Index(promise * double(most)), most);
     const Index budget =
         followed ? kUnlimitedHardBudget / kWarmRestartsOneIn : kUnlimitedHardBudget;
     const Index n_starts = limited ? usual : lesser(usual, budget / hard.pass_work(n));
@@ -206,14 +211,13 @@ struct Restarts {
     const std::uint64_t seed = fresh_seed();
     clusters.alpha = 1;
     clusters.converge(kRoughSlack);
-    return adder.try_adding(seed, 1 + Index(seed % (1 + n / 2)), kSwapCandidateSteps) &&
-           try_start();
+    return adder.try_adding(seed, 1 + Index(seed % (1 + n / 2)), /*quick=*/true) && try_start();
   }
 
   // Moves single rows of the best solution, under the objective itself.
   IB_STEP void try_moving_rows() {
-    hard.begin({options.max_clusters, 1 / clusters.beta});
-    hard.polish(saved_labels(), lesser(n_saved + 1, options.max_clusters), fresh_seed());
+    hard.begin({limit, 1 / clusters.beta});
+    hard.polish(saved_labels(), lesser(n_saved + 1, limit), fresh_seed());
     try_labels(hard.labels, hard.best.n_clusters);
   }
 

@@ -261,7 +261,7 @@ def test_one_warning_names_what_to_change():
         (SMALL, {"init": np.ones((3, 2))}, r"init has shape \(3, 2\)"),
         (SMALL, {"init": [[1, 0], [0, 0]]}, r"init\[1\] is all zero"),
         (SMALL, {"init": np.eye(2), "n_clusters": 1}, "init has 2 clusters"),
-        (np.ones((2_000_000, 2)), {}, "Set n_clusters"),
+        (np.ones((2_000_000, 2)), {"accelerate": False}, "Set n_clusters"),
     ],
 )
 def test_bad_input(joint, options, message):

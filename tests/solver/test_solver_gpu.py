@@ -167,6 +167,10 @@ def test_the_search_does_as_well_as_the_cpu(torch_gpu, family):
         check_search(torch_gpu, joint, 1.5 * ib.onset(joint).beta)
 
 
+def test_the_shortcuts_of_a_large_table_do_as_well_as_the_cpu(torch_gpu):
+    check_search(torch_gpu, make_table("smooth", 80, 50, 3), 12.0)
+
+
 @pytest.mark.parametrize("options", [{"n_clusters": 2}, {"alpha": 0.0}, {"alpha": 0.5}], ids=str)
 def test_the_search_with_limits(torch_gpu, options):
     result = check_search(torch_gpu, make_table("smooth", 8, 6, 2), 12.0, **options)

@@ -153,10 +153,12 @@ double information(py::handle table) {
   return result;
 }
 
-double measure_workspace(Index n_x, Index n_y, Index itemsize, py::handle options, Index n_start) {
+double measure_workspace(Index n_x, Index n_y, Index itemsize, py::handle options, Index n_start,
+                         bool grows) {
   const auto measure =
       itemsize == 4 ? IB_DISPATCH(workspace_bytes<float>) : IB_DISPATCH(workspace_bytes<double>);
-  return measure(n_x, n_y, solver_method(options), solver_options(options).max_clusters, n_start);
+  return measure(n_x, n_y, solver_method(options), solver_options(options).max_clusters, n_start,
+                 grows);
 }
 
 bool is_encoder(const Array<double>& rows) {
@@ -183,7 +185,7 @@ const Binding binding([](py::module_& module) {
   module.def("default_tolerance", default_tolerance, "n_x"_a, "n_y"_a);
   module.def("is_encoder", is_encoder, "rows"_a);
   module.def("solver_workspace_bytes", measure_workspace, "n_x"_a, "n_y"_a, "itemsize"_a,
-             "options"_a, "n_start"_a);
+             "options"_a, "n_start"_a, "grows"_a = true);
   module.def("solve", by_precision(solve<float>, solve<double>), "table"_a, "betas"_a, "start"_a,
              "options"_a);
   module.def("follow", by_precision(follow<float>, follow<double>), "table"_a, "betas"_a, "runs"_a,

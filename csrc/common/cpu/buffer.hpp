@@ -41,6 +41,7 @@ class Buffer {
     return memory;
   }
 
+  Index size() const { return size_; }
   T* data() const { return data_; }
   T& operator[](Index i) const { return data_[i]; }
 

@@ -9,6 +9,7 @@
 #include <chrono>
 #include <cmath>
 #include <fstream>
+#include <new>
 #include <string>
 #include <thread>
 
@@ -93,6 +94,11 @@ Index memory_limit() {
   double unmapped = process_limits().address_space;
   if (unmapped < kInfinity) unmapped -= read_number("/proc/self/statm") * kPageBytes;
   return Index(std::min({kPhysicalBytes, kCgroups.bytes, std::max(unmapped, 0.0)}));
+}
+
+void require_memory(Index bytes) {
+  constexpr Index kAlwaysFits = 1 << 24;  // small jobs are spared the reading of the limits
+  if (bytes > kAlwaysFits && bytes > memory_limit()) throw std::bad_alloc();
 }
 
 int processor_limit() {

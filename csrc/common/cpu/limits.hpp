@@ -9,6 +9,9 @@ namespace ib::runtime {
 
 // In bytes, the least of physical memory, the cgroups' limit, and the address space that is left.
 Index memory_limit();
+// Throws std::bad_alloc if a block of this size would pass that limit. Linux would grant the block,
+// and kill the process once it was used.
+void require_memory(Index bytes);
 // The processors in the affinity mask, or the cgroups' quota, rounded up, if that is less.
 int processor_limit();
 

@@ -60,8 +60,10 @@ struct SolverJob {
 IB_PER_ISA(template <class T> void solve_paths(runtime::Context& context, const SolverJob<T>& job));
 
 // The memory that one path works in, besides its table and results. `n_start` is as in a Path.
+// The default solver begins with this much if it `grows`, as on the CPU, and else never needs more.
 IB_PER_ISA(template <class T> double workspace_bytes(Index n_x, Index n_y, SolverMethod method,
-                                                     Index max_clusters, Index n_start));
+                                                     Index max_clusters, Index n_start,
+                                                     bool grows));
 
 // `stats` has one entry for each table, and `r` one row.
 IB_PER_ISA(template <class T> void find_onsets(runtime::Context& context, const Tables<T>& tables,

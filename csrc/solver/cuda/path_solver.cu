@@ -7,6 +7,11 @@
 namespace ib::cuda {
 namespace {
 
+// A kernel cannot allocate, so its solver has all the room that it could need.
+IB_SHARED Index full_capacity(const SolverJob<double>& job, Index n_start) {
+  return greater(solver_capacity(job.tables.n_x, job.options.max_clusters), n_start);
+}
+
 __global__ void __launch_bounds__(kMostThreads, 1)
     run_path_solver(LaunchPlan plan, const __grid_constant__ SolverJob<double> job) {
   Team::initialise(plan);
@@ -15,7 +20,7 @@ __global__ void __launch_bounds__(kMostThreads, 1)
     const Path path = job.paths[task];
     Arena arena = Team::workspace();
     PathSolver<Team> solver(team, DeviceTable<double>::open(job.tables, path.table), arena,
-                            job.options, path.n_start);
+                            job.options, full_capacity(job, path.n_start));
     if (start(solver.clusters, job, path)) solver.keep_start();
     for (Index point = path.first; point < path.first + path.count; ++point) {
       solver.solve(job.betas[point], point + 1 < path.first + path.count);
@@ -31,7 +36,8 @@ __global__ void __launch_bounds__(kMostThreads, 1)
 
 void solve_accelerated(const Call& call, const SolverJob<double>& job) {
   const Index most = solver_capacity(job.tables.n_x, job.options.max_clusters);
-  const Index bytes = measure<PathSolver<Team>>(job.tables, job.options, job.widest_start);
+  const Index bytes =
+      measure<PathSolver<Team>>(job.tables, job.options, full_capacity(job, job.widest_start));
   Workload work = workload(job.tables, job.n_paths, lesser<Index>(most, kUsualClusters), bytes);
   // The runs of a curve differ much in cost. Fewer, larger teams shorten the longest, and take the
   // rest from the queue.

@@ -31,15 +31,36 @@ bool start(Clusters& clusters, const Path& path) {
   return path.state || path.encoder;
 }
 
+using CpuPathSolver = PathSolver<SimdTeam<double>>;
+
+// Solves at these β of the job. If `solver` runs out of room, a larger one takes over,
+// and `memory`, which holds the arrays of `solver`, is freed.
+template <class T>
+void follow_path(runtime::Context& context, const SolverJob<T>& job, Range points,
+                 Workspace<double>& workspace, CpuPathSolver& solver,
+                 runtime::Buffer<char>& memory) {
+  for (Index i = points.begin; i < points.end; ++i) {
+    if (solver.solve(job.betas[i], i + 1 < points.end)) {
+      record(context, solver.clusters, job.states_only, job.points[i]);
+      continue;
+    }
+    runtime::Buffer<char> more_memory;
+    auto larger =
+        workspace.make_in<CpuPathSolver>(more_memory, job.options, solver.wanted_capacity);
+    larger.take_over(solver);
+    runtime::release(memory.detach());
+    return follow_path(context, job, {i, points.end}, workspace, larger, more_memory);
+  }
+}
+
 template <class T>
 void solve_accelerated(runtime::Context& context, const SolverJob<T>& job, const Path& path,
                        Workspace<double>& workspace) {
-  auto solver = workspace.make<PathSolver<SimdTeam<double>>>(job.options, path.n_start);
+  const Index capacity = first_capacity(job.tables.n_x, job.options.max_clusters, path.n_start);
+  auto solver = workspace.make<CpuPathSolver>(job.options, capacity);
   if (start(solver.clusters, path)) solver.keep_start();
-  for (Index i = path.first; i < path.first + path.count; ++i) {
-    solver.solve(job.betas[i], i + 1 < path.first + path.count);
-    record(context, solver.clusters, job.states_only, job.points[i]);
-  }
+  const Range points{path.first, path.first + path.count};
+  follow_path(context, job, points, workspace, solver, workspace.memory);
 }
 
 template <class T, class Work>
@@ -91,13 +112,17 @@ template void solve_paths(runtime::Context&, const SolverJob<float>&);
 template void solve_paths(runtime::Context&, const SolverJob<double>&);
 
 template <class T>
-double workspace_bytes(Index n_x, Index n_y, SolverMethod method, Index max_clusters,
-                       Index n_start) {
+double workspace_bytes(Index n_x, Index n_y, SolverMethod method, Index max_clusters, Index n_start,
+                       bool grows) {
+  const bool is_textbook = method == SolverMethod::textbook;
+  const Index capacity = is_textbook ? max_clusters
+                         : grows     ? first_capacity(n_x, max_clusters, n_start)
+                                     : greater(solver_capacity(n_x, max_clusters), n_start);
   // Past any real memory the arena's count could overflow, and a lower bound serves as well.
-  const double least = double(greater(max_clusters, n_start)) * double(n_x + n_y);
+  const double least = double(greater(capacity, n_start)) * double(n_x + n_y);
   if (least > 0x1p50) return least;
   runtime::Context context(1);
-  if (method == SolverMethod::textbook) {
+  if (is_textbook) {
     Workspace<T> workspace(context);
     workspace.table.set_shape(n_x, n_y);
     return workspace.template measure<Clusters<SimdTeam<T>, T, false>>(max_clusters);
@@ -106,11 +131,11 @@ double workspace_bytes(Index n_x, Index n_y, SolverMethod method, Index max_clus
   workspace.table.set_shape(n_x, n_y);
   SolverOptions options;
   options.max_clusters = max_clusters;
-  return workspace.measure<PathSolver<SimdTeam<double>>>(options, n_start);
+  return workspace.measure<CpuPathSolver>(options, capacity);
 }
 
-template double workspace_bytes<float>(Index, Index, SolverMethod, Index, Index);
-template double workspace_bytes<double>(Index, Index, SolverMethod, Index, Index);
+template double workspace_bytes<float>(Index, Index, SolverMethod, Index, Index, bool);
+template double workspace_bytes<double>(Index, Index, SolverMethod, Index, Index, bool);
 
 template <class T>
 void find_onsets(runtime::Context& context, const Tables<T>& tables, const OnsetOptions& options,

@@ -2,6 +2,7 @@
 // matrix products are shared out over the thread pool, and `lanes` are the lanes of a SIMD vector.
 #pragma once
 
+#include "common/cpu/limits.hpp"
 #include "solver/simd/cluster_sums.hpp"
 #include "solver/simd/softmax.hpp"
 #include "solver/simd/sparse_encoder_sweep.hpp"
@@ -276,9 +277,17 @@ struct Workspace {
     return empty.bytes;
   }
 
+  // A Worker in this workspace's memory, which any earlier Worker loses.
   template <class Worker, class... Arguments>
   Worker make(const Arguments&... arguments) {
-    Arena arena{reinterpret_cast<std::uintptr_t>(memory.reserve(measure<Worker>(arguments...)))};
+    return make_in<Worker>(memory, arguments...);
+  }
+
+  template <class Worker, class... Arguments>
+  Worker make_in(runtime::Buffer<char>& block, const Arguments&... arguments) {
+    const Index bytes = measure<Worker>(arguments...);
+    if (bytes > block.size()) runtime::require_memory(bytes);
+    Arena arena{reinterpret_cast<std::uintptr_t>(block.reserve(bytes))};
     return Worker(team, table, arena, arguments...);
   }
 };

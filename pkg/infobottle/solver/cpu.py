@@ -86,11 +86,19 @@ class CpuJoint:
         return self.call(_native.table_information)
 
     def call(self, kernel: Any, **arguments: Any) -> Any:
-        """What a native function gives for this table, with any bad entry explained."""
+        """What a native function gives for this table, with any refusal explained."""
         try:
             return kernel(self, **arguments)
         except _native.BadEntries:
             raise explain_entries("joint", self.values, axes=2, locate=self._locate) from None
+        except MemoryError:
+            advice = "Merge some of its rows."
+            if "options" in arguments:
+                advice = "Set n_clusters, or lower it or beta, so that fewer clusters are kept."
+            raise MemoryError(
+                f"The work on a table of shape {self.shape} does not fit in the "
+                f"{self.memory() / 2**30:,.1f} GiB that this process may use. {advice}"
+            ) from None
 
     def _locate(self, index: tuple[int, ...]) -> tuple[int, ...]:
         """The place in the table of an entry of ``values``."""

@@ -62,14 +62,19 @@ def check_options(
 def check_memory(
     table: Joint, start: Start, options: SolverOptions, *, solutions: int = 0, states: int = 0
 ) -> None:
-    """Refuse a problem whose workspace, with so many results, could outgrow the memory."""
+    """Refuse a problem whose workspace, with so many results, could outgrow the memory.
+
+    On the CPU the default solver takes memory as it finds clusters, so only its start must fit.
+    """
+    grows = isinstance(table, CpuJoint) and options.method == SolverMethod.accelerated
     n_x, n_y = table.shape[-2:]
     itemsize = table.dtype.itemsize
     kept_per_cluster = solutions * (n_x + n_y) * itemsize + states * (n_y + 1) * 8
 
     def needed(trial: SolverOptions, n_start: int = 0) -> float:
-        return kept_per_cluster * trial.max_clusters + _native.solver_workspace_bytes(
-            n_x=n_x, n_y=n_y, itemsize=itemsize, options=trial, n_start=n_start
+        kept = kept_per_cluster * (1 if grows else trial.max_clusters)
+        return kept + _native.solver_workspace_bytes(
+            n_x=n_x, n_y=n_y, itemsize=itemsize, options=trial, n_start=n_start, grows=grows
         )
 
     size = needed(options, 0 if start.encoder is None else start.encoder.shape[-1])

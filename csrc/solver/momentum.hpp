@@ -1,0 +1,83 @@
+// Clusters that move with momentum: Nesterov's, with the extra step of the optimised gradient
+// method. It acts on the state (solver/iteration.hpp), and each cluster has a velocity of its own.
+#pragma once
+
+#include "solver/iteration.hpp"
+
+namespace ib {
+
+// The share of the velocity to add, after `run` steps without a restart.
+IB_SHARED inline double momentum_after(Index run) { return double(run - 1) / double(run + 2); }
+
+template <class Team>
+struct MovingClusters : Clusters<Team, double, true> {
+  using Base = Clusters<Team, double, true>;
+  using Base::n, Base::next, Base::state, Base::table, Base::team, Base::width;
+
+  Grid<double> accepted;    // the state that a plain step gave after the best sweep so far
+  Grid<double> velocity;    // its last move, plus kExtraStep of the plain step
+  Grid<double> total_move;  // the sum of its moves since the solution at the previous β
+
+  IB_SHARED MovingClusters(Team& team_, const typename Base::Table& table_, Arena& arena,
+                           Index capacity_)
+      : Base(team_, table_, arena, capacity_),
+        accepted(arena.grid<double>(capacity_, width)),
+        velocity(arena.grid<double>(capacity_, width)),
+        total_move(arena.grid<double>(capacity_, width)) {}
+
+  // Clears the momentum of the clusters from `first` on, whose `state` is new.
+  IB_STEP void reset(Index first = 0) {
+    team.rows(n - first, width / 4, [&](Index i, auto& lanes) {
+      const Index z = first + i;
+      lanes.each(width, [&](auto y) {
+        accepted[z][y] = state[z][y];
+        total_move[z][y] = velocity[z][y] = 0.0 * state[z][y];
+      });
+    });
+  }
+
+  // state = accepted + step · direction, normalised.
+  IB_STEP void extrapolate(Grid<double> direction, double step) {
+    if (step == 0) return copy_rows(team, state, accepted, n, width);
+    team.rows(n, width, [&](Index z, auto& lanes) {
+      extrapolate_row(lanes, accepted[z], direction[z], step, state[z]);
+    });
+  }
+
+  template <class Lanes>
+  IB_SHARED IB_INLINE void extrapolate_row(Lanes& lanes, Span<double> from, Span<double> along,
+                                           double step, Span<double> out) const {
+    const double total = lanes.sum(table.wide_y, [&](auto y) {
+      out[y] = at_most(at_least(from[y] + step * along[y], kMinLogRatio), kMaxLogRatio);
+      return table.py[y] * Team::exp(out[y]);
+    });
+    const double shift = Team::log(total);
+    lanes.each(table.wide_y, [&](auto y) { out[y] -= shift; });
+    this->set_log_weight(lanes, out, from[table.wide_y] + step * along[table.wide_y]);
+  }
+
+  // Takes the plain step from `state` to `next`.
+  IB_SHARED void accept() {
+    team.rows(n, width / 4, [&](Index z, auto& lanes) { accept_row(lanes, z, state[z], next[z]); });
+  }
+
+  template <class Lanes>
+  IB_SHARED IB_INLINE void accept_row(Lanes& lanes, Index z, Span<double> tried,
+                                      Span<double> fresh) const {
+    const Span<double> old = accepted[z], move = velocity[z], total = total_move[z];
+    lanes.each(width, [&](auto y) {
+      total[y] += fresh[y] - old[y];
+      move[y] = (fresh[y] - old[y]) + kExtraStep * (fresh[y] - tried[y]);
+      old[y] = fresh[y];
+    });
+  }
+
+  // ln Σ q(z) in `state`, which momentum and pruning leave unnormalised.
+  IB_STEP double log_weight_total() const {
+    const auto own = [&](Index z) { return state[z][table.wide_y]; };
+    const double top = team.short_max(n, own);
+    return top + Team::log(team.short_sum(n, [&](Index z) { return Team::exp(own(z) - top); }));
+  }
+};
+
+}  // namespace ib

@@ -115,7 +115,7 @@ struct ClusterAdder {
     const Index shared = greater(clusters.n - taken, Index(0));
     const Index per_cluster = thorough ? kThoroughRowsPerCluster : effort.rows_per_cluster;
     Index wanted = kRowCandidates + per_cluster * shared;
-    min_gain = clusters.min_growth_gain() * (thorough ? kThoroughGainShare : 1.0);
+    min_gain = clusters.min_growth_gain() * (thorough ? kThoroughGainShare : effort.gain_share);
     if (clusters.limit >= table.n_x) {
       // Rare rows that need clusters of their own can each gain less than that, and much
       // together.

@@ -94,10 +94,12 @@ struct SearchEffort {
   int steps;               // the most updates of a candidate
   Index rows_per_cluster;  // candidates from rows, for each cluster that several rows share
   double overshoot;        // the share by which every update but the first goes further
+  double gain_share;  // of the least gain worth pursuing, since fewer updates understate a gain
   double least_rises, rises_factor, most_rises;
 };
 IB_SHARED constexpr SearchEffort search_effort(bool large_table) {
-  return large_table ? SearchEffort{20, 2, 0.8, 1, 1.5, 10} : SearchEffort{60, 4, 0, 10, 4, 30};
+  return large_table ? SearchEffort{20, 2, 0.8, 0.3, 1, 1.5, 10}
+                     : SearchEffort{60, 4, 0, 1, 10, 4, 30};
 }
 // A solution that was built up from a sample can lack many faint clusters, which a start from every
 // row would have kept. Its check has more candidates, and pursues this share of the least gain.

@@ -65,6 +65,10 @@ struct Problem {
   // If not null, the layers are its columns, and there is one group and no permutation.
   const Samples* matrix = nullptr;
   const SparsePattern* sparse = nullptr;  // if not null, `matrix` holds only the entries
+  // On the CPU alone. If not null, the estimates are of I(layer; y | given).
+  const Samples* given = nullptr;
+  // On the CPU alone. If not null, (n_permutations, n_groups): y is shifted this far, not shuffled.
+  const Index* shifts = nullptr;
 };
 
 struct Results {

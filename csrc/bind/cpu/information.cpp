@@ -23,9 +23,10 @@ mi::Samples samples_of(py::handle side, const Indices& order) {
 
 // Returns the arrays of mi::Results by name. With `by_column`, each column of layers[0] is a layer.
 // If that matrix is sparse, its values are the entries of the pattern `starts` and `rows`.
-py::dict layerwise_information(const py::list& layers, py::handle y, const Array<Index>& bounds,
-                               const Indices& order, bool by_column, const Indices& starts,
-                               const Indices& rows, py::handle options, int threads) {
+py::dict layerwise_information(const py::list& layers, py::handle y, py::handle given,
+                               const Array<Index>& bounds, const Indices& order, bool by_column,
+                               const Indices& starts, const Indices& rows, const Indices& shifts,
+                               py::handle options, int threads) {
   const mi::Samples matrix = samples_of(layers[0], order);
   mi::SparsePattern pattern{};
   std::vector<mi::Samples> sides;
@@ -41,6 +42,9 @@ py::dict layerwise_information(const py::list& layers, py::handle y, const Array
   mi::Problem problem{sides.data(), n_layers, samples_of(y, order), bounds.data(), n_groups};
   if (by_column) problem.matrix = &matrix;
   if (starts) problem.sparse = &pattern;
+  const mi::Samples z = given.is_none() ? mi::Samples() : samples_of(given, order);
+  if (!given.is_none()) problem.given = &z;
+  if (shifts) problem.shifts = shifts->data();
   const mi::EstimatorOptions settings = estimator_options(options);
   Array<double> values({1 + settings.n_permutations, n_layers, n_groups});
   Array<Index> live({n_layers, n_groups});
@@ -54,6 +58,22 @@ py::dict layerwise_information(const py::list& layers, py::handle y, const Array
   return py::dict("values"_a = values, "live"_a = live, "status"_a = status, "chosen"_a = chosen);
 }
 
+// x and y are lists of Sides of one column each. An empty y stands for x.
+Array<double> information_matrix(const py::list& x, const py::list& y, py::handle options,
+                                 int threads) {
+  std::vector<mi::Samples> x_columns, y_columns;
+  for (const py::handle side : x) x_columns.push_back(samples_of(side, {}));
+  for (const py::handle side : y) y_columns.push_back(samples_of(side, {}));
+  const Index n = x[0].attr("n_rows").cast<Index>();
+  const mi::EstimatorOptions settings = estimator_options(options);
+  Array<double> values({Index(x.size()), Index(y.empty() ? x.size() : y.size())});
+  double* out = values.mutable_data();
+  run_released(threads, [&](runtime::Context& context) {
+    mi::information_matrix(context, x_columns, y_columns, n, settings, out);
+  });
+  return values;
+}
+
 const Binding binding([](py::module_& module) {
   using mi::MethodInfo;
   py::class_<MethodInfo>(module, "EstimatorMethod")
@@ -62,6 +82,8 @@ const Binding binding([](py::module_& module) {
           "fewest_rows",
           [](const MethodInfo& row, Index k) { return mi::fewest_rows(row.method, k); },
           py::arg("k"))
+      .def_property_readonly("takes_given",
+                             [](const MethodInfo& row) { return mi::takes_given(row.method); })
       .def_readonly("uses_k", &MethodInfo::uses_k)
       .def_readonly("uses_bins", &MethodInfo::uses_bins)
       .def_readonly("needs_order", &MethodInfo::needs_order)
@@ -84,8 +106,11 @@ const Binding binding([](py::module_& module) {
   module.attr("ESTIMATOR_MAX_BINS") = mi::kMaxBins;
   module.attr("ESTIMATOR_MAX_PERMUTATIONS") = mi::kMaxPermutations;
   module.def("layerwise_information", layerwise_information, py::arg("layers"), py::arg("y"),
-             py::arg("bounds"), py::arg("order"), py::arg("by_column"), py::arg("starts"),
-             py::arg("rows"), py::arg("options"), py::arg("threads"));
+             py::arg("given"), py::arg("bounds"), py::arg("order"), py::arg("by_column"),
+             py::arg("starts"), py::arg("rows"), py::arg("shifts"), py::arg("options"),
+             py::arg("threads"));
+  module.def("information_matrix", information_matrix, py::arg("x"), py::arg("y"),
+             py::arg("options"), py::arg("threads"));
 });
 
 }  // namespace

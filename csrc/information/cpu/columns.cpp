@@ -100,6 +100,14 @@ Standardised::Standardised(const Standardised& all, const std::vector<Index>& ro
   for (Index i = 0; i < n; ++i) std::copy_n(all[rows[i]], width, &values[i * width]);
 }
 
+Standardised::Standardised(const Standardised& a, const Standardised& b, const Index* partner)
+    : n(a.n), width(a.width + b.width), values(n * width), margin(greater(a.margin, b.margin)) {
+  for (Index i = 0; i < n; ++i) {
+    std::copy_n(a[i], a.width, &values[i * width]);
+    std::copy_n(b[partner ? partner[i] : i], b.width, &values[i * width + a.width]);
+  }
+}
+
 Standardised::Standardised(runtime::Context& context, const Columns& columns, const Index* weights)
     : n(columns.n), width(columns.width()), values(n * width) {
   for (Index row = 0; row < n; ++row) {

@@ -31,6 +31,8 @@ struct Standardised {
   // Row i stands for weights[i] copies, if there are weights. No bit depends on the rows' order.
   Standardised(runtime::Context& context, const Columns& columns, const Index* weights = nullptr);
   Standardised(const Standardised& all, const std::vector<Index>& rows);
+  // Row i is a[i] and then b[partner[i]], or b[i] if there are no partners.
+  Standardised(const Standardised& a, const Standardised& b, const Index* partner);
   const double* operator[](Index row) const { return values.data() + row * width; }
 };
 

@@ -5,11 +5,17 @@ namespace ib::mi {
 
 Contingency::Contingency(const Group& group, Term term, Partition x, Partition y)
     : group_(group),
+      n_(group.n()),
       term_(term),
       x_(std::move(x)),
       y_(std::move(y)),
       x_sizes_(sizes_of(x_.n_cells, [&](Index row) { return x_.cells[row]; })),
       y_sizes_(sizes_of(y_.n_cells, [&](Index row) { return y_.cells[row]; })) {}
+
+Contingency::Contingency(const Group& group, Term term, Sizes x, Sizes y)
+    : group_(group), term_(term), x_{}, y_{}, x_sizes_(std::move(x)), y_sizes_(std::move(y)) {
+  for (const auto& [size, cells] : x_sizes_) n_ += size * cells;
+}
 
 double Contingency::observed(Index draw) const {
   group_.context.check();
@@ -66,7 +72,7 @@ double Contingency::total(const Sizes& sizes) const {
 // hypergeometric weights are built outward from the mode until they vanish.
 template <class TermOf>
 double Contingency::expected_term(Index a, Index b, const TermOf& term) const {
-  const Index n = group_.n();
+  const Index n = n_;
   // The weight of c is that of c − 1 times gained(c) / lost(c).
   const auto gained = [&](Index c) { return double(a - c + 1) * (b - c + 1); };
   const auto lost = [&](Index c) { return double(c) * (n - a - b + c); };

@@ -26,8 +26,8 @@ class Contingency {
 
   Contingency(const Group& group, Term term, Partition x, Partition y);
   // From the margins alone, for a caller that counts the cells itself and so needs no `observed`.
-  Contingency(const Group& group, Term term, Sizes x, Sizes y)
-      : group_(group), term_(term), x_{}, y_{}, x_sizes_(std::move(x)), y_sizes_(std::move(y)) {}
+  // The table may hold only some of the group's rows.
+  Contingency(const Group& group, Term term, Sizes x, Sizes y);
 
   double observed(Index draw) const;
   double expected() const;
@@ -42,6 +42,7 @@ class Contingency {
   double expected_term(Index a, Index b, const TermOf& term) const;
 
   const Group& group_;
+  Index n_ = 0;
   Term term_;
   Partition x_, y_;
   Sizes x_sizes_, y_sizes_;

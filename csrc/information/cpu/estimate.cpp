@@ -1,6 +1,8 @@
 // Hands each group to the chosen estimator, and then looks for duplicated rows in it.
 #include <cmath>
+#include <memory>
 
+#include "information/cpu/conditional/pairing.hpp"
 #include "information/cpu/group.hpp"
 #include "information/duplicate_rows.hpp"
 
@@ -22,6 +24,12 @@ void run_estimator(const Group& group) {
   }
 }
 
+void run_conditional_estimator(const Group& group, const Columns& z) {
+  if (group.options.method == Method::automatic) return estimate_auto(group, z);
+  if (group.options.method == Method::ksg) return estimate_ksg(group, z);
+  estimate_linear(group, z);
+}
+
 // The status that the whole group shares, if any.
 Status estimate_group(runtime::Context& context, const Problem& problem,
                       const EstimatorOptions& options, const Results& results, Index index) {
@@ -30,12 +38,18 @@ Status estimate_group(runtime::Context& context, const Problem& problem,
   const Columns y(context, problem.y.from(first), n);
   if (!y.finite) return Status::y_not_finite;
   std::vector<char> check_duplicates(problem.n_layers, true);
-  const Group group{context, problem, options, results, index, y, check_duplicates.data()};
+  std::unique_ptr<Columns> z;
+  if (problem.given) z = std::make_unique<Columns>(context, problem.given->from(first), n);
+  // A constant tells nothing, so the estimate given one is the plain estimate.
+  if (z && z->width() == 0) z.reset();
+  if (z && z->width() > most_given_columns(n)) return Status::too_few_rows;
+  const Pairing pairing(context, problem, options, index, y, z.get());
+  const Group group{context, problem, options, results, index, y, check_duplicates.data(), pairing};
   if (y.width() == 0) {
     group.for_each_cell([](const ResultCell&) {});
     return Status::ok;
   }
-  run_estimator(group);
+  z ? run_conditional_estimator(group, *z) : run_estimator(group);
   if (problem.matrix) return Status::ok;
   const Index widest = widest_layer(results, problem.n_layers, problem.n_groups, index);
   const bool duplicates = check_duplicates[widest] &&
@@ -45,6 +59,8 @@ Status estimate_group(runtime::Context& context, const Problem& problem,
 }
 
 }  // namespace
+
+void Group::pair(Index* partner, Index draw) const { pairing.pair(partner, draw); }
 
 void layerwise_information(runtime::Context& context, const Problem& problem,
                            const EstimatorOptions& options, const Results& results) {

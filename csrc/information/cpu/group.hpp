@@ -53,6 +53,8 @@ struct ResultCell {
   Status& status;
 };
 
+class Pairing;
+
 struct Group {
   runtime::Context& context;
   const Problem& problem;
@@ -61,13 +63,13 @@ struct Group {
   Index index;
   const Columns& y;
   char* check_duplicates;  // by layer; an estimator that has ruled duplicates out clears it
+  const Pairing& pairing;
 
   Index n() const { return y.n; }
   Samples layer(Index i) const { return problem.layers[i].from(problem.bounds[index]); }
   Index n_draws() const { return 1 + options.n_permutations; }
-  void pair(Index* partner, Index draw) const {
-    pair_rows(partner, n(), options.seed, index, draw);
-  }
+  // In this draw, row i of x goes with row partner[i] of y.
+  void pair(Index* partner, Index draw) const;
   void set_chosen(Index layer, std::int8_t candidate) const {
     if (results.chosen) results.chosen[layer * problem.n_groups + index] = candidate;
   }
@@ -111,6 +113,10 @@ void estimate_auto(const Group& group);
 void estimate_ksg(const Group& group);
 void estimate_linear(const Group& group);
 void estimate_binned(const Group& group);
+// The same given z, which is finite and not constant.
+void estimate_auto(const Group& group, const Columns& z);
+void estimate_ksg(const Group& group, const Columns& z);
+void estimate_linear(const Group& group, const Columns& z);
 // What KSG gives if x and y are both class labels.
 void estimate_classes(const Group& group, const ResultCell& cell);
 

@@ -6,95 +6,17 @@
 #include <cmath>
 #include <optional>
 
-#include "information/cpu/kd_tree.hpp"
+#include "information/cpu/ksg/margin.hpp"
+#include "information/cpu/ksg/strips.hpp"
 #include "information/cpu/ksg_sparse.hpp"
 #include "information/cpu/ksg_table.hpp"
+#include "information/cpu/matrix/column_pairs.hpp"
 
 namespace ib::mi {
 namespace {
 
 using runtime::Buffer;
 using runtime::Context;
-
-// A radius around one row, and how many rows lie within it.
-struct RadiusQuery {
-  double radius;
-  Index count;
-};
-
-// The points of x or of y alone, indexed for counting.
-class Margin {
- public:
-  Margin(Context& context, Standardised values) : points(std::move(values)) {
-    if (points.width > 1) {
-      tree_.emplace(context, PointSource{points});
-      return;
-    }
-    sorted_.reserve(points.n);
-    for (Index row = 0; row < points.n; ++row) sorted_[row] = {*points[row], row};
-    sort_ranked(context, sorted_.data(), points.n, 0);
-    levels_.reserve(points.n);
-    starts_.reserve(points.n + 1)[0] = 0;
-    for_each_run(sorted_.data(), points.n, [&](Index first, Index last) {
-      levels_[n_levels_] = sorted_[first].value;
-      starts_[++n_levels_] = last;
-    });
-  }
-
-  // Counts, for each row, the rows within its query's radius.
-  void count(Context& context, RadiusQuery* queries) const {
-    if (!tree_) {
-      RowChunks(points.n, /*fewest_rows=*/1024).run(context, [&](Index, Index first, Index last) {
-        for (; first < last; first += kBatch) count_sorted(first, last, queries);
-      });
-      return;
-    }
-    tree_->for_each_leaf(context, [&](Index node, const KdNode& leaf) {
-      double radii[kLeafRows];
-      Index counts[kLeafRows];
-      for (Index i = 0; i < leaf.count; ++i) radii[i] = queries[tree_->row(leaf.first + i)].radius;
-      IB_DISPATCH(count_within)(tree_->view(), node, radii, counts, context);
-      for (Index i = 0; i < leaf.count; ++i) queries[tree_->row(leaf.first + i)].count = counts[i];
-    });
-  }
-
-  // The rows in order, if the margin is one column.
-  const Ranked* sorted() const { return sorted_.data(); }
-
-  const Standardised points;
-
- private:
-  static constexpr int kBatch = 8;
-
-  // Bisects for several neighbouring rows at once, without branches, so that their loads overlap.
-  void count_sorted(Index first, Index last, RadiusQuery* queries) const {
-    const Ranked* sorted = sorted_.data();
-    const double* levels = levels_.data();
-    double value[kBatch], radius[kBatch];
-    Index low[kBatch] = {}, high[kBatch] = {};
-    for (int i = 0; i < kBatch; ++i) {
-      const Ranked& item = sorted[lesser(first + i, last - 1)];
-      value[i] = item.value;
-      radius[i] = queries[item.row].radius;
-    }
-    for (Index span = n_levels_; span > 1; span -= span / 2) {
-      const Index half = span / 2;
-      for (int i = 0; i < kBatch; ++i) {
-        low[i] += half & -Index(value[i] - levels[low[i] + half - 1] > radius[i]);
-        high[i] += half & -Index(levels[high[i] + half] - value[i] <= radius[i]);
-      }
-    }
-    for (int i = 0; i < kBatch && first + i < last; ++i) {
-      queries[sorted[first + i].row].count = starts_[high[i] + 1] - starts_[low[i]];
-    }
-  }
-
-  Buffer<Ranked> sorted_;
-  Buffer<double> levels_;  // the distinct values
-  Buffer<Index> starts_;   // the sorted position where each begins, and n
-  Index n_levels_ = 0;
-  std::optional<KdTree> tree_;
-};
 
 // One layer of one group, for one pairing of rows after another.
 class KsgEstimator {
@@ -121,7 +43,7 @@ class KsgEstimator {
 
   Status run(const Index* partner, const DigammaTable& psi, double& value,
              const SparseColumn* sparse = nullptr) {
-    find_radii(partner);
+    if (!find_radii_in_strips(partner)) find_radii(partner);
     x_.count(context_, in_x_.data());
     y_.count(context_, in_y_.data());
     KsgMean mean(psi(n_ + (sparse ? sparse->left_out() : 0)), k_);
@@ -142,6 +64,25 @@ class KsgEstimator {
  private:
   // In place of a joint count: the row takes algorithm 2's term.
   static constexpr Index kByExtent = 0;
+
+  // As find_radii, but faster. False if the strips do not suit, or if a row has k copies, since
+  // then its copies must be counted.
+  bool find_radii_in_strips(const Index* partner) {
+    if (algorithm2_ || k_ != kStripNeighbours || x_.points.width + y_.points.width > 2)
+      return false;
+    if (n_ < kFewestStripRows || n_ > kMostStripRows) return false;
+    const Buffer<StripDistances> found =
+        search_strips(context_, x_.sorted(), y_.sorted(), partner, n_);
+    for (Index row = 0; row < n_; ++row) {
+      const double* nearest = found[row].to;
+      const double radius = counting_radius(nearest[k_], margin_);
+      if (nearest[k_] <= radius) return false;
+      in_x_[row].radius = in_y_[partner[row]].radius = radius;
+      joint_[row] = 0;
+      for (Index j = 0; j < kStripNeighbours; ++j) joint_[row] += nearest[j] <= radius;
+    }
+    return true;
+  }
 
   // Sets each row's radii in the margins, and its joint count.
   void find_radii(const Index* partner) {
@@ -231,6 +172,20 @@ void estimate_sparse(const Group& group, const Margin& all_y, const DigammaTable
 }
 
 }  // namespace
+
+void estimate_ksg(const ColumnPairs& pairs) {
+  runtime::Context& context = pairs.context;
+  const DigammaTable psi(pairs.n);
+  const auto margins = pairs.prepare<Margin>([&](const Columns& column) {
+    return Margin(context, {context, column});
+  });
+  std::vector<Index> partner(pairs.n);
+  std::iota(partner.begin(), partner.end(), Index(0));
+  pairs.for_each(/*symmetric=*/true, [&](const Group& group, const ResultCell& cell, Index y) {
+    if (cell.x.samples.classes && group.y.samples.classes) return estimate_classes(group, cell);
+    KsgEstimator(group, *margins[cell.layer], *margins[y]).run(partner.data(), psi, *cell.values);
+  });
+}
 
 // Each layer takes the first route that suits it: classes, a table, a sparse column, or the trees.
 void estimate_ksg(const Group& group) {

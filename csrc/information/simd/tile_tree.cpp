@@ -4,13 +4,10 @@
 // The k-d tree's leaves are tiles of one vector of points. A tile's points search together, one in
 // each lane, and keep their nearest distances in registers. kd_tree.hpp is the general tree, for
 // float64 points with ties and any k.
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
-
 #include "common/cpu/buffer.hpp"
 #include "common/simd/vector.hpp"
 #include "information/cpu/auto/kernels.hpp"
+#include "information/simd/any_less.hpp"
 
 namespace ib::IB_ISA {
 namespace {
@@ -22,18 +19,6 @@ using Integers = Vector<std::int32_t>;
 
 constexpr Index kTile = kLanes<float>, kTilesPerTask = 128;
 constexpr float kFar = __builtin_huge_valf();
-
-IB_INLINE bool any_less(Floats a, Floats b) {
-#if defined(__AVX512F__)
-  return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ);
-#elif defined(__AVX2__)
-  return _mm256_movemask_ps(Floats(a < b));
-#elif defined(__x86_64__)
-  return _mm_movemask_ps(Floats(a < b));
-#else
-  return sum_lanes(a < b);
-#endif
-}
 
 IB_INLINE Floats magnitude(Floats value) { return Floats(Integers(value) & 0x7fffffff); }
 

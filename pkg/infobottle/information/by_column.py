@@ -14,18 +14,18 @@ from infobottle.information.samples import is_categorical, mixed_columns, read_s
 
 
 def column_scores(
-    X: Array, y: Array, options: EstimatorOptions, missing: str, threads: int | None
+    X: Array, y: Array, given: Any, options: EstimatorOptions, missing: str, threads: int | None
 ) -> Array:
-    """I(column; y) for each column of X."""
+    """I(column; y | given) for each column of X."""
     if missing not in ("raise", "omit"):
         raise ValueError(f"missing is {missing!r}; it must be 'raise' or 'omit'.")
-    if device := find_device(X=X, y=y):
+    if device := find_device(X=X, y=y, given=given):
         if missing == "omit":
             raise ValueError("missing='omit' needs X and y on the CPU; move them there.")
     elif missing == "omit":
-        return like(_scores_of_present_rows(X, y, options, threads), X)
+        return like(_scores_of_present_rows(X, y, given, options, threads), X)
     columns = None if device else mixed_columns("X", X)
-    found = estimate(columns or {"X": X}, y, options, threads=threads, scores=True)
+    found = estimate(columns or {"X": X}, y, options, given=given, threads=threads, scores=True)
     return found.values[0, :, 0]
 
 
@@ -51,11 +51,27 @@ def _with_presence(name: str, value: Any) -> tuple[NDArray[Any], NDArray[np.bool
     return array, present
 
 
+def _given_with_presence(given: Any) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """As ``_with_presence``, but each column of a mixed frame keeps its kind."""
+    columns = mixed_columns("given", given) or {}
+    if len(columns) < 2:
+        return _with_presence("given", next(iter(columns.values()), given))
+    arrays, present = zip(*(_with_presence(*column) for column in columns.items()), strict=True)
+    return np.column_stack([array.astype(object) for array in arrays]), np.all(present, 0)
+
+
 def _scores_of_present_rows(
-    X: Any, y: Any, options: EstimatorOptions, threads: int | None
+    X: Any, y: Any, given: Any, options: EstimatorOptions, threads: int | None
 ) -> NDArray[Any]:
-    """Each column's score over the rows where it and y are present; NaN if those are too few."""
+    """Each column's score over the rows where it, y and given are present; NaN if too few."""
     y, y_present = _with_presence("y", y)
+    if given is not None:
+        given, given_present = _given_with_presence(given)
+        if len(given) != len(y):
+            raise ValueError(
+                f"given has {len(given):,} rows but y has {len(y):,}; they must match."
+            )
+        y_present = y_present & given_present
     columns = mixed_columns("X", X)
     if columns is None:
         if hasattr(X, "tocsc"):
@@ -73,7 +89,10 @@ def _scores_of_present_rows(
     def score(name: str, values: Any, rows: NDArray[np.bool_]) -> Any:
         if rows.sum() < options.fewest_rows:
             return np.nan
-        found = estimate({name: values[rows]}, y[rows], options, threads=threads, scores=True)
+        z = None if given is None else given[rows]
+        found = estimate(
+            {name: values[rows]}, y[rows], options, given=z, threads=threads, scores=True
+        )
         return found.values[0, :, 0]
 
     scores = np.empty(len(has_gaps), np.float32 if getattr(X, "dtype", None) == "f4" else float)

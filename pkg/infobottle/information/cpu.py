@@ -11,11 +11,13 @@ def run_on_cpu(problem: Problem, threads: int) -> Results:
     arrays = _native.layerwise_information(
         layers=problem.layers,
         y=problem.y,
+        given=problem.given,
         bounds=problem.groups.bounds,
         order=problem.groups.order,
         by_column=problem.by_column,
         starts=starts,
         rows=rows,
+        shifts=problem.shifts,
         options=problem.options,
         threads=threads,
     )

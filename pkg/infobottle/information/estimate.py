@@ -1,6 +1,7 @@
 """The one route from samples to estimates: read them, check them, run, and report."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,13 +9,18 @@ from numpy.typing import NDArray
 
 from infobottle.common.arrays import Array, like
 from infobottle.common.checks import thread_count
-from infobottle.common.devices import find_device
+from infobottle.common.devices import Device, find_device
 from infobottle.information.cpu import run_on_cpu
-from infobottle.information.diagnostics import check_problem, check_results
+from infobottle.information.diagnostics import (
+    check_problem,
+    check_results,
+    warn_of_serial_dependence,
+)
 from infobottle.information.gpu import run_on_gpu
 from infobottle.information.groups import read_groups
-from infobottle.information.problem import EstimatorOptions, Problem
+from infobottle.information.problem import EstimatorOptions, Problem, Results
 from infobottle.information.samples import read_matrix, read_side
+from infobottle.information.significance.nulls import draw_shifts, serial_layer, shifted_rows
 
 
 class Estimates(NamedTuple):
@@ -24,6 +30,7 @@ class Estimates(NamedTuple):
     live: Array  # (layers, groups)
     labels: NDArray[Any] | None
     chosen: NDArray[np.int8] | None  # (layers, groups), on the host, as in Results
+    null_kind: str  # "shuffle" or "shift"
 
 
 def estimate(
@@ -32,26 +39,38 @@ def estimate(
     options: EstimatorOptions,
     *,
     threads: int | None,
+    given: Any = None,
     groups: Any = None,
     scores: bool = False,
     keep_float64: bool = False,
 ) -> Estimates:
-    """I(x; y) for each named x, or, as ``scores`` of a single x, for each of its columns.
+    """I(x; y | given) for each named x, or, as ``scores`` of a single x, for each of its columns.
 
     The values are float32 if every x is, unless ``keep_float64``.
     """
     n_threads = thread_count(threads)
-    device = find_device(**named, y=y)
+    device = find_device(**named, y=y, given=given)
+    if device and given is not None:
+        raise ValueError("given needs all the samples on the CPU; move them there.")
     with device or nullcontext():
         by_column = scores and len(named) == 1
         read = read_matrix if by_column else read_side
         layers = [read(name, value, device) for name, value in named.items()]
         target = read_side("y", y, device, classes=options.classes)
         problem = Problem(layers, target, read_groups(groups, target.n_rows), options, by_column)
+        if given is not None:
+            problem.given = read_side("given", given, None)
         check_problem(problem)
-        results = run_on_gpu(problem, device) if device else run_on_cpu(problem, n_threads)
+        is_open = options.null == "auto" and options.n_permutations > 0
+        serial = serial_layer(problem) if is_open else None
+        null_kind = "shift" if options.null == "shift" or serial else "shuffle"
+        if null_kind == "shift":
+            problem.shifts = draw_shifts(problem.groups, options.n_permutations, options.seed)
+        results = _run_with_null(problem, device) if device else run_on_cpu(problem, n_threads)
         # Among scores, a column that determines y is no surprise: it simply scores highest.
         check_results(problem, results, warn=not scores)
+        if serial:
+            warn_of_serial_dependence(serial)
 
         float32 = not keep_float64 and all(layer.values.itemsize == 4 for layer in layers)
         dtype = np.float32 if float32 else np.float64
@@ -61,4 +80,19 @@ def estimate(
             source = next(iter(named.values()))
             values = like(results.values.astype(dtype, copy=False), source)
             live = like(results.live, source)
-    return Estimates(values, live, problem.groups.labels, results.chosen)
+    return Estimates(values, live, problem.groups.labels, results.chosen, null_kind)
+
+
+def _run_with_null(problem: Problem, device: Device) -> Results:
+    """A GPU's kernels only shuffle, so there each shift is a run of its own."""
+    if problem.shifts is None:
+        return run_on_gpu(problem, device)
+    once = replace(problem, options=replace(problem.options, n_permutations=0), shifts=None)
+    results = run_on_gpu(once, device)
+    values = device.empty((1 + len(problem.shifts), *results.values.shape[1:]), np.float64)
+    values[:1] = results.values
+    for draw, shifts in enumerate(problem.shifts, 1):
+        rows = device.upload(shifted_rows(problem.groups, shifts))
+        y = replace(problem.y, values=device.contiguous(problem.y.values[rows]))
+        values[draw] = run_on_gpu(replace(once, y=y), device).values[0]
+    return results._replace(values=values)

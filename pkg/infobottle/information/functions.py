@@ -17,6 +17,7 @@ def mutual_information(
     x: Array,
     y: Array,
     *,
+    given: Array | None = None,
     groups: Any = None,
     method: str = "auto",
     classes: bool | None = None,
@@ -24,7 +25,7 @@ def mutual_information(
     bins: int | None = None,
     threads: int | None = None,
 ) -> float | Array:
-    """Estimate I(x; y) from paired samples, in nats.
+    """Estimate I(x; y), or I(x; y | given), from paired samples, in nats.
 
     Estimates are not clipped at zero, so that their mean over independent samples is zero. The same
     rows always give the same value, in any order.
@@ -34,6 +35,9 @@ def mutual_information(
     x, y : array or data frame, shape (n,) or (n, d)
         Numbers, text or categorical class labels, or a frame that mixes them. Constant columns are
         ignored.
+    given : array or data frame, shape (n,) or (n, d), optional
+        What is already known: the estimate is of what x says about y beyond it. It needs samples
+        on the CPU, and any method but ``"ksg2"`` and ``"binned"``.
     groups : array, shape (n,), optional
         A label for each row, of any sortable type. Each group gets its own estimate.
     method : {"auto", "ksg", "ksg2", "linear", "copula", "binned"}
@@ -71,7 +75,9 @@ def mutual_information(
     0.2
     """
     options, one_value = EstimatorOptions.of(method, k, bins, classes), groups is None
-    found = estimate({"x": x}, y, options, groups=groups, threads=threads, keep_float64=one_value)
+    found = estimate(
+        {"x": x}, y, options, given=given, groups=groups, threads=threads, keep_float64=one_value
+    )
     return float(found.values[0, 0, 0]) if one_value else found.values[0, 0]
 
 
@@ -79,10 +85,12 @@ def layerwise_information(
     layers: Sequence[Array] | Mapping[str, Array],
     y: Array,
     *,
+    given: Array | None = None,
     groups: Any = None,
     method: str = "auto",
     classes: bool | None = None,
     n_permutations: int = 0,
+    null: str = "auto",
     k: int | None = None,
     bins: int | None = None,
     seed: int = 0,
@@ -94,13 +102,17 @@ def layerwise_information(
     ----------
     layers : sequence or mapping of arrays, each of shape (n,) or (n, d)
         Activations, of any widths, input first. A mapping's keys name the layers in the plot.
-    y, groups, method, classes, k, bins, threads
+    y, given, groups, method, classes, k, bins, threads
         As in :func:`mutual_information`.
     n_permutations : int
-        How often to shuffle y within each group and estimate again, which shows what no
-        information looks like. Every layer sees the same shuffles.
+        How often to permute y within each group and estimate again, which shows what no
+        information looks like and gives p-values. Every layer sees the same permutations.
+    null : {"auto", "shuffle", "shift"}
+        ``"shuffle"`` suits independent rows; with ``given``, it shuffles among neighbours in that.
+        ``"shift"`` moves y circularly, and suits time series. ``"auto"`` shifts, and warns, if y
+        and a layer are both clearly autocorrelated in the order of the rows, and neither is sorted.
     seed : int
-        Fixes the shuffles.
+        Fixes the permutations.
 
     Returns
     -------
@@ -124,9 +136,11 @@ def layerwise_information(
         raise ValueError("layers is empty; it needs at least one layer.")
     named = {f"layers[{key!r}]": layer for key, layer in keyed}
     options = EstimatorOptions.of(
-        method, k, bins, classes, n_permutations=n_permutations, seed=seed
+        method, k, bins, classes, n_permutations=n_permutations, seed=seed, null=null
     )
-    values, live, labels, chosen = estimate(named, y, options, groups=groups, threads=threads)
+    values, live, labels, chosen, null_kind = estimate(
+        named, y, options, given=given, groups=groups, threads=threads
+    )
     return LayerwiseInformation(
         values=values[0],
         groups=np.zeros(1, np.int64) if labels is None else labels,
@@ -135,6 +149,8 @@ def layerwise_information(
         names=tuple(str(key) for key, _ in keyed),
         method=options.method,
         chosen=None if chosen is None else np.array(_native.ESTIMATOR_CANDIDATES)[chosen],
+        null_kind=null_kind,
+        conditional=given is not None,
     )
 
 
@@ -142,6 +158,7 @@ def mutual_info_scores(
     X: Array,
     y: Array,
     *,
+    given: Array | None = None,
     classes: bool | None = None,
     method: str = "auto",
     missing: str = "raise",
@@ -160,9 +177,9 @@ def mutual_info_scores(
     y : array, shape (n,) or (n, d_y)
         Numbers, or text or categorical class labels.
     missing : {"raise", "omit"}
-        With ``"omit"``, each column is scored on the rows where both it and y are present. A column
-        with too few of them scores NaN.
-    classes, method, k, threads
+        With ``"omit"``, each column is scored on the rows where it, y and ``given`` are present. A
+        column with too few of them scores NaN.
+    given, classes, method, k, threads
         As in :func:`mutual_information`.
 
     Returns
@@ -175,4 +192,5 @@ def mutual_info_scores(
     >>> int(mutual_info_scores(X, np.cos(X[:, 3]) + 0.1 * X[:, 0]).argmax())
     3
     """
-    return column_scores(X, y, EstimatorOptions.of(method, k, None, classes), missing, threads)
+    options = EstimatorOptions.of(method, k, None, classes)
+    return column_scores(X, y, given, options, missing, threads)

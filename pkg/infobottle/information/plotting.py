@@ -28,6 +28,8 @@ def plot_layers(
     names: Sequence[str],
     method: str,
     note: bool,
+    null_kind: str,
+    conditional: bool,
 ) -> "Axes":
     """Draw what ``LayerwiseInformation.plot`` describes, and return the axes."""
     n_layers, n_groups = values.shape
@@ -49,7 +51,7 @@ def plot_layers(
     handles: list[Any] = [mean]
     if n_groups > 1:
         handles += ax.plot([], [], color="C0", lw=0.8, alpha=0.6, label="One group")
-    handles += _draw_null(ax, null)
+    handles += _draw_null(ax, null, "Shifted" if null_kind == "shift" else "Shuffled")
 
     ax.axhline(0, color="0.35", lw=0.6, zorder=1)
     ax.set_xticks(depth, names, parse_math=False, usetex=False)
@@ -57,7 +59,8 @@ def plot_layers(
         for text in ax.get_xticklabels():
             text.set(rotation=35, ha="right", rotation_mode="anchor")
     ax.set(xlabel="Layer", xlim=(-0.3, n_layers - 0.7))
-    ax.set_ylabel(f"Information about the target (nats, {method})")
+    quantity = "Conditional information" if conditional else "Information about the target"
+    ax.set_ylabel(f"{quantity} (nats, {method})")
     ax.spines[["top", "right"]].set_visible(False)
     # Room for the legend above the data.
     low, high = ax.get_ylim()
@@ -69,7 +72,7 @@ def plot_layers(
     return ax
 
 
-def _draw_null(ax: "Axes", null: Floats) -> list[Any]:
+def _draw_null(ax: "Axes", null: Floats, moved: str) -> list[Any]:
     """The null's bands, pooled over permutations and groups so that a few of each suffice."""
     n_permutations, n_layers, n_groups = null.shape
     if n_permutations * n_groups < 2:
@@ -78,9 +81,9 @@ def _draw_null(ax: "Axes", null: Floats) -> list[Any]:
     depth = np.concatenate(([-0.3], np.arange(n_layers), [n_layers - 0.7]))
     centre = np.pad(null.mean((0, 2)), 1, "edge")
     spread = np.pad(2 * null.std((0, 2), ddof=1), 1, "edge")
-    bands = [("Shuffled target", 1.0, "0.87")]
+    bands = [(f"{moved} target", 1.0, "0.87")]
     if n_groups > 1:
-        bands = [("Shuffled, one group", 1.0, "0.87"), ("Shuffled, mean", n_groups**-0.5, "0.62")]
+        bands = [(f"{moved}, one group", 1.0, "0.87"), (f"{moved}, mean", n_groups**-0.5, "0.62")]
     return [
         ax.fill_between(
             depth, centre - share * spread, centre + share * spread, fc=grey, label=label, zorder=0

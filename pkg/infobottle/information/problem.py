@@ -1,7 +1,7 @@
 """What one call asks of the native estimators, checked, and what they answer."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,8 @@ from infobottle.common.checks import whole_number
 from infobottle.common.text import listed
 from infobottle.information.groups import Groups
 from infobottle.information.samples import Side
+
+NULLS = ["auto", "shuffle", "shift"]
 
 
 @dataclass(slots=True)
@@ -24,10 +26,11 @@ class EstimatorOptions:
     n_permutations: int = 0
     seed: int = 0
     classes: bool | None = None
+    null: str = "auto"
 
     @classmethod
     def of(
-        cls, method: str, k: int | None, bins: int | None, classes: bool | None, **shuffles: int
+        cls, method: str, k: int | None, bins: int | None, classes: bool | None, **draws: Any
     ) -> "EstimatorOptions":
         """The settings for a public call, where ``k`` or ``bins`` alone names its own method."""
         if method == "auto" and k is not None:
@@ -37,11 +40,13 @@ class EstimatorOptions:
         if not isinstance(classes, bool | np.bool_ | None):
             raise ValueError(f"classes is {classes!r}; it must be None, True or False.")
         k = _native.ESTIMATOR_DEFAULT_K if k is None else k
-        return cls(method, k, bins, classes=None if classes is None else bool(classes), **shuffles)
+        return cls(method, k, bins, classes=None if classes is None else bool(classes), **draws)
 
     def __post_init__(self) -> None:
         if self.method not in (names := list(_native.ESTIMATOR_METHODS)):
             raise ValueError(f"method is {self.method!r}; it must be one of {listed(names)}.")
+        if not isinstance(self.null, str) or self.null not in NULLS:
+            raise ValueError(f"null is {self.null!r}; it must be one of {listed(NULLS)}.")
         self.k = whole_number("k", self.k, maximum=_native.ESTIMATOR_MAX_K)
         if self.bins is not None:
             if not self.info.uses_bins:
@@ -73,6 +78,8 @@ class Problem:
     groups: Groups
     options: EstimatorOptions
     by_column: bool
+    given: Side | None = None
+    shifts: NDArray[np.int64] | None = None  # (permutations, groups); None means shuffles
 
 
 class Results(NamedTuple):

@@ -98,8 +98,7 @@ def _read_mixed(name: str, columns: dict[str, Any]) -> Side:
                 f"{key} has {side.n_classes:,} classes, but beside other columns it may have at "
                 f"most {MOST_INDICATORS:,}. Pass it alone, or merge its rare classes."
             )
-        if not np.isfinite(side.values).all():
-            raise not_finite(side)
+        check_finite(side)
         blocks.append(side.values == np.arange(side.n_classes) if side.n_classes else side.values)
     return Side(name, np.hstack(blocks, dtype=np.float64))
 
@@ -108,8 +107,7 @@ def _read_classes(name: str, value: Any, device: Device | None) -> Side:
     """Labels as codes. With several columns, as in one-hot labels, each distinct row is a class."""
     if len(shape := tuple(np.shape(value))) == 2 and shape[1] > 1:
         side = read_side(name, on_host(value), None)
-        if not np.isfinite(side.values).all():
-            raise not_finite(side)
+        check_finite(side)
         # Reversed, one-hot columns sort as their integer labels do.
         value = np.unique(side.values[:, ::-1], axis=0, return_inverse=True)[1].ravel()
     labels, codes = code_labels(name, value)
@@ -127,6 +125,8 @@ def read_side(name: str, value: Any, device: Device | None, *, classes: bool | N
 
     Unless ``classes`` says otherwise, text and categories are labels, and the rest are numbers.
     """
+    if isinstance(value, Side):
+        return value
     if hasattr(value, "toarray"):
         value = value.toarray()
     if classes is None and not device:
@@ -157,6 +157,12 @@ def _not_finite_at(name: str, value: Any, index: tuple[Any, ...]) -> ValueError:
         f"{name}[{', '.join(map(str, index))}] is {float(value)}; samples must be finite. "
         f"Drop row {index[0]} or fill it in."
     )
+
+
+def check_finite(side: Side) -> None:
+    """Raise for the first NaN or infinity in a side on the CPU."""
+    if not np.isfinite(side.values).all():
+        raise not_finite(side)
 
 
 def not_finite(side: Side) -> ValueError:

@@ -14,11 +14,28 @@ struct Predictor {
   View scores, raw;
 
   Predictor(const Sample& sample, const Side& side)
-      : side(side),
-        scores(sample.context, sample.normal_scores(side)),
-        raw(sample.context, sample.raw(side)) {}
+      : Predictor(sample.context, side, sample.normal_scores(side), sample.raw(side)) {}
+  // From other columns that stand for the side, such as its residuals.
+  Predictor(Context& context, const Side& side, Dense scores, Dense raw)
+      : side(side), scores(context, std::move(scores)), raw(context, std::move(raw)) {}
   Index width() const { return side.variable.width(); }
 };
+
+// Information is symmetric, so the candidates read out from whichever side suits them: the one that
+// is not labels, or else the wider, or else the one with more distinct rows.
+inline bool reads_out_from(const Variable& x, const Variable& y) {
+  if (x.labels != y.labels) return y.labels;
+  if (x.width() != y.width()) return x.width() > y.width();
+  return x.n_distinct() >= y.n_distinct();
+}
+
+// Writes one draw's answer into the results.
+inline void report(const Group& group, const ResultCell& cell, Index draw, const Estimate& best) {
+  cell.values[draw * cell.step] = best.value;
+  if (draw > 0) return;
+  group.set_chosen(cell.layer, std::int8_t(best.candidate));
+  if (best.saturated && group.n() >= kFewestRowsToSaturate) cell.status = Status::saturated;
+}
 
 // Which of kNeighbours a KSG candidate tries.
 enum class Scales { fine, coarse, both };
@@ -31,15 +48,14 @@ inline bool is_wanted(Scales scales, int scale, const Predictor& x) {
 
 // gaussian.cpp. Offers the Gaussian candidates and, if they find variates in a y of several
 // columns, those that use variates. Returns the view that fits better.
-const View& offer_gaussian(Sample& sample, const Predictor& x, const OrderedColumns& y,
-                           Choice& choice);
+const View& offer_gaussian(Sample& sample, const Predictor& x, Dense y_scores, Choice& choice);
 
 // radial_variates.cpp.
 void offer_radial_variates(Sample& sample, const Predictor& x, const View& x_view,
                            const View& y_view, Choice& choice);
 
-// neighbours.cpp. Offers KSG between a, which is made from x, and b. Neighbours are sought only
-// within each of `n_parts` equal ranges of the rows.
+// neighbours.cpp. Offers KSG between a, which is made from x, and b, given sample.given. Neighbours
+// are sought only within each of `n_parts` equal ranges of the rows.
 void offer_neighbours(Sample& sample, Candidate candidate, Scales scales, const Predictor& x,
                       const OrderedColumns& a, const OrderedColumns& b, Choice& choice,
                       Index n_parts = 1);
@@ -65,7 +81,11 @@ void offer_class_neighbours(Sample& sample, const Predictor& x, const View& view
 
 // table.cpp. The estimate for each of the group's draws.
 std::vector<Estimate> table_estimates(const Group& group, const Variable& x, const Variable& y);
-// The same for a sparse column, from its stored entries alone. False if the table does not suffice.
+// The estimate given z, with row i of x paired with row partner[i] of y.
+Estimate table_estimate(const Group& group, const Variable& x, const Variable& y, const Variable& z,
+                        const Index* partner);
+// The estimate for a sparse column, from its stored entries alone. False if the table does not
+// suffice.
 bool estimate_sparse_table(const Group& group, Index column, const Variable& y);
 
 }  // namespace ib::mi::automatic

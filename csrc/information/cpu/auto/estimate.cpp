@@ -3,6 +3,7 @@
 //
 // A group ranks y once for all its layers, and a layer ranks x once for all its permutations.
 #include "information/cpu/auto/candidates.hpp"
+#include "information/cpu/matrix/column_pairs.hpp"
 
 namespace ib::mi::automatic {
 namespace {
@@ -35,21 +36,13 @@ void offer_for_labels(Sample& sample, const Predictor& x, const Side& y, Choice&
   offer_class_neighbours(sample, x, *view, labels, choice);
 }
 
-// Information is symmetric, so the candidates read out from whichever side suits them: the one that
-// is not labels, or else the wider, or else the one with more distinct rows.
-bool reads_out_from(const Variable& x, const Variable& y) {
-  if (x.labels != y.labels) return y.labels;
-  if (x.width() != y.width()) return x.width() > y.width();
-  return x.n_distinct() >= y.n_distinct();
-}
-
 void offer_candidates(Sample& sample, Choice& choice) {
   const bool as_given = reads_out_from(sample.x.variable, sample.y.variable);
   const Side &x = as_given ? sample.x : sample.y, &y = as_given ? sample.y : sample.x;
   const Predictor predictor(sample, x);
   if (y.variable.labels) return offer_for_labels(sample, predictor, y, choice);
   const OrderedColumns y_scores = sample.untied(y);
-  const View& view = offer_gaussian(sample, predictor, y_scores, choice);
+  const View& view = offer_gaussian(sample, predictor, values_of(y_scores), choice);
   if (y.variable.may_be_labels) {
     const Estimate as_numbers = choice.best();
     offer_for_labels(sample, predictor, y, choice);
@@ -60,18 +53,8 @@ void offer_candidates(Sample& sample, Choice& choice) {
   offer_for_numbers(sample, predictor, view, y, y_scores, choice);
 }
 
-Variable variable_of(Context& context, const Columns& columns, bool numbers) {
-  const Reading unless_labels = numbers ? Reading::numbers : Reading::from_data;
-  return {context, columns, columns.samples.classes ? Reading::labels : unless_labels};
-}
-
-double ceiling_of(const Variable& side) {
-  return side.discrete ? entropy_of(side.sizes) : kInfinity;
-}
-
-void estimate_cell(const Group& group, const RankTables& tables, const Variable& y,
-                   const ResultCell& cell) {
-  const Variable x = variable_of(group.context, cell.x, /*numbers=*/false);
+void estimate_cell(const Group& group, const RankTables& tables, const Variable& x,
+                   const Variable& y, const ResultCell& cell) {
   const double ceiling = lesser(ceiling_of(x), ceiling_of(y));
   std::vector<Estimate> from_table;
   if (x.may_be_labels && y.may_be_labels) from_table = table_estimates(group, x, y);
@@ -87,10 +70,7 @@ void estimate_cell(const Group& group, const RankTables& tables, const Variable&
       offer_candidates(sample, choice);
     }
     if (!from_table.empty()) choice.offer(from_table[draw]);
-    cell.values[draw * cell.step] = choice.best().value;
-    if (draw > 0) return;
-    group.set_chosen(cell.layer, std::int8_t(choice.best().candidate));
-    if (choice.best().saturated && x.n() >= kFewestRowsToSaturate) cell.status = Status::saturated;
+    report(group, cell, draw, choice.best());
   });
 }
 
@@ -107,7 +87,21 @@ void estimate_auto(const Group& group) {
   const Variable y = variable_of(group.context, group.y, group.options.y_is_numbers);
   group.for_each_layer([&](Index layer) {
     if (group.problem.sparse && estimate_sparse_table(group, layer, y)) return;
-    group.with_cell(layer, [&](const ResultCell& cell) { estimate_cell(group, tables, y, cell); });
+    group.with_cell(layer, [&](const ResultCell& cell) {
+      const Variable x = variable_of(group.context, cell.x, /*numbers=*/false);
+      estimate_cell(group, tables, x, y, cell);
+    });
+  });
+}
+
+void estimate_auto(const ColumnPairs& pairs) {
+  using namespace automatic;
+  const RankTables tables(pairs.context, pairs.n);
+  const auto variables = pairs.prepare<Variable>(
+      [&](const Columns& column) { return variable_of(pairs.context, column, /*numbers=*/false); });
+  // The random folds and tie-breaks depend on which side is x.
+  pairs.for_each(/*symmetric=*/false, [&](const Group& group, const ResultCell& cell, Index y) {
+    estimate_cell(group, tables, *variables[cell.layer], *variables[y], cell);
   });
 }
 

@@ -22,13 +22,13 @@ struct Fit {
         x(x),
         y(y),
         canonical(context, x, y),
-        whole(
-            gaussian_estimate(candidate, canonical.log_determinant(), x.rank(), y.rank(), x.n())) {}
+        whole(gaussian_estimate(candidate, canonical.log_determinant(), x.rank(), y.rank(),
+                                x.n_free())) {}
 
   // The estimate from the `count` largest, which have count (p + q − count) degrees of freedom.
   Estimate leading(Index count) const {
     const Index p = x.rank() + y.rank() - count;
-    return gaussian_estimate(candidate, canonical.log_determinant(count), p, count, x.n());
+    return gaussian_estimate(candidate, canonical.log_determinant(count), p, count, x.n_free());
   }
   // At most kMostCheckedVariates of y's variates, with correlations above `least`.
   Dense variates(double least) const {
@@ -72,11 +72,10 @@ bool offer_leading_only(Context& context, const Fit& fit, Index clear, Choice& c
 
 }  // namespace
 
-const View& offer_gaussian(Sample& sample, const Predictor& x, const OrderedColumns& y,
-                           Choice& choice) {
+const View& offer_gaussian(Sample& sample, const Predictor& x, Dense y_scores, Choice& choice) {
   Context& context = sample.context;
   const Index n = sample.n();
-  const View target(context, values_of(y));
+  const View target(context, std::move(y_scores));
   const Fit scores(context, Candidate::gaussian, x.scores, target);
   const Fit raw(context, Candidate::gaussian_raw, x.raw, target);
   const Fit& better = raw.whole.value > scores.whole.value ? raw : scores;

@@ -1,5 +1,7 @@
 // Nearest-neighbour estimates in few columns without ties, in the maximum norm: KSG's algorithm 1
 // between numbers, its form for class labels (Ross 2014), and Kozachenko and Leonenko's entropy.
+// Given z, every search includes z's columns, and the rows that are near in z alone take the place
+// of all n (Frenzel and Pompe 2007).
 #include <cmath>
 
 #include "information/cpu/auto/candidates.hpp"
@@ -7,9 +9,10 @@
 namespace ib::mi::automatic {
 namespace {
 
-Points points_of(const OrderedColumns& a, const OrderedColumns& b = {}) {
+Points points_of(const OrderedColumns& a, const OrderedColumns& b = {},
+                 const OrderedColumns& c = {}) {
   Points points{Index(a[0].values.size()), 0, {}, {}};
-  for (const OrderedColumns* columns : {&a, &b}) {
+  for (const OrderedColumns* columns : {&a, &b, &c}) {
     for (const OrderedColumn& column : *columns) {
       points.values[points.width] = column.values.data();
       points.orders[points.width++] = column.order.data();
@@ -59,23 +62,42 @@ std::vector<OrderedColumns> split(const OrderedColumns& columns, const std::vect
   return parts;
 }
 
-// Adds `weight` times KSG's estimate at each scale.
-void add_ksg(const Sample& sample, const OrderedColumns& a, const OrderedColumns& b, double weight,
-             double* values) {
+// Adds `weight` times KSG's estimate at each scale. z may have no columns.
+void add_ksg(const Sample& sample, const OrderedColumns& a, const OrderedColumns& b,
+             const OrderedColumns& z, double weight, double* values) {
   const DigammaTable& psi = sample.tables.psi;
-  const Points joint = points_of(a, b);
+  const Points joint = points_of(a, b, z);
   const ByScale<float> radii = radii_of(sample.context, joint);
   for (int scale = 0; scale < kScales; ++scale) {
-    values[scale] += weight * (psi(joint.n) + psi(lesser<Index>(kNeighbours[scale], joint.n - 1)));
+    const double of_all_rows = z.empty() ? psi(joint.n) : 0;
+    values[scale] += weight * (of_all_rows + psi(lesser<Index>(kNeighbours[scale], joint.n - 1)));
   }
-  for (const OrderedColumns* margin : {&a, &b}) {
-    const ByScale<Row> counts = counts_of(sample.context, points_of(*margin), radii);
+  const auto add_margin = [&](const Points& margin, double signed_weight) {
+    const ByScale<Row> counts = counts_of(sample.context, margin, radii);
     for (int scale = 0; scale < kScales; ++scale) {
       double sum = 0;
       for (Index i = 0; i < joint.n; ++i) sum += psi(greater(counts.at[scale][i], Row(1)));
-      values[scale] -= weight * sum / joint.n;
+      values[scale] += signed_weight * sum / joint.n;
+    }
+  };
+  add_margin(points_of(a, z), -weight);
+  add_margin(points_of(b, z), -weight);
+  if (!z.empty()) add_margin(points_of(z), weight);
+}
+
+// Numbers that were found class by class, in the order of the rows.
+template <class T>
+ByScale<T> by_row(const std::vector<ByScale<T>>& by_class, const Labels& labels) {
+  const Index n = Index(labels.codes.size());
+  ByScale<T> out(n);
+  std::vector<Row> seen(labels.count());
+  for (Index row = 0; row < n; ++row) {
+    const Row label = labels.codes[row], place = seen[label]++;
+    for (int scale = 0; scale < kScales; ++scale) {
+      out.at[scale][row] = by_class[label].at[scale][place];
     }
   }
+  return out;
 }
 
 }  // namespace
@@ -84,20 +106,23 @@ void offer_neighbours(Sample& sample, Candidate candidate, Scales scales, const 
                       const OrderedColumns& a, const OrderedColumns& b, Choice& choice,
                       Index n_parts) {
   const Index n = sample.n();
+  const Index width = Index(a.size() + b.size());
+  if (!sample.can_search(width)) return;
   const Index all_blocks =
-      round_up(ceil_div(n, most_block_rows(Index(a.size() + b.size()))), n_parts);
+      round_up(ceil_div(n, most_block_rows(width + sample.given_width)), n_parts);
   const Index n_blocks = lesser(all_blocks, kMostBlocks), block_rows = n / all_blocks;
   double values[kScales] = {};
   if (n_blocks == 1) {
-    add_ksg(sample, a, b, 1, values);
+    add_ksg(sample, a, b, sample.given, 1, values);
   } else {
     // The rows that are left over go to one more part.
     std::vector<Row> block_of(n);
     for (Index row = 0; row < n; ++row) block_of[row] = Row(lesser(row / block_rows, n_blocks));
     const auto a_blocks = split(a, block_of, n_blocks + 1),
-               b_blocks = split(b, block_of, n_blocks + 1);
+               b_blocks = split(b, block_of, n_blocks + 1),
+               z_blocks = split(sample.given, block_of, n_blocks + 1);
     for (Index block = 0; block < n_blocks; ++block) {
-      add_ksg(sample, a_blocks[block], b_blocks[block], 1.0 / n_blocks, values);
+      add_ksg(sample, a_blocks[block], b_blocks[block], z_blocks[block], 1.0 / n_blocks, values);
     }
   }
   for (int scale = 0; scale < kScales; ++scale) {
@@ -109,27 +134,40 @@ void offer_neighbours(Sample& sample, Candidate candidate, Scales scales, const 
 void offer_neighbours(Sample& sample, Candidate candidate, const Predictor& x,
                       const OrderedColumns& a, const Labels& labels, Choice& choice) {
   const Index n = sample.n();
+  const OrderedColumns& z = sample.given;
+  // This search is not cut into blocks, so in many columns it needs few rows.
+  const Index width = Index(a.size()) + sample.given_width;
+  if (!sample.can_search(Index(a.size()))) return;
+  if (width > kMostRankedClassColumns && n > most_block_rows(width)) return;
+
   // A row's radius comes from its own class, and the count from all the rows.
+  const auto a_classes = split(a, labels.codes, labels.count());
+  const auto z_classes = split(z, labels.codes, labels.count());
   std::vector<ByScale<float>> class_radii;
-  for (const OrderedColumns& members : split(a, labels.codes, labels.count())) {
-    class_radii.push_back(radii_of(sample.context, points_of(members)));
+  std::vector<ByScale<Row>> class_counts;
+  for (Index label = 0; label < labels.count(); ++label) {
+    class_radii.push_back(radii_of(sample.context, points_of(a_classes[label], z_classes[label])));
+    if (z.empty()) continue;
+    class_counts.push_back(
+        counts_of(sample.context, points_of(z_classes[label]), class_radii.back()));
   }
-  ByScale<float> radii(n);
-  std::vector<Row> seen(labels.count());
-  for (Index row = 0; row < n; ++row) {
-    const Row label = labels.codes[row], place = seen[label]++;
-    for (int scale = 0; scale < kScales; ++scale) {
-      radii.at[scale][row] = class_radii[label].at[scale][place];
-    }
-  }
-  const ByScale<Row> counts = counts_of(sample.context, points_of(a), radii);
+  const ByScale<float> radii = by_row(class_radii, labels);
+  const ByScale<Row> counts = counts_of(sample.context, points_of(a, z), radii);
+  const ByScale<Row> in_z =
+      z.empty() ? ByScale<Row>(0) : counts_of(sample.context, points_of(z), radii);
+  const ByScale<Row> in_class_and_z = z.empty() ? ByScale<Row>(0) : by_row(class_counts, labels);
+  const DigammaTable& psi = sample.tables.psi;
   for (int scale = 0; scale < kScales; ++scale) {
     if (!is_wanted(Scales::both, scale, x)) continue;
     const Index k = kNeighbours[scale];
     double sum = 0;
     for (Index row = 0; row < n; ++row) {
       const Index class_size = labels.sizes[labels.codes[row]];
-      sum += class_term(sample.tables.psi, k, class_size, counts.at[scale][row], n);
+      sum += class_term(psi, k, class_size, counts.at[scale][row], n);
+      if (z.empty() || class_size < 2) continue;
+      // What z alone says about the class, at the same radius, is taken off.
+      sum -= psi(n) - psi(greater(in_z.at[scale][row], Row(1)));
+      sum += psi(class_size) - psi(greater(in_class_and_z.at[scale][row], Row(1)));
     }
     choice.offer({candidate, sum / n, neighbour_deviation(k, n)});
   }

@@ -53,27 +53,39 @@ Labels::Labels(const Side& side) : codes(side.rows.size()), sizes(side.variable.
 }
 
 Sample::Sample(Context& context, const RankTables& tables, const Variable& x_variable,
-               const Variable& y_variable, const Index* partner)
+               const Variable& y_variable)
+    : context(context),
+      tables(tables),
+      x{x_variable, all_rows(x_variable.n())},
+      y{y_variable, x.rows} {}
+
+Sample::Sample(Context& context, const RankTables& tables, const Variable& x_variable,
+               const Variable& y_variable, const Index* partner, const Variable* z)
     : context(context), tables(tables), x{x_variable, {}}, y{y_variable, {}} {
-  const Index given = x_variable.n();
+  const Index n_all = x_variable.n();
   const std::vector<Row>& x_codes = x_variable.codes;
-  std::vector<Row> y_codes(given);
-  for (Index row = 0; row < given; ++row) {
+  std::vector<Row> y_codes(n_all);
+  for (Index row = 0; row < n_all; ++row) {
     y_codes[row] = y_variable.codes[partner[row]];
-    seed_ += random_bits(x_codes[row], y_codes[row]);
+    const std::uint64_t bits = random_bits(x_codes[row], y_codes[row]);
+    seed_ += z ? random_bits(bits, z->codes[row]) : bits;
   }
-  const std::vector<Row> sorted =
-      sorted_by(sorted_by(all_rows(given), y_codes, y_variable.n_distinct()), x_codes,
-                x_variable.n_distinct());
-  x.rows.reserve(given);
-  for (Index first = 0, last = 1; first < given; first = last++) {
+  std::vector<Row> sorted = all_rows(n_all);
+  if (z) sorted = sorted_by(sorted, z->codes, z->n_distinct());
+  sorted = sorted_by(sorted, y_codes, y_variable.n_distinct());
+  sorted = sorted_by(sorted, x_codes, x_variable.n_distinct());
+  const auto are_equal = [&](Row a, Row b) {
+    return x_codes[a] == x_codes[b] && y_codes[a] == y_codes[b] &&
+           (!z || z->codes[a] == z->codes[b]);
+  };
+  x.rows.reserve(n_all);
+  for (Index first = 0, last = 1; first < n_all; first = last++) {
     const Row x_code = x_codes[sorted[first]], y_code = y_codes[sorted[first]];
-    while (last < given && x_codes[sorted[last]] == x_code && y_codes[sorted[last]] == y_code) {
-      ++last;
-    }
+    while (last < n_all && are_equal(sorted[first], sorted[last])) ++last;
     const Index repeats = last - first;
     const bool copies = repeats > 1 && (are_copies_on(x_variable, x_code, repeats) ||
-                                        are_copies_on(y_variable, y_code, repeats));
+                                        are_copies_on(y_variable, y_code, repeats) ||
+                                        (z && are_copies_on(*z, z->codes[sorted[first]], repeats)));
     for (Index i = first; i < (copies ? first + 1 : last); ++i) x.rows.push_back(sorted[i]);
   }
   x.rows = shuffled(std::move(x.rows), next_seed());
@@ -82,7 +94,7 @@ Sample::Sample(Context& context, const RankTables& tables, const Variable& x_var
 
   // Each rank moves by up to a quarter, so that no two distances between scores are equal.
   const std::uint64_t jitter = next_seed();
-  const double stretch = 2 * double(given + 1) / double(n() + 1);
+  const double stretch = 2 * double(n_all + 1) / double(n() + 1);
   untied_scores_.resize(n());
   for (Index i = 0; i < n(); ++i) {
     const double doubled = (i + 0.75 + 0.5 * random_unit(jitter, i)) * stretch;

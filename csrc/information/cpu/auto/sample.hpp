@@ -41,9 +41,11 @@ struct Labels {
 
 class Sample {
  public:
-  // Row i of x goes with row partner[i] of y.
+  // Row i of x goes with row partner[i] of y, and with row i of z if there is one.
   Sample(Context& context, const RankTables& tables, const Variable& x, const Variable& y,
-         const Index* partner);
+         const Index* partner, const Variable* z = nullptr);
+  // Every row, in the order given. Such a sample cannot break ties.
+  Sample(Context& context, const RankTables& tables, const Variable& x, const Variable& y);
 
   Index n() const { return Index(x.rows.size()); }
   // A new seed at each call.
@@ -59,6 +61,12 @@ class Sample {
   Context& context;
   const RankTables& tables;
   Side x, y;
+  // What the neighbour searches condition on. `given` is left empty if it is too wide to search.
+  Index given_width = 0;
+  OrderedColumns given;
+
+  // Whether a neighbour search has room for this many columns beside the given ones.
+  bool can_search(Index width) const { return width + given_width <= kMostAllColumns; }
 
  private:
   OrderedColumn scores_in_order(std::vector<Row> order) const;

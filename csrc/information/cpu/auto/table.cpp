@@ -6,6 +6,18 @@
 namespace ib::mi::automatic {
 namespace {
 
+// How many of the keys occur once, twice, and so on.
+Contingency::Sizes sizes_of(std::vector<Index> keys) {
+  std::sort(keys.begin(), keys.end());
+  Contingency::Sizes sizes;
+  for (auto first = keys.begin(); first != keys.end();) {
+    const auto last = std::upper_bound(first, keys.end(), *first);
+    ++sizes[last - first];
+    first = last;
+  }
+  return sizes;
+}
+
 Partition partition_of(const Variable& side) {
   return {std::vector<Index>(side.codes.begin(), side.codes.end()), side.n_distinct()};
 }
@@ -21,6 +33,30 @@ std::vector<Estimate> table_estimates(const Group& group, const Variable& x, con
     estimates.push_back({Candidate::table, information(table.observed(draw)), deviation});
   }
   return estimates;
+}
+
+// Each value of z has a table of its own, and counts by its share of the rows.
+Estimate table_estimate(const Group& group, const Variable& x, const Variable& y, const Variable& z,
+                        const Index* partner) {
+  struct Stratum {
+    std::vector<Index> x, y, both;
+  };
+  std::vector<Stratum> strata(z.n_distinct());
+  for (Index row = 0; row < group.n(); ++row) {
+    Stratum& stratum = strata[z.codes[row]];
+    stratum.x.push_back(x.codes[row]);
+    stratum.y.push_back(y.codes[partner[row]]);
+    stratum.both.push_back(stratum.x.back() * y.n_distinct() + stratum.y.back());
+  }
+  double total = 0;
+  for (const Stratum& stratum : strata) {
+    const Index n = Index(stratum.x.size());
+    const Contingency table(group, unbiased_count_log_count, sizes_of(stratum.x),
+                            sizes_of(stratum.y));
+    total += n * AdjustedInformation(table, n)(table.total(sizes_of(stratum.both)));
+  }
+  const double deviation = table_deviation(x.n_distinct(), y.n_distinct(), group.n());
+  return {Candidate::table, total / group.n(), deviation * ::sqrt(double(z.n_distinct()))};
 }
 
 bool estimate_sparse_table(const Group& group, Index column, const Variable& y) {

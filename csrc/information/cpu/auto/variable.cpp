@@ -102,6 +102,15 @@ void Variable::code_rows(Context& context) {
   code_runs(items.data());
 }
 
+Variable variable_of(Context& context, const Columns& columns, bool numbers) {
+  const Reading unless_labels = numbers ? Reading::numbers : Reading::from_data;
+  return {context, columns, columns.samples.classes ? Reading::labels : unless_labels};
+}
+
+double ceiling_of(const Variable& side) {
+  return side.discrete ? entropy_of(side.sizes) : kInfinity;
+}
+
 double entropy_of(const std::vector<Row>& sizes) {
   const double n = std::accumulate(sizes.begin(), sizes.end(), 0.0);
   double entropy = 0;

@@ -40,6 +40,12 @@ struct Variable {
   runtime::Buffer<Row> doubled_ranks_;
 };
 
+// Reads a side as labels if it was given as such, as numbers if `numbers`, and else from its data.
+Variable variable_of(Context& context, const Columns& columns, bool numbers);
+
+// The most information that a side can hold: its entropy if it is discrete, and else infinity.
+double ceiling_of(const Variable& side);
+
 // The entropy, in nats, of classes with these sizes.
 double entropy_of(const std::vector<Row>& sizes);
 

@@ -29,9 +29,12 @@ struct View {
   Dense features;  // centred
   FoldSums gram;
   Dense whitener;  // times the features, it gives orthonormal rows
+  // The degrees of freedom that a regression has already taken out of the features.
+  Index n_fitted = 0;
 
   View(Context& context, Dense columns);
   Index n() const { return features.columns; }
+  Index n_free() const { return n() - n_fitted; }
   Index rank() const { return whitener.rows; }
 };
 

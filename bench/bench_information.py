@@ -1,8 +1,9 @@
-"""Mutual information from samples: one estimate, layers by groups, and feature scores."""
+"""Mutual information from samples: one estimate, layers by groups, scores, matrices and tests."""
 
 import numpy as np
 import pandas as pd
 import pytest
+from ennemi import pairwise_mi
 from scipy import sparse
 from sklearn.feature_selection import mutual_info_regression
 
@@ -10,6 +11,7 @@ import infobottle as ib
 from baselines import information as baselines
 from floors import Floor, one_read
 from reference import auto_information
+from support.conditional_tasks import confounded
 from support.information_tasks import CLASSES, TRAPS
 
 #: The targets for KSG in many dimensions are stated for AVX-512, and are half that without.
@@ -222,4 +224,47 @@ def test_sparse_scores(compare):
         tolerance=1e-12,
         target=1,
         floor=one_read(x.data, x.indices, y),
+    )
+
+
+@pytest.mark.against("tigramite")
+@pytest.mark.parametrize("width", [1, 3])
+def test_conditional_test(compare, width):
+    """tigramite adds a little noise to break ties, so a few counts differ."""
+    x, y, z = confounded(np.random.default_rng(0), 2000, correlation=0.5, width=width)
+    baselines.tigramite_test(x[:50], y[:50], z[:50], 10, 2)  # Numba compiles it here.
+    compare(
+        f"independence_test, KSG, n = 2,000, {width} given, k = 10, 100 permutations",
+        lambda: ib.independence_test(x, y, z, k=10, n_permutations=100).value,
+        lambda: baselines.tigramite_test(x, y, z, 10, 100, "standardize")[0],
+        tolerance=1e-3,
+        target=20 * WIDE,
+        slow_baseline=True,
+    )
+
+
+@pytest.mark.against("ennemi")
+def test_ksg_matrix(compare):
+    x, _ = sample(2000, 20)
+    compare(
+        "mutual_info_matrix, KSG, 2,000 by 20",
+        lambda: np.triu(ib.mutual_info_matrix(x, method="ksg"), 1),
+        lambda: np.triu(pairwise_mi(x, k=3, max_threads=baselines.THREADS), 1),
+        tolerance=1e-4,
+        target=30,
+        slow_baseline=True,
+    )
+
+
+@pytest.mark.against("NumPy, ranks", "NumPy, one sort without ties")
+def test_copula_matrix(compare):
+    x, _ = sample(10_000, 200)
+    compare(
+        "mutual_info_matrix, copula, 10,000 by 200",
+        lambda: ib.mutual_info_matrix(x, method="copula"),
+        lambda: baselines.copula_matrix_by_ranks(x),
+        lambda: baselines.copula_matrix(x),
+        tolerance=1e-12,
+        target=2,
+        floor=one_read(x),
     )

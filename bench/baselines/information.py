@@ -205,3 +205,34 @@ def binned(x, y, bins):
     table = np.bincount(x * bins + y, minlength=bins**2).reshape(bins, bins) / n
     ratio = table / (table.sum(0) * table.sum(1)[:, None])
     return table[table > 0] @ np.log(ratio[table > 0]) - (bins - 1) ** 2 / (2 * n)
+
+
+def tigramite_test(x, y, z, k, n_permutations, transform="ranks"):
+    """The value and the p-value of tigramite's conditional test."""
+    from tigramite.independence_tests.cmiknn import CMIknn  # it takes seconds to import
+
+    test = CMIknn(knn=k, sig_samples=n_permutations, transform=transform, workers=THREADS, seed=0)
+    array = np.column_stack((x, y, z)).T.copy()
+    roles = np.minimum(np.arange(len(array)), 2)
+    value = test.get_dependence_measure(array, roles)
+    return value, test.get_shuffle_significance(array, roles, value)
+
+
+def copula_matrix_by_ranks(X):
+    n = len(X)
+    return _copula_of(np.corrcoef(ndtri(rankdata(X, axis=0) / (n + 1)).T), n)
+
+
+def _copula_of(correlations, n):
+    unexplained = np.maximum(1 - correlations**2, 1e-10)
+    return -0.5 * (np.log(unexplained) + digamma((n - 1) / 2) - digamma((n - 2) / 2))
+
+
+def copula_matrix(X):
+    """One sort of the columns, which must have no ties, and one product."""
+    n = len(X)
+    columns = np.ascontiguousarray(X.T)
+    scores = np.empty_like(columns)
+    quantiles = ndtri(np.arange(1, n + 1) / (n + 1))
+    np.put_along_axis(scores, columns.argsort(1), quantiles / np.linalg.norm(quantiles), 1)
+    return _copula_of(scores @ scores.T, n)

@@ -92,3 +92,32 @@ def binned(x, y, bins):
         total += xlogy(count, count * n / (a * b))
         total -= hypergeom.pmf(overlap, n, a, b) @ xlogy(overlap, overlap * n / (a * b))
     return total / n
+
+
+def conditional_ksg(x, y, z, k=3):
+    """Frenzel and Pompe's estimate, with the rule for ties of ``ksg``."""
+    distances, margins = zip(*(_distances(live_columns(v)) for v in (x, y, z)), strict=True)
+    (in_x, in_y, in_z), margin = distances, max(margins)
+    in_xz, in_yz = np.maximum(in_x, in_z), np.maximum(in_y, in_z)
+    joint = np.maximum(in_xz, in_yz)
+    radius = np.maximum(np.sort(joint)[:, [k]] - margin, margin)
+    m, n_xz, n_yz, n_z = (digamma((d <= radius).sum(1)) for d in (joint, in_xz, in_yz, in_z))
+    return np.mean(m + n_z - n_xz - n_yz)
+
+
+def _partial(x, y, z):
+    """The Gaussian information between the residuals of x and of y on z."""
+    z = _basis(z)
+    x, y = (_basis(_basis(v) - z @ (z.T @ _basis(v))) for v in (x, y))
+    n, j, cross = len(z) - z.shape[1], np.arange(1, y.shape[1] + 1), x.T @ y
+    bias = np.sum(digamma((n - j) / 2) - digamma((n - x.shape[1] - j) / 2))
+    return -0.5 * np.linalg.slogdet(np.eye(len(j)) - cross.T @ cross)[1] - 0.5 * bias
+
+
+def conditional_linear(x, y, z):
+    ranks = (2 * _ranks(y) - len(y) - 1) / len(y)
+    return _partial(x, np.hstack([ranks, ranks**2]), z)
+
+
+def conditional_copula(x, y, z):
+    return _partial(*(ndtri(_ranks(v) / (len(v) + 1)) for v in (x, y, z)))

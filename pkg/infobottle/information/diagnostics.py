@@ -56,7 +56,8 @@ def _check_given(given: Side, problem: Problem) -> None:
     if not problem.options.info.takes_given:
         names = [name for name, info in _native.ESTIMATOR_METHODS.items() if info.takes_given]
         raise ValueError(
-            f"method is {problem.options.method!r}, but with given it must be one of {listed(names)}."
+            f"method is {problem.options.method!r}, but with given it must be one of "
+            f"{listed(names)}."
         )
     _check_rows(given, problem.y)
     check_finite(given)
@@ -64,9 +65,9 @@ def _check_given(given: Side, problem: Problem) -> None:
 
 def warn_of_serial_dependence(layer: Side) -> None:
     warnings.warn(
-        f"{layer.name} and y are both autocorrelated in the order of their rows, so the null shifts "
-        "y and does not shuffle it. The estimates themselves then read high: compare them with the "
-        "null. Pass null='shift' or 'shuffle' to settle this yourself.",
+        f"{layer.name} and y are both autocorrelated in the order of their rows, so the null "
+        "shifts y and does not shuffle it. The estimates themselves then read high: compare them "
+        "with the null. Pass null='shift' or 'shuffle' to settle this yourself.",
         EstimateWarning,
         stacklevel=4,
     )

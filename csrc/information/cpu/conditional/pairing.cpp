@@ -29,7 +29,8 @@ void Pairing::prepare_for_given(const Columns& y_columns, const Columns& z_colum
   Dense scores = sample.normal_scores(y_side);
   standardise(context_, scores);
   const Dense residuals = Dense::copy_of(scores);
-  Trend(context_, smooth_basis(sample, z_side), class_cells(z_side)).remove(residuals);
+  const Dense basis = (problem_.shifts ? quadratic_basis : smooth_basis)(sample, z_side);
+  Trend(context_, basis, class_cells(z_side)).remove(residuals);
   add(residuals, -1, scores);
   trend_.assign(scores[0], scores[0] + n_);
   residuals_.assign(residuals[0], residuals[0] + n_);

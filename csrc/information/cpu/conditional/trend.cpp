@@ -122,6 +122,13 @@ Dense smooth_basis(const Sample& sample, const Side& z) {
   return basis;
 }
 
+Dense quadratic_basis(const Sample& sample, const Side& z) {
+  if (z.variable.labels) return Dense(0, sample.n());
+  Dense scores = sample.normal_scores(z);
+  if (2 * scores.rows * kRowsPerFunction > sample.n()) return scores;
+  return stacked(scores, mapped(scores, [](double score) { return score * score; }));
+}
+
 Trend::Trend(Context& context, Block basis, Cells cells)
     : context_(context), cells_(std::move(cells)) {
   if (basis.rows == 0) return;

@@ -24,6 +24,11 @@ Cells class_cells(const Side& z);
 // The functions of z for a smooth trend, in as many as the rows can bear. Labels have none.
 Dense smooth_basis(const Sample& sample, const Side& z);
 
+// Fewer functions, for slow series: z's normal scores and, if they are few, their squares. Each
+// function of a slow z explains much of any slow series by chance, so the residuals from many would
+// be less slow than the truth, and their shifts would give too narrow a null.
+Dense quadratic_basis(const Sample& sample, const Side& z);
+
 // A regression on some basis functions and on a constant for each cell.
 class Trend {
  public:

@@ -10,8 +10,11 @@ from infobottle.information.functions import (
     mutual_information,
 )
 from infobottle.information.layerwise import LayerwiseInformation
+from infobottle.information.matrix import mutual_info_matrix
 from infobottle.information.plane import InformationPlane, information_plane
 from infobottle.information.recording import RecordedLayers, record_layers
+from infobottle.information.significance.independence import IndependenceTest, independence_test
+from infobottle.information.transfer import transfer_entropy
 from infobottle.solver.agglomerate import agglomerate
 from infobottle.solver.curve import Curve, curve
 from infobottle.solver.evaluate import evaluate
@@ -32,6 +35,7 @@ __all__ = [
     "CurveFit",
     "EstimateWarning",
     "GaussianCurve",
+    "IndependenceTest",
     "InformationPlane",
     "LayerwiseInformation",
     "Onset",
@@ -45,11 +49,13 @@ __all__ = [
     "curve",
     "evaluate",
     "gaussian_curve",
+    "independence_test",
     "information_plane",
     "information_series",
     "joint_table",
     "kl_matrix",
     "layerwise_information",
+    "mutual_info_matrix",
     "mutual_info_scores",
     "mutual_information",
     "onset",
@@ -57,4 +63,5 @@ __all__ = [
     "rate_distortion",
     "record_layers",
     "solve",
+    "transfer_entropy",
 ]

@@ -126,6 +126,7 @@ class EstimatorMethod:
     uses_bins: bool
     needs_order: bool
     on_gpu: bool
+    takes_given: bool
     def fewest_rows(self, k: int) -> int: ...
 
 class EstimatorStatus:
@@ -147,14 +148,19 @@ ESTIMATOR_MAX_PERMUTATIONS: int
 def layerwise_information(
     layers: Sequence[object],
     y: object,
+    given: object,
     bounds: _Indices,
     order: _Indices | None,
     by_column: bool,
     starts: _Indices | None,
     rows: _Indices | None,
+    shifts: _Indices | None,
     options: object,
     threads: int,
 ) -> dict[str, _Array]: ...
+def information_matrix(
+    x: Sequence[object], y: Sequence[object], options: object, threads: int
+) -> _Array: ...
 
 class NetworkShape:
     def __init__(self, widths: Sequence[int], n_factors: int, n_portfolios: int) -> None: ...

@@ -111,7 +111,12 @@ def _information(model: Model, panel: Panel, estimator: str) -> dict[str, Any]:
         if known.sum() >= needed:
             returns = month.returns[known].astype(np.float32)
             result = layerwise_information(
-                layers, returns, method=estimator, n_permutations=_PERMUTATIONS, seed=t
+                layers,
+                returns,
+                method=estimator,
+                n_permutations=_PERMUTATIONS,
+                null="shuffle",
+                seed=t,
             )
             results.append(result)
             dates.append(str(date))

@@ -114,7 +114,9 @@ class Study:
         stored = self.fits[cell["fits"][0]]["information"][part]
         depth = len(cell["settings"]["hidden"])
         return LayerwiseInformation(
-            **{name: np.array(stored[name]) for name in ("values", "null", "live_units")},
+            values=np.array(stored["values"]),
+            null=np.array(stored["null"]),
+            live_units=np.array(stored["live_units"]),
             groups=_periods(stored["dates"]).to_numpy(),
             names=("z", *map(str, range(1, depth + 1)), "β"),
             method=estimator_of(self.settings),

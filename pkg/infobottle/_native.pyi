@@ -235,6 +235,15 @@ def long_short(
 def solve_systems(
     matrices: _Reals, right: _Reals, ridge: float, threads: int = 0
 ) -> tuple[_Floats, _Floats]: ...
+def ipca_losses(
+    grams: _Reals,
+    portfolios: _Reals,
+    given: _Reals,
+    draws: NDArray[np.int64],
+    points: _Reals,
+    ridge: float,
+    threads: int = 0,
+) -> tuple[_Floats, _Floats]: ...
 def pack_months(
     characteristics: NDArray[np.float32],
     returns: _Floats,

@@ -9,10 +9,12 @@ with needing("pricing"):
     from infobottle.pricing.data.report import Report
     from infobottle.pricing.data.simulation import SimulatedPanel, simulate
     from infobottle.pricing.evaluation.alphas import Alphas
+    from infobottle.pricing.evaluation.ipca_tests import BootstrapTest
     from infobottle.pricing.evaluation.scores import Scores
     from infobottle.pricing.loading import load
     from infobottle.pricing.models.base import Model
     from infobottle.pricing.models.comparison import compare
+    from infobottle.pricing.models.custom import CustomLoadings
     from infobottle.pricing.models.fama_french import FamaFrench
     from infobottle.pricing.models.ipca import IPCA
     from infobottle.pricing.models.pca import PCA
@@ -27,6 +29,8 @@ __all__ = [
     "PCA",
     "Alphas",
     "Autoencoder",
+    "BootstrapTest",
+    "CustomLoadings",
     "FamaFrench",
     "Model",
     "NeuralIPCA",

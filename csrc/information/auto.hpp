@@ -9,6 +9,8 @@
 // bench/information_quality.py checks them.
 #pragma once
 
+#include <utility>
+
 #include "information/samples.hpp"
 
 namespace ib::mi::automatic {
@@ -54,6 +56,56 @@ constexpr Index kMostVariates = 3;            // for KSG
 constexpr Index kMostSummaryClasses = 3;      // two summaries can tell no more apart
 constexpr Index kMostRankedClassColumns = 4;  // past this, class neighbours are Euclidean,
 constexpr Index kMostClassAxes = 32;          // in this many principal components
+
+// The discriminant's gains are measured on as many rows as keep the scores within this many
+// numbers.
+constexpr Index kMostScores = Index(1) << 23;
+// The search for its temperature ends after this many steps, or at a gain of this many nats.
+constexpr int kMostTemperatureSteps = 30;
+constexpr double kTemperatureTolerance = 1e-6;
+// Euclidean class neighbours are sought for this many rows, among this many.
+constexpr Index kMostQueries = 4096, kMostPoints = 1 << 17;
+// Noise of this share of the first column's spread breaks ties among their distances.
+constexpr double kDistanceNoise = 1e-4;
+
+// Added to a unit diagonal, so that dependent rows can be eliminated.
+constexpr double kRoundingRidge = 1e-12;
+// A row is dependent if the earlier rows leave less than this share of its variance.
+constexpr double kLeastPivot = 1e-8;
+constexpr double kLeastUnexplained = 1e-12;  // of 1 − ρ²
+constexpr double kLeastRadius = 1e-7;        // float32 cannot tell closer points apart
+
+// Principal components come from this many subspace iterations. They start from `count` fixed
+// random combinations of the rows, and each row joins kSketchUses of those.
+constexpr int kSubspaceIterations = 2;
+constexpr Index kSketchUses = 4;
+inline Index sketch_target(Index row, Index use, Index count) {
+  return use == 0 ? row % count : Index(random_bits(row, kSketchUses + use) % count);
+}
+inline double sketch_weight(Index row, Index use) { return random_unit(row, use) - 0.5; }
+
+// A Fisher-Yates shuffle.
+template <class T>
+void shuffle_rows(T* rows, std::uint64_t n, std::uint64_t seed) {
+  for (std::uint64_t i = 1; i < n; ++i) {
+    std::swap(rows[i], rows[(random_bits(seed, i) >> 32) * (i + 1) >> 32]);
+  }
+}
+
+// Twice rank i of n, stretched to `given` rows. Each rank moves by up to a quarter, so that no two
+// distances between normal scores are equal.
+IB_SHARED inline double jittered_rank(std::uint64_t seed, Index i, Index n, Index given) {
+  return (i + 0.75 + 0.5 * random_unit(seed, i)) * (2 * double(given + 1) / double(n + 1));
+}
+
+// Information is symmetric, so the candidates read out from whichever side suits them: the one that
+// is not labels, or else the wider, or else the one with more distinct rows.
+inline bool reads_out_from_x(bool x_labels, Index x_width, Index x_distinct, bool y_labels,
+                             Index y_width, Index y_distinct) {
+  if (x_labels != y_labels) return y_labels;
+  if (x_width != y_width) return x_width > y_width;
+  return x_distinct >= y_distinct;
+}
 
 // A side with more columns is replaced by this many principal components.
 IB_SHARED inline Index most_components(Index n) {
@@ -118,6 +170,13 @@ IB_SHARED inline bool tries_radial_variates(Index width, Index n) {
 // The correlation that radial variates need. Weaker ones hold less information than KSG's noise.
 IB_SHARED inline double least_radial_correlation(Index p, Index q, Index n) {
   return greater(0.3, least_canonical_correlation(p, q, n - n / kFolds));
+}
+
+// How far the entropy of n white rows falls short of a normal's, by Kozachenko and Leonenko's
+// estimate. `log_side` is the mean logarithm of twice the distance to neighbour kNeighbours[0].
+inline double negentropy_from(double log_side, Index width, Index n) {
+  const double entropy = digamma(double(n)) - digamma(kNeighbours[0]) + width * log_side;
+  return width / 2.0 * ::log(2 * M_PI * M_E) - entropy;
 }
 
 // The negentropy of this many variates is clear of chance above this.

@@ -26,7 +26,7 @@ constexpr MethodInfo kMethods[] = {
     {Method::linear, "linear", false,  false,     true,        true},
     {Method::copula, "copula", false,  false,     true,        false},
     {Method::binned, "binned", false,  true,      false,       false},
-    {Method::automatic, "auto", false, false,     false,       false},
+    {Method::automatic, "auto", false, false,     false,       true},
 };
 // clang-format on
 constexpr Index kMethodCount = sizeof(kMethods) / sizeof(MethodInfo);

@@ -29,6 +29,8 @@ class Array(np.ndarray):
 
     def __array_function__(self, function, types, args, kwargs):
         result = super().__array_function__(function, types, args, kwargs)
+        if function is np.linalg.eigh:
+            return tuple(part.view(Array) for part in result)
         return result.view(Array) if type(result) is np.ndarray else result
 
     def get(self):
@@ -46,6 +48,9 @@ class Emulated:
         array = np.empty(shape, dtype)
         array.reshape(-1).view(np.uint8)[:] = 0xFF
         return self.upload(array)
+
+    def arange(self, size):
+        return self.upload(np.arange(size))
 
     def stream(self):
         return 0

@@ -120,7 +120,7 @@ def test_the_frameworks_sort_changes_no_bit(gpu, dtype, monkeypatch):
         return np.append(gpu.get(found.values), gpu.get(found.null))
 
     expected = run()
-    monkeypatch.setattr("infobottle.information.gpu.LEAST_ROWS_TO_ARGSORT", 0)
+    monkeypatch.setattr("infobottle.information.gpu_kernels.LEAST_ROWS_TO_ARGSORT", 0)
     assert_array_equal(run(), expected)
     y[41] = np.nan
     with pytest.raises(ValueError, match=r"y\[41\] is nan"):
@@ -145,7 +145,7 @@ def test_results_are_converted_on_their_own_device(gpu, monkeypatch):
     monkeypatch.setattr(kind, "scope", scope)
     monkeypatch.setattr(kind, "contiguous", contiguous)
     x, y = map(gpu.put, sample(40, 2, 1, dtype="f4"))
-    assert gpu.get(ib.layerwise_information([x], y, method="linear").values).dtype == np.float32
+    assert gpu.get(ib.layerwise_information([x], y).values).dtype == np.float32
 
 
 def test_more_permutations_than_one_pass_holds(torch_gpu):
@@ -153,13 +153,14 @@ def test_more_permutations_than_one_pass_holds(torch_gpu):
     agree(torch_gpu, [x], y, "linear", n_permutations=130)
 
 
-def test_scores_with_classes_and_labels_on_the_device(gpu):
+@pytest.mark.parametrize("method", [{}, {"k": 3}])
+def test_scores_with_classes_and_labels_on_the_device(gpu, method):
     x, y = sample(200, 3, 1)
     labels = np.digitize(y[:, 0], [-1, 0, 1])
-    found = ib.mutual_info_scores(gpu.put(x), gpu.put(labels), classes=True, k=3)
-    assert_allclose(gpu.get(found), ib.mutual_info_scores(x, labels.astype(str), k=3), atol=1e-10)
-    found = ib.mutual_information(gpu.put(x), gpu.put(y), groups=gpu.put(labels), k=3)
-    assert_allclose(gpu.get(found), ib.mutual_information(x, y, groups=labels, k=3), atol=1e-10)
+    found = ib.mutual_info_scores(gpu.put(x), gpu.put(labels), classes=True, **method)
+    assert_allclose(gpu.get(found), ib.mutual_info_scores(x, labels.astype(str), **method), atol=1e-10)
+    found = ib.mutual_information(gpu.put(x), gpu.put(y), groups=gpu.put(labels), **method)
+    assert_allclose(gpu.get(found), ib.mutual_information(x, y, groups=labels, **method), atol=1e-10)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -169,11 +170,12 @@ def test_extreme_values(torch_gpu, scale, shift, method):
     agree(torch_gpu, [x * scale + shift], y * scale, method)
 
 
-def test_half_precision_strides_and_gradients(torch_gpu):
+@pytest.mark.parametrize("method", ["auto", "linear"])
+def test_half_precision_strides_and_gradients(torch_gpu, method):
     x, y = map(torch_gpu.put, sample(100, 6, 1, dtype="f2"))
     x = x.requires_grad_()[:, ::2]
-    expected = ib.mutual_information(torch_gpu.get(x), torch_gpu.get(y), method="linear")
-    assert ib.mutual_information(x, y, method="linear") == pytest.approx(expected, abs=1e-10)
+    expected = ib.mutual_information(torch_gpu.get(x), torch_gpu.get(y), method=method)
+    assert ib.mutual_information(x, y, method=method) == pytest.approx(expected, abs=1e-10)
 
 
 @pytest.mark.sanitize

@@ -116,6 +116,17 @@ class Device(ABC):
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike) -> Array: ...
 
     @abstractmethod
+    def arange(self, size: int) -> Array: ...
+
+    @abstractmethod
+    def argsort(self, array: Array) -> Array:
+        """The order that sorts the last axis, in which ties keep their places."""
+
+    @abstractmethod
+    def take(self, array: Array, indices: Array, axis: int = -1) -> Array:
+        """NumPy's ``take_along_axis``. The other axes broadcast."""
+
+    @abstractmethod
     def contiguous(self, array: Array, dtype: DTypeLike | None = None) -> Array:
         """The array in C order and outside autograd, copied only if it must be."""
 
@@ -165,6 +176,15 @@ class TorchDevice(Device):
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike) -> Array:
         return self.xp.empty(shape, dtype=_torch_dtype(dtype), device=self.place)
 
+    def arange(self, size: int) -> Array:
+        return self.xp.arange(size, device=self.place)
+
+    def argsort(self, array: Array) -> Array:
+        return self.xp.argsort(array, dim=-1, stable=True)
+
+    def take(self, array: Array, indices: Array, axis: int = -1) -> Array:
+        return self.xp.take_along_dim(array, indices, axis)
+
     def contiguous(self, array: Array, dtype: DTypeLike | None = None) -> Array:
         if array.layout is not self.xp.strided:
             raise ValueError(
@@ -211,6 +231,15 @@ class CupyDevice(Device):
 
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike) -> Array:
         return self.xp.empty(shape, dtype)
+
+    def arange(self, size: int) -> Array:
+        return self.xp.arange(size, dtype=np.int64)
+
+    def argsort(self, array: Array) -> Array:
+        return self.xp.argsort(array, axis=-1, kind="stable")
+
+    def take(self, array: Array, indices: Array, axis: int = -1) -> Array:
+        return self.xp.take_along_axis(array, indices, axis)
 
     def contiguous(self, array: Array, dtype: DTypeLike | None = None) -> Array:
         return array.astype(array.dtype if dtype is None else dtype, order="C", copy=False)

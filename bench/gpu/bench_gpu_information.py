@@ -113,3 +113,22 @@ def test_linear(compare, n_groups, n, widths, dtype):
         target=1,
         floor=Floor(n_bytes=sum(layer.nbytes for layer in layers)),
     )
+
+
+@pytest.mark.against("infobottle, every CPU core")
+def test_auto(compare):
+    """No other library has this estimator, so the rival is to copy the layers to the host."""
+    layers, y, groups = sample(400, 3000, [32] * 10, torch.float32)
+
+    def on_cpu():
+        found = ib.layerwise_information([x.cpu() for x in layers], y.cpu(), groups=groups.cpu())
+        return found.values.cuda()
+
+    compare(
+        "auto, 400 × n = 3,000, d = 32, layers = 10, float32",
+        lambda: ib.layerwise_information(layers, y, groups=groups).values,
+        on_cpu,
+        tolerance=1e-2,
+        target=1,
+        rounds=3,
+    )

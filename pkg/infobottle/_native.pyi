@@ -138,6 +138,8 @@ class EstimatorStatus:
 
 ESTIMATOR_METHODS: dict[str, EstimatorMethod]
 ESTIMATOR_CANDIDATES: list[str]
+#: The constants, formulas and choice of "auto": see csrc/bind/cpu/auto_formulas.cpp.
+automatic: Any
 ESTIMATOR_DEFAULT_K: int
 ESTIMATOR_MAX_K: int
 ESTIMATOR_MIN_BINS: int

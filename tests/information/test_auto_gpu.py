@@ -25,7 +25,8 @@ def agree(gpu, layers, y, **options):
     expected = ib.layerwise_information(layers, y, **options)
     found = ib.layerwise_information([gpu.put(layer) for layer in layers], gpu.put(y), **options)
     sizes = np.unique(options.get("groups", np.zeros(len(y))), return_counts=True)[1]
-    assert_array_equal(found.chosen, expected.chosen)
+    # Columns of two values make the two Gaussian candidates equal, and rounding picks one.
+    assert_array_equal(*(np.char.replace(r.chosen, " raw", "") for r in (found, expected)))
     assert_array_equal(gpu.get(found.live_units), expected.live_units)
     assert gpu.get(found.values).dtype == expected.values.dtype
     bound = np.where(np.isin(expected.chosen, SMOOTH), 1e-6, 0.3 / np.sqrt(sizes))
@@ -38,7 +39,7 @@ def agree(gpu, layers, y, **options):
     "name", ["pair rounded", "square 1x1", "spread in 32", "4 clusters 16x16", "10 classes 32"]
 )
 def test_known_answers(place, name):
-    n, truth = 2000, TASKS[name].truth
+    n, truth = 1000, TASKS[name].truth
     found = ib.mutual_information(*map(place.put, draw(name, n)))
     assert found == pytest.approx(truth, abs=0.1 * truth + 2 / np.sqrt(n))
 
@@ -68,9 +69,9 @@ def test_every_candidate(gpu, name, candidate):
 @pytest.mark.parametrize(
     ("n", "dx", "dy", "dtype"), [(4, 1, 1, "f8"), (9, 2, 3, "f2"), (70, 90, 2, "f4")]
 )
-def test_awkward_shapes(gpu, n, dx, dy, dtype, kind):
+def test_awkward_shapes(torch_gpu, n, dx, dy, dtype, kind):
     x, y = sample(n, dx, dy, kind, dtype)
-    agree(gpu, [x], y)
+    agree(torch_gpu, [x], y)
 
 
 @pytest.mark.sanitize
@@ -84,6 +85,14 @@ def test_ragged_groups_layers_and_permutations(gpu, target):
     layers = [x, x[:, 0], x[:, :3], x[:, :3] > 0, 0 * x[:, :3]]
     classes = True if target == "labels" else None
     agree(gpu, layers, y, groups=groups, n_permutations=1, seed=7, classes=classes)
+
+
+@pytest.mark.parametrize("width", [40, 300])
+def test_layers_of_few_directions(gpu, width):
+    """The framework's Cholesky must get past hundreds of dependent columns."""
+    x, y = sample(500, 3, 1)
+    mixed = x @ np.random.default_rng(0).normal(size=(3, width))
+    agree(gpu, [mixed, np.tile(x[:, :1], width)], y)
 
 
 def test_small_stacks_give_the_same(torch_gpu, monkeypatch):

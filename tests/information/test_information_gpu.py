@@ -158,9 +158,13 @@ def test_scores_with_classes_and_labels_on_the_device(gpu, method):
     x, y = sample(200, 3, 1)
     labels = np.digitize(y[:, 0], [-1, 0, 1])
     found = ib.mutual_info_scores(gpu.put(x), gpu.put(labels), classes=True, **method)
-    assert_allclose(gpu.get(found), ib.mutual_info_scores(x, labels.astype(str), **method), atol=1e-10)
+    assert_allclose(
+        gpu.get(found), ib.mutual_info_scores(x, labels.astype(str), **method), atol=1e-10
+    )
     found = ib.mutual_information(gpu.put(x), gpu.put(y), groups=gpu.put(labels), **method)
-    assert_allclose(gpu.get(found), ib.mutual_information(x, y, groups=labels, **method), atol=1e-10)
+    assert_allclose(
+        gpu.get(found), ib.mutual_information(x, y, groups=labels, **method), atol=1e-10
+    )
 
 
 @pytest.mark.parametrize("method", METHODS)

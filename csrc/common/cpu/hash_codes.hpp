@@ -14,7 +14,7 @@ class HashCodes {
   using Key = std::uint64_t;
 
   // Spreads every bit of a key over all the others.
-  static IB_INLINE Key mix(Key key) {
+  IB_SHARED static IB_INLINE Key mix(Key key) {
     __extension__ const auto product =
         (unsigned __int128)(key ^ 0xd1342543de82ef95) * 0x9e3779b97f4a7c15;
     return Key(product) ^ Key(product >> 64);

@@ -4,7 +4,9 @@
 namespace ib::mi {
 
 Contingency::Contingency(const Group& group, Term term, Partition x, Partition y)
-    : group_(group),
+    : context_(group.context),
+      n_(group.n()),
+      group_(&group),
       term_(term),
       x_(std::move(x)),
       y_(std::move(y)),
@@ -12,9 +14,9 @@ Contingency::Contingency(const Group& group, Term term, Partition x, Partition y
       y_sizes_(sizes_of(y_.n_cells, [&](Index row) { return y_.cells[row]; })) {}
 
 double Contingency::observed(Index draw) const {
-  group_.context.check();
+  context_.check();
   runtime::Buffer<Index> partner;
-  if (draw) group_.pair(partner.reserve(group_.n()), draw);
+  if (draw) group_->pair(partner.reserve(n_), draw);
   return total(sizes_of(x_.n_cells * y_.n_cells, [&](Index row) {
     return x_.cells[row] * y_.n_cells + y_.cells[draw ? partner[row] : row];
   }));
@@ -29,7 +31,7 @@ double Contingency::expected() const {
   };
   double sum = 0;
   for (const auto& [a, a_cells] : x_sizes_) {
-    group_.context.check();
+    context_.check();
     for (const auto& [b, b_cells] : y_sizes_)
       sum += double(a_cells * b_cells) * expected_term(a, b, term);
   }
@@ -39,12 +41,12 @@ double Contingency::expected() const {
 // Counts the rows in each cell: by sorting, if a table would have more cells than there are rows.
 template <class CellOf>
 Contingency::Sizes Contingency::sizes_of(Index n_cells, const CellOf& cell_of) const {
-  const Index n = group_.n();
+  const Index n = n_;
   Sizes sizes;
   if (n_cells > n) {
     runtime::Buffer<Ranked> items(n);
     for (Index row = 0; row < n; ++row) items[row] = {double(cell_of(row)), row};
-    sort_ranked(group_.context, items.data(), n, 0);
+    sort_ranked(context_, items.data(), n, 0);
     for_each_run(items.data(), n, [&](Index first, Index last) { ++sizes[last - first]; });
     return sizes;
   }
@@ -66,7 +68,7 @@ double Contingency::total(const Sizes& sizes) const {
 // hypergeometric weights are built outward from the mode until they vanish.
 template <class TermOf>
 double Contingency::expected_term(Index a, Index b, const TermOf& term) const {
-  const Index n = group_.n();
+  const Index n = n_;
   // The weight of c is that of c − 1 times gained(c) / lost(c).
   const auto gained = [&](Index c) { return double(a - c + 1) * (b - c + 1); };
   const auto lost = [&](Index c) { return double(c) * (n - a - b + c); };

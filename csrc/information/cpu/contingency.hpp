@@ -26,8 +26,8 @@ class Contingency {
 
   Contingency(const Group& group, Term term, Partition x, Partition y);
   // From the margins alone, for a caller that counts the cells itself and so needs no `observed`.
-  Contingency(const Group& group, Term term, Sizes x, Sizes y)
-      : group_(group), term_(term), x_{}, y_{}, x_sizes_(std::move(x)), y_sizes_(std::move(y)) {}
+  Contingency(runtime::Context& context, Index n, Term term, Sizes x, Sizes y)
+      : context_(context), n_(n), term_(term), x_sizes_(std::move(x)), y_sizes_(std::move(y)) {}
 
   double observed(Index draw) const;
   double expected() const;
@@ -41,9 +41,11 @@ class Contingency {
   template <class TermOf>
   double expected_term(Index a, Index b, const TermOf& term) const;
 
-  const Group& group_;
+  runtime::Context& context_;
+  Index n_;
+  const Group* group_ = nullptr;
   Term term_;
-  Partition x_, y_;
+  Partition x_{}, y_{};
   Sizes x_sizes_, y_sizes_;
 };
 

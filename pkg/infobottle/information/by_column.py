@@ -9,6 +9,7 @@ from infobottle.common.arrays import Array, like, to_floats
 from infobottle.common.devices import find_device
 from infobottle.counting.labels import label_array
 from infobottle.information.estimate import estimate
+from infobottle.information.gpu_gaps import scores_with_gaps
 from infobottle.information.problem import EstimatorOptions
 from infobottle.information.samples import is_categorical, mixed_columns, read_side
 
@@ -21,7 +22,7 @@ def column_scores(
         raise ValueError(f"missing is {missing!r}; it must be 'raise' or 'omit'.")
     if device := find_device(X=X, y=y):
         if missing == "omit":
-            raise ValueError("missing='omit' needs X and y on the CPU; move them there.")
+            return scores_with_gaps(X, y, options, device)
     elif missing == "omit":
         return like(_scores_of_present_rows(X, y, options, threads), X)
     columns = None if device else mixed_columns("X", X)

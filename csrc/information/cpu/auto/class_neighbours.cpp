@@ -10,7 +10,6 @@
 namespace ib::mi::automatic {
 namespace {
 
-constexpr Index kMostQueries = 4096, kMostPoints = 1 << 17;
 // Rows in one product, and between two looks at whether the candidate can still win.
 constexpr Index kBatch = 12, kRound = 16 * kBatch;
 // It gives up when it is this many standard errors short.
@@ -30,7 +29,7 @@ class ClassPoints {
     std::vector<Index> next = starts_;
     for (Index i = 0; i < n(); ++i) places_[i] = next[labels.codes[i]]++;
     // A little noise breaks ties among the distances. The last row holds the squared lengths.
-    const double noise = 1e-4 * std::sqrt(dot(features[0], features[0], n()) / n());
+    const double noise = kDistanceNoise * std::sqrt(dot(features[0], features[0], n()) / n());
     double* lengths = points_[features.rows];
     std::fill_n(lengths, n(), 0.0);
     for (Index c = 0; c < features.rows; ++c) {

@@ -8,11 +8,6 @@
 namespace ib::mi::automatic {
 namespace {
 
-// Added to a unit diagonal, so that dependent rows can be eliminated.
-constexpr double kRoundingRidge = 1e-12;
-// A row is dependent if the earlier rows leave less than this share of its variance.
-constexpr double kLeastPivot = 1e-8;
-
 Dense products(Context& context, Block a, Block b, bool symmetric) {
   constexpr Index kSide = 48;  // of a task's part of the result
   Dense out = Dense::zeros(a.rows, b.rows);
@@ -42,12 +37,11 @@ Dense orthonormal_rows(Context& context, Block a) {
 
 // Fixed random combinations of the rows, to start a subspace iteration. Each row joins a few.
 Dense sketch(Block a, Index count) {
-  constexpr Index kUses = 4;
   Dense out = Dense::zeros(count, a.columns);
   for (Index row = 0; row < a.rows; ++row) {
-    for (Index use = 0; use < kUses; ++use) {
-      const Index to = use == 0 ? row % count : Index(random_bits(row, kUses + use) % count);
-      add(a.row_range({row, row + 1}), random_unit(row, use) - 0.5, out.row_range({to, to + 1}));
+    for (Index use = 0; use < kSketchUses; ++use) {
+      const Index to = sketch_target(row, use, count);
+      add(a.row_range({row, row + 1}), sketch_weight(row, use), out.row_range({to, to + 1}));
     }
   }
   return out;
@@ -203,9 +197,8 @@ Dense solve(Block gram, double ridge, Block right) {
 }
 
 Dense principal_components(Context& context, Block a, Index count) {
-  constexpr int kIterations = 2;
   Dense components = sketch(a, count);
-  for (int i = 0; i < kIterations; ++i) {
+  for (int i = 0; i < kSubspaceIterations; ++i) {
     const Dense loadings = row_products(context, orthonormal_rows(context, components), a);
     components = multiply(context, orthonormal_rows(context, loadings), a);
   }

@@ -10,9 +10,6 @@
 namespace ib::mi::automatic {
 namespace {
 
-// The gains are measured on as many rows as keep the scores within this many numbers.
-constexpr Index kMostScores = Index(1) << 23;
-
 // The sum of the features over each class's rows, in each fold.
 FoldSums class_sums(Context& context, const View& view, const Labels& labels) {
   FoldSums sums;
@@ -117,17 +114,15 @@ struct Tempered {
 
 // Maximises the gain, which is concave, by Newton's method within a shrinking bracket.
 Tempered best_temperature(const Scores& scores) {
-  constexpr int kMostSteps = 30;
-  constexpr double kTolerance = 1e-6;  // in nats
   double low = kLeastTemperature, high = kMostTemperature, temperature = 1;
   Tempered best{0, 0};
-  for (int i = 0; i < kMostSteps; ++i) {
+  for (int i = 0; i < kMostTemperatureSteps; ++i) {
     const SoftmaxSums gain = scores.gain(temperature);
     if (gain.value > best.gain) best = {temperature, gain.value};
     (gain.slope > 0 ? low : high) = temperature;
     double next = temperature - gain.slope / gain.curvature;
     if (!(low < next && next < high)) next = (low + high) / 2;
-    if (gain.slope * (next - temperature) < kTolerance) break;
+    if (gain.slope * (next - temperature) < kTemperatureTolerance) break;
     temperature = next;
   }
   return best;

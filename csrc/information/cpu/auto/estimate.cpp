@@ -35,12 +35,8 @@ void offer_for_labels(Sample& sample, const Predictor& x, const Side& y, Choice&
   offer_class_neighbours(sample, x, *view, labels, choice);
 }
 
-// Information is symmetric, so the candidates read out from whichever side suits them: the one that
-// is not labels, or else the wider, or else the one with more distinct rows.
 bool reads_out_from(const Variable& x, const Variable& y) {
-  if (x.labels != y.labels) return y.labels;
-  if (x.width() != y.width()) return x.width() > y.width();
-  return x.n_distinct() >= y.n_distinct();
+  return reads_out_from_x(x.labels, x.width(), x.n_distinct(), y.labels, y.width(), y.n_distinct());
 }
 
 void offer_candidates(Sample& sample, Choice& choice) {

@@ -139,13 +139,11 @@ double negentropy(Context& context, Block white) {
   const Index n = white.columns;
   const OrderedColumns columns = ordered(context, white);
   const ByScale<float> radii = radii_of(context, points_of(columns));
-  constexpr double kLeastRadius = 1e-7;  // float32 cannot tell closer points apart
   double log_sides = 0;
   for (Index i = 0; i < n; ++i) {
     log_sides += std::log(2 * greater(double(radii.at[0][i]), kLeastRadius));
   }
-  const double entropy = digamma(double(n)) - digamma(kNeighbours[0]) + white.rows * log_sides / n;
-  return white.rows / 2.0 * std::log(2 * M_PI * M_E) - entropy;
+  return negentropy_from(log_sides / n, white.rows, n);
 }
 
 }  // namespace ib::mi::automatic

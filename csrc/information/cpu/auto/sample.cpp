@@ -12,11 +12,8 @@ std::vector<Row> all_rows(Index n) {
   return rows;
 }
 
-// A Fisher-Yates shuffle.
 std::vector<Row> shuffled(std::vector<Row> rows, std::uint64_t seed) {
-  for (std::uint64_t i = 1; i < rows.size(); ++i) {
-    std::swap(rows[i], rows[(random_bits(seed, i) >> 32) * (i + 1) >> 32]);
-  }
+  shuffle_rows(rows.data(), rows.size(), seed);
   return rows;
 }
 
@@ -80,12 +77,10 @@ Sample::Sample(Context& context, const RankTables& tables, const Variable& x_var
   y.rows.resize(n());
   for (Index i = 0; i < n(); ++i) y.rows[i] = Row(partner[x.rows[i]]);
 
-  // Each rank moves by up to a quarter, so that no two distances between scores are equal.
   const std::uint64_t jitter = next_seed();
-  const double stretch = 2 * double(given + 1) / double(n() + 1);
   untied_scores_.resize(n());
   for (Index i = 0; i < n(); ++i) {
-    const double doubled = (i + 0.75 + 0.5 * random_unit(jitter, i)) * stretch;
+    const double doubled = jittered_rank(jitter, i, n(), given);
     const double* near = &tables.normal_scores[Index(doubled)];
     untied_scores_[i] = float(near[0] + (doubled - Index(doubled)) * (near[1] - near[0]));
   }

@@ -46,7 +46,7 @@ bool estimate_sparse_table(const Group& group, Index column, const Variable& y) 
     for (const Row cell : cells) ++cell_sizes[cell];
   }
   if (value_sizes.size() == 1) return true;
-  const Contingency table(group, unbiased_count_log_count, x_sizes, y_sizes);
+  const Contingency table(group.context, n, unbiased_count_log_count, x_sizes, y_sizes);
   const double value = AdjustedInformation(table, n)(table.total(cell_sizes));
   group.results.live[column] = 1;
   group.results.values[column] = std::min({value, entropy_of(value_sizes), entropy_of(y.sizes)});

@@ -126,7 +126,6 @@ double Canonical::log_determinant() const {
 
 double Canonical::log_determinant(Index count) const {
   const std::vector<double> squares = leading_eigenpairs(context_, squares_).values;
-  constexpr double kLeastUnexplained = 1e-12;
   double sum = 0;
   for (Index i = 0; i < count; ++i) sum += std::log(greater(1 - squares[i], kLeastUnexplained));
   return sum;

@@ -7,5 +7,6 @@ named ``where`` says to which samples a step applies.
 
 ``batches`` cuts a problem into stacks, whose padding a ``layout`` knows. ``variable`` ranks one
 side, ``sample`` pairs and shuffles the rows, and ``candidates`` says what is tried on them:
-``gaussian``, ``neighbours``, ``summaries`` and ``discriminant``. Those build on ``view`` and ``dense``.
+``gaussian``, ``neighbours``, ``summaries`` and ``discriminant``. Those build on ``view`` and
+``dense``.
 """

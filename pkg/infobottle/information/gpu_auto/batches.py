@@ -111,6 +111,7 @@ def _estimate_stack(
     """Fills in every draw's results. ``cells`` has a row for the layer and one for the group."""
     device, options, length = layout.device, problem.options, layout.length
     of_y, n_draws = np.arange(len(layout.n)) % len(y.width), 1 + options.n_permutations
+    assert results.chosen is not None
     step = _stack_size(length, _working_width(x, y) + _working_width(y, x))
     for members, from_x, table_alone in _kinds(x, y, of_y, layout.n):
         total = n_draws * len(members)
@@ -118,7 +119,7 @@ def _estimate_stack(
             draws, at = np.divmod(np.arange(first, min(first + step, total)), len(members))
             samples = members[at]
             (layers, groups), n = cells[:, samples], layout.n[samples]
-            rows = partners = layout.positions[None, None] + device.zeros((len(n), 1, 1), np.int64)
+            rows = partners = layout.positions[None, None]
             if draws.any():
                 shuffled = formulas.partners(options.seed, groups, draws, n, length)
                 partners = device.upload(shuffled[:, None])
@@ -126,7 +127,6 @@ def _estimate_stack(
             given = Layout(device, n, length)
             best = _best_estimates(given, *sides, from_x=from_x, table_alone=table_alone)
             results.values[draws, layers, groups] = [estimate.value for estimate in best]
-            assert results.chosen is not None
             for i in np.flatnonzero(draws == 0):
                 results.chosen[layers[i], groups[i]] = best[i].candidate.value
                 if best[i].saturated and n[i] >= formulas.FEWEST_ROWS_TO_SATURATE:
@@ -141,7 +141,8 @@ def run_auto(problem: Problem, device: Device) -> Results:
     widths, sizes = [layer.values.shape[1] for layer in problem.layers], problem.groups.sizes
     shape = widths[0] if problem.by_column else len(widths), len(sizes)
     values = np.zeros((1 + problem.options.n_permutations, *shape))
-    live, status, chosen = (np.zeros(shape, dtype) for dtype in (np.int64, np.int8, np.int8))
+    live = np.zeros(shape, np.int64)
+    status, chosen = np.zeros(shape, np.int8), np.zeros(shape, np.int8)
     results = Results(values, live, status, chosen)
     order = None if problem.groups.order is None else device.upload(problem.groups.order)
     y_classes = True if problem.y.n_classes else problem.options.classes
@@ -150,9 +151,8 @@ def run_auto(problem: Problem, device: Device) -> Results:
     for groups in _similar_groups(sizes, widest):
         layout = Layout(device, sizes[groups], int(sizes[groups].max()))
         # A group's first row fills its padding.
-        rows = (layout.spread(problem.groups.bounds[groups]) + layout.positions * layout.valid)[
-            :, 0
-        ]
+        starts = layout.spread(problem.groups.bounds[groups], 2)
+        rows = starts + layout.positions * layout.valid[:, 0]
         rows = rows if order is None else order[rows]
         y = Variable(layout, _stack_of(device, problem.y.values, rows), y_classes)
         for layers, stack in _layer_stacks(problem, device, rows):

@@ -25,7 +25,7 @@ def _neighbours_could_win(sample: Sample) -> Mask:
 def _offer_for_numbers(
     sample: Sample, x: Predictor, view: View, y: Side, y_scores: Array, where: Mask
 ) -> None:
-    """The KSG candidates that take y as numbers. ``view`` is the Gaussian candidates' better one."""
+    """The KSG candidates that take y as numbers. ``view`` is the Gaussian candidates' choice."""
     where = where & _neighbours_could_win(sample)
     where &= ~(y.may_be_labels & formulas.classes_suffice(x.side.width, y.n_distinct))
     width = x.side.width + y.width

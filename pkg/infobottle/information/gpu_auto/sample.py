@@ -118,7 +118,7 @@ class Sample:
 
 
 def _without_copies(given: Layout, x: Side, y: Side, pairs: Runs) -> tuple[Array, Counts]:
-    """The rows in sorted order, with resampled copies moved to the end, and how many come before."""
+    """The rows in sorted order, but with resampled copies last, and how many are not copies."""
     device, repeats = given.device, pairs.last - pairs.first
     repeated = (device.take(pairs.first, pairs.order) != given.positions) & given.valid
     if not repeated.any():

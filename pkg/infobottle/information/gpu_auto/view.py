@@ -1,4 +1,4 @@
-"""The linear view of a side, with its cross-validated ridge read-outs and canonical correlations."""
+"""The linear view of a side, with its held-out ridge read-outs and canonical correlations."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -4,23 +4,24 @@
 namespace ib::mi {
 
 Contingency::Contingency(const Group& group, Term term, Partition x, Partition y)
-    : group_(group),
+    : context_(group.context),
       n_(group.n()),
+      group_(&group),
       term_(term),
       x_(std::move(x)),
       y_(std::move(y)),
       x_sizes_(sizes_of(x_.n_cells, [&](Index row) { return x_.cells[row]; })),
       y_sizes_(sizes_of(y_.n_cells, [&](Index row) { return y_.cells[row]; })) {}
 
-Contingency::Contingency(const Group& group, Term term, Sizes x, Sizes y)
-    : group_(group), term_(term), x_{}, y_{}, x_sizes_(std::move(x)), y_sizes_(std::move(y)) {
+Contingency::Contingency(runtime::Context& context, Term term, Sizes x, Sizes y)
+    : context_(context), term_(term), x_sizes_(std::move(x)), y_sizes_(std::move(y)) {
   for (const auto& [size, cells] : x_sizes_) n_ += size * cells;
 }
 
 double Contingency::observed(Index draw) const {
-  group_.context.check();
+  context_.check();
   runtime::Buffer<Index> partner;
-  if (draw) group_.pair(partner.reserve(group_.n()), draw);
+  if (draw) group_->pair(partner.reserve(n_), draw);
   return total(sizes_of(x_.n_cells * y_.n_cells, [&](Index row) {
     return x_.cells[row] * y_.n_cells + y_.cells[draw ? partner[row] : row];
   }));
@@ -35,7 +36,7 @@ double Contingency::expected() const {
   };
   double sum = 0;
   for (const auto& [a, a_cells] : x_sizes_) {
-    group_.context.check();
+    context_.check();
     for (const auto& [b, b_cells] : y_sizes_)
       sum += double(a_cells * b_cells) * expected_term(a, b, term);
   }
@@ -45,12 +46,12 @@ double Contingency::expected() const {
 // Counts the rows in each cell: by sorting, if a table would have more cells than there are rows.
 template <class CellOf>
 Contingency::Sizes Contingency::sizes_of(Index n_cells, const CellOf& cell_of) const {
-  const Index n = group_.n();
+  const Index n = n_;
   Sizes sizes;
   if (n_cells > n) {
     runtime::Buffer<Ranked> items(n);
     for (Index row = 0; row < n; ++row) items[row] = {double(cell_of(row)), row};
-    sort_ranked(group_.context, items.data(), n, 0);
+    sort_ranked(context_, items.data(), n, 0);
     for_each_run(items.data(), n, [&](Index first, Index last) { ++sizes[last - first]; });
     return sizes;
   }

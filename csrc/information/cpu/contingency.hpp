@@ -26,8 +26,7 @@ class Contingency {
 
   Contingency(const Group& group, Term term, Partition x, Partition y);
   // From the margins alone, for a caller that counts the cells itself and so needs no `observed`.
-  // The table may hold only some of the group's rows.
-  Contingency(const Group& group, Term term, Sizes x, Sizes y);
+  Contingency(runtime::Context& context, Term term, Sizes x, Sizes y);
 
   double observed(Index draw) const;
   double expected() const;
@@ -41,10 +40,11 @@ class Contingency {
   template <class TermOf>
   double expected_term(Index a, Index b, const TermOf& term) const;
 
-  const Group& group_;
+  runtime::Context& context_;
   Index n_ = 0;
+  const Group* group_ = nullptr;
   Term term_;
-  Partition x_, y_;
+  Partition x_{}, y_{};
   Sizes x_sizes_, y_sizes_;
 };
 

@@ -24,9 +24,7 @@ struct Predictor {
 // Information is symmetric, so the candidates read out from whichever side suits them: the one that
 // is not labels, or else the wider, or else the one with more distinct rows.
 inline bool reads_out_from(const Variable& x, const Variable& y) {
-  if (x.labels != y.labels) return y.labels;
-  if (x.width() != y.width()) return x.width() > y.width();
-  return x.n_distinct() >= y.n_distinct();
+  return reads_out_from_x(x.labels, x.width(), x.n_distinct(), y.labels, y.width(), y.n_distinct());
 }
 
 // Writes one draw's answer into the results.

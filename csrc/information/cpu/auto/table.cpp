@@ -51,7 +51,7 @@ Estimate table_estimate(const Group& group, const Variable& x, const Variable& y
   double total = 0;
   for (const Stratum& stratum : strata) {
     const Index n = Index(stratum.x.size());
-    const Contingency table(group, unbiased_count_log_count, sizes_of(stratum.x),
+    const Contingency table(group.context, unbiased_count_log_count, sizes_of(stratum.x),
                             sizes_of(stratum.y));
     total += n * AdjustedInformation(table, n)(table.total(sizes_of(stratum.both)));
   }
@@ -82,7 +82,7 @@ bool estimate_sparse_table(const Group& group, Index column, const Variable& y) 
     for (const Row cell : cells) ++cell_sizes[cell];
   }
   if (value_sizes.size() == 1) return true;
-  const Contingency table(group, unbiased_count_log_count, x_sizes, y_sizes);
+  const Contingency table(group.context, unbiased_count_log_count, x_sizes, y_sizes);
   const double value = AdjustedInformation(table, n)(table.total(cell_sizes));
   group.results.live[column] = 1;
   group.results.values[column] = std::min({value, entropy_of(value_sizes), entropy_of(y.sizes)});

@@ -10,8 +10,9 @@ from typing import Any, Self
 import numpy as np
 
 from infobottle.common.arrays import Array, Floats
+from infobottle.common.checks import whole_number
 from infobottle.common.extras import needing
-from infobottle.solver.host import conditionals, host_counts
+from infobottle.solver.host import conditionals, host_counts, refuse_gpu
 from infobottle.solver.partition import partition
 from infobottle.solver.solve import solve
 
@@ -94,6 +95,7 @@ class IBClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(np.iinfo(np.int32).max)
+        seed = whole_number("random_state", seed, 0, 2**64 - 1)
         options: dict[str, Any] = {"seed": seed, "threads": self.threads}
         if self.beta is None:
             self.solution_ = partition(table, self.n_clusters, self.n_init, **options)
@@ -130,6 +132,7 @@ class IBClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return self.solution_.encode(self._counts(X, reset=False))
 
     def _counts(self, X: Array, reset: bool) -> Any:
+        refuse_gpu(type(self).__name__, X=X)
         counts = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=reset)
         check_non_negative(counts, type(self).__name__)
         return host_counts("X", counts)

@@ -124,7 +124,7 @@ def test_a_slice_is_a_curve_of_those_points(place):
     joint = make_table("smooth", 9, 7, 0)
     whole = ib.curve(place.put(joint), [1, 3, 9, 27])
     assert whole.information == pytest.approx(reference.information(joint))
-    for index in (slice(None, 0, -2), [3, 1], np.array([-1, 1])):
+    for index in (slice(None, 0, -2), [3, 1], (3, 1), np.array([-1, 1])):
         part = whole[index]
         assert place.get(part.beta).tolist() == [27, 3]
         assert part[1].relevance == whole[1].relevance == place.get(part.relevance)[1]

@@ -137,3 +137,54 @@ def test_bad_input(joint, encoder, message):
 def test_bad_rows(rows, message):
     with pytest.raises(ValueError, match=message):
         ib.solve(np.eye(2), 2).encode(rows)
+
+
+@pytest.mark.parametrize("labels", [[1, 1, 2], [0.0, 0.0, 5.0], ["a", "a", "b"]])
+def test_a_column_of_labels_or_a_solution_is_the_same_encoder(labels):
+    joint = np.array([[4, 0], [3, 1], [0, 8]])
+    expected = ib.evaluate(joint, labels)
+    assert expected.n_clusters == 2
+    for encoder in (np.array(labels)[:, None], expected):
+        assert ib.evaluate(joint, encoder).relevance == expected.relevance
+
+
+def test_strings_label_a_stack():
+    joint = np.array([[4, 0], [3, 1], [0, 8]])
+    found = ib.evaluate([joint, joint], [list("aab"), list("abb")])
+    assert found.labels.tolist() == [[0, 0, 1], [0, 1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [(["a", "b", np.nan], "no label for row 2"), ([1, "1", 2], "mixed types")],
+)
+def test_a_list_of_labels_is_not_turned_into_strings(labels, message):
+    with pytest.raises(ValueError, match=message):
+        ib.evaluate(np.eye(3), labels)
+
+
+def test_fit_refuses_more_clusters_than_the_curve_allows():
+    with pytest.raises(ValueError, match="3 clusters, but the curve allows only 2"):
+        ib.curve(np.eye(3), n_clusters=2).fit([0, 1, 2])
+
+
+def test_everything_on_the_cpu_alone_says_how_to_leave_a_gpu(gpu):
+    from infobottle.cluster import IBClustering
+
+    host = np.array([[4.0, 1], [1, 8]])
+    table, found = gpu.put(host), ib.solve(host, 9)
+    for call in (
+        lambda: ib.evaluate(host, ib.solve(table, 9)),
+        lambda: ib.curve(host).fit(table),
+        lambda: ib.curve(host, validation=table),
+        lambda: ib.information_series([1, 1], [0.5, 0.5], table, host),
+        lambda: ib.rate_distortion([1, 1], table),
+        lambda: ib.capacity(table),
+        lambda: ib.partition(table, 2),
+        lambda: ib.agglomerate(table),
+        lambda: found.encode(table),
+        lambda: IBClustering(2).fit(table),
+        lambda: IBClustering(2).fit(host).predict(table),
+    ):
+        with pytest.raises(ValueError, match=r"\.cpu\(\) or \.get\(\)"):
+            call()

@@ -1,7 +1,6 @@
 """The Information Bottleneck over many β: the curve of relevance against complexity."""
 
 import operator
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, overload
@@ -10,8 +9,9 @@ import numpy as np
 
 from infobottle import _native
 from infobottle._native import SolverMethod
-from infobottle.common.arrays import Array, host_copy
-from infobottle.common.checks import real_numbers
+from infobottle.common.arrays import Array, Floats, host_copy
+from infobottle.common.checks import real_number, real_numbers
+from infobottle.common.progress import reporting
 from infobottle.common.public import public
 from infobottle.common.text import short_repr
 from infobottle.solver.backend import Joint, SolverOptions, check_shape
@@ -19,7 +19,7 @@ from infobottle.solver.beta_grid import BetaGrid, Point, expand
 from infobottle.solver.cpu import CpuJoint
 from infobottle.solver.evaluate import check_encoder
 from infobottle.solver.fit import CurveFit, fit_encoder
-from infobottle.solver.host import on_host, refuse_gpu
+from infobottle.solver.host import on_host
 from infobottle.solver.onset import onset_beta
 from infobottle.solver.options import check_memory, check_options, open_joint, warn_unless_converged
 from infobottle.solver.plotting import plot_plane
@@ -102,7 +102,7 @@ class Curve:
         if isinstance(index, slice):
             return self._select(list(range(len(self))[index]))
         if np.ndim(index):
-            places = index if isinstance(index, list) else index.tolist()
+            places = index.tolist() if hasattr(index, "tolist") else list(index)
             return self._select(np.arange(len(self))[places].tolist())
         return expand(self._table, Point(*self._points[operator.index(index)]), self._options)
 
@@ -116,6 +116,8 @@ class Curve:
 
         Returns the Matplotlib axes, which are new unless given.
         """
+        if not len(self):
+            raise ValueError("This curve has no points to plot.")
         columns = (host_copy("curve", c) for c in (self.beta, self.complexity, self.relevance))
         onset = onset_beta(self._table, self._options.threads)
         marks: dict[str, Any] = {}
@@ -130,7 +132,7 @@ class Curve:
 
         Parameters
         ----------
-        encoder : array, (X, Z) or (X,)
+        encoder : array, (X, Z) or (X,), or a Solution
             q(z|x) or labels, as for `evaluate`.
 
         Returns
@@ -151,8 +153,7 @@ class Curve:
             )
         if options.method != SolverMethod.accelerated:
             raise ValueError("fit needs optimal solutions; make the curve with accelerate=True.")
-        refuse_gpu("fit", encoder=encoder)
-        checked = check_encoder(encoder, table.shape)
+        checked = check_encoder("fit", encoder, table.shape)
         if checked.ndim != 2:
             raise ValueError(f"encoder has shape {checked.shape}; fit takes one at a time.")
         limit = options.max_clusters if options.max_clusters < table.shape[0] else None
@@ -175,6 +176,8 @@ class Curve:
             raise AttributeError(
                 "best needs held-out counts; make the curve with validation=0.2, say."
             )
+        if not len(self):
+            raise ValueError("This curve has no points, so none is best.")
         assert isinstance(self._table, CpuJoint)
         return HeldOutScores(self._table, self._held_out).choose(
             on_host(self.held_out_relevance), on_host(self.n_clusters), lambda i: self[i].encoder
@@ -185,6 +188,7 @@ def curve(
     joint: Array,
     betas: Array | None = None,
     *,
+    max_complexity: float | None = None,
     validation: float | Array | None = None,
     n_clusters: int | None = None,
     alpha: float = 1.0,
@@ -204,20 +208,31 @@ def curve(
         Probabilities or counts, as for `solve`.
     betas : sequence of float, optional
         In any order. By default a grid from the onset to saturation, finer where the curve bends.
+    max_complexity : float, optional
+        Keep only the points of at most this complexity, in nats, and solve few beyond it. Given
+        ``betas`` past it are left out, so the curve may be empty.
     validation : float or array (X, Y), optional
         For sampled counts on the CPU, whose curve overstates the relevance: the share of the
         samples to hold out, drawn with ``seed``, or a second table of them. The curve is that of
         the other samples, and gains ``held_out_relevance`` and ``best``.
     init : array, (X, Z), optional
-        The start for the largest β; with ``accelerate=False``, for every β.
+        The start for the largest β, and for each step up toward ``max_complexity``; with
+        ``accelerate=False``, for every β.
     progress : bool or callable
-        Print a count of the points solved, or call ``progress(done, total)``.
+        Print a count of the points solved, or call ``progress(done, total)``. The total
+        changes as points are added, solved again or found to be too complex.
     n_clusters, alpha, accelerate, tol, max_iter, seed, threads
         As for `solve`; ``max_iter`` applies to each β.
 
     Returns
     -------
     Curve
+
+    Raises
+    ------
+    KeyboardInterrupt
+        On Ctrl-C. Its attribute ``curve`` is a `Curve` of the finished points, as is that of any
+        other exception part-way, such as a MemoryError or one raised by ``progress``.
 
     Examples
     --------
@@ -237,32 +252,54 @@ def curve(
         seed=seed,
         threads=threads,
     )
+    limit = np.inf
+    if max_complexity is not None and not np.array_equal(max_complexity, np.inf):
+        limit = real_number("max_complexity", max_complexity)
     held_out = None
     if validation is not None:
         table, held_out = split_counts(joint, validation, options.seed)
-    report = progress if callable(progress) else print_progress
-    grid = BetaGrid(table, options, report if progress else None)
-    if betas is None:
-        if init is not None or not accelerate:
-            raise ValueError("init and accelerate=False need betas; pass the values to solve at.")
-        check_memory(table, start, options, states=_USUAL_POINTS)
-        grid.solve_automatic(onset_beta(table, options.threads), _native.max_beta)
-        order = np.arange(len(grid.betas))[::-1]
-    else:
+    wanted = None
+    if betas is not None:
         wanted = real_numbers("betas", host_copy("betas", betas), _native.max_beta)
-        distinct, order = np.unique(-wanted, return_inverse=True)
-        check_memory(table, start, options, states=len(distinct))
-        grid.solve_given(-distinct, start)
-    if progress and report is print_progress:
-        print(file=sys.stderr)
-    warn_unless_converged(grid.stats, options, "values of beta")
-    grid.keep(order)
+    elif init is not None or not accelerate:
+        raise ValueError("init and accelerate=False need betas; pass the values to solve at.")
+    n_points = _USUAL_POINTS if wanted is None else len(np.unique(wanted))
+    check_memory(table, start, options, states=n_points)
+
+    with reporting(progress, "IB curve: {done} of {total} points") as report:
+        grid = BetaGrid(table, options, report, limit)
+        try:
+            if wanted is None:
+                grid.solve_automatic(_native.max_beta)
+            else:
+                grid.solve_given(np.unique(wanted), start)
+            places = _places(grid, grid.within(), wanted)
+            found = _collect(grid, places, held_out)
+        except BaseException as error:
+            _attach(error, _collect(grid, _places(grid, grid.finished(), wanted), held_out))
+            raise
+    warn_unless_converged(grid.stats[list(set(places))], options, "values of beta")
+    return found
+
+
+def _places(grid: BetaGrid, usable: Array, wanted: Floats | None) -> list[int]:
+    """Where the grid has a usable point for each wanted β, or else all of them by rising β."""
+    places = np.flatnonzero(usable)[::-1].tolist()
+    if wanted is None:
+        return places
+    place_of = dict(zip(grid.betas[places].tolist(), places, strict=True))
+    return [place_of[beta] for beta in wanted.tolist() if beta in place_of]
+
+
+def _collect(grid: BetaGrid, places: list[int], held_out: Any) -> Curve:
+    """The `Curve` of those points of the grid, scored on the held-out counts if there are any."""
+    table, betas, stats = grid.table, grid.betas[places], grid.stats[places]
     found = Curve(
-        table.deliver(grid.betas),
-        **scalar_columns(table, grid.stats),
+        table.deliver(betas),
+        **scalar_columns(table, stats),
         _table=open_joint(table.as_array()),  # a copy, which changes to `joint` cannot reach
-        _options=options,
-        _points=list(zip(grid.betas.tolist(), grid.states, grid.stats, strict=True)),
+        _options=grid.options,
+        _points=list(zip(betas.tolist(), (grid.states[i] for i in places), stats, strict=True)),
     )
     if held_out is None:
         return found
@@ -273,5 +310,11 @@ def curve(
     return replace(found, held_out_relevance=delivered, _held_out=held_out)
 
 
-def print_progress(done: int, total: int) -> None:
-    print(f"\rIB curve: {done} of {total} points", end="", file=sys.stderr, flush=True)
+def _attach(error: BaseException, finished: Curve) -> None:
+    """Make the finished points ``error.curve``, and say so in the traceback."""
+    vars(error)["curve"] = finished
+    if len(finished):
+        error.add_note(
+            f"The curve's finished points, {len(finished)} of them, are this exception's `curve`; "
+            "at a prompt, `sys.last_value.curve`."
+        )

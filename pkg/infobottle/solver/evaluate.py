@@ -36,10 +36,10 @@ def evaluate(joint: Array, encoder: Array, beta: float | Array | None = None) ->
     ----------
     joint : array, (X, Y) or (batch, X, Y)
         Probabilities or counts on the CPU, dense or sparse.
-    encoder : array, (X, Z), (X,) or (batch, X, Z)
+    encoder : array, (X, Z), (X,) or (batch, X, Z), or a Solution
         q(z|x), or counts whose rows are scaled to it; or a label of any type for each row, the
-        clusters being the distinct labels in sorted order. A stack of tables also takes whole
-        numbers of shape (batch, X) as labels. One table or one encoder serves a whole stack.
+        clusters being the distinct labels in sorted order. A stack of tables also takes strings
+        or whole numbers of shape (batch, X). One table or one encoder serves a whole stack.
     beta : float, optional
         The trade-off for ``objective``; without it, both are NaN. A stack may have one for each.
 
@@ -53,10 +53,10 @@ def evaluate(joint: Array, encoder: Array, beta: float | Array | None = None) ->
     >>> evaluate([[4, 0], [3, 1], [0, 8]], ["a", "a", "b"], beta=2)
     Solution(beta=2, complexity=0.6931, relevance=0.4969, n_clusters=2, converged=True)
     """
-    refuse_gpu("evaluate", joint=joint, encoder=encoder)
+    refuse_gpu("evaluate", joint=joint)
     table = CpuJoint(joint)
     counts = host_matrix(table)
-    encoders = check_encoder(encoder, table.shape)
+    encoders = check_encoder("evaluate", encoder, table.shape)
     if counts.ndim == 2 and encoders.ndim == 2:
         beta = math.nan if beta is None else real_number("beta", beta, maximum=_native.max_beta)
         stats, arrays = measure(probabilities(counts), encoders, beta)
@@ -108,13 +108,21 @@ def cluster_table(joint: Any, encoder: Floats) -> Floats:
     return np.ascontiguousarray(encoder.T @ joint)
 
 
-def check_encoder(encoder: Any, shape: tuple[int, ...]) -> Floats:
+def check_encoder(function: str, encoder: Any, shape: tuple[int, ...]) -> Floats:
     """q(z|x) as a new float64 array (X, Z) or (batch, X, Z), for a table or stack of ``shape``."""
+    if isinstance(encoder, Solution):
+        encoder = encoder.encoder
+    refuse_gpu(function, encoder=encoder)
     given = to_numpy("encoder", encoder)
+    if given.dtype.kind in "US" and isinstance(encoder, list | tuple):
+        given = np.array(encoder, object)  # or a NaN among the strings would become "nan"
     n_x = shape[-2]
+    # A column of labels, read as q(z|x), would be one cluster whatever it held.
+    if given.shape == (n_x, 1) and (given.dtype.kind != "f" or (given == np.rint(given)).all()):
+        given = given[:, 0]
     # Where batch = X, whole numbers could be a one-hot encoder, and are read as one.
-    labels_of_stack = given.shape == shape[:-1] and given.dtype.kind in "iu" and shape[0] != n_x
-    if given.shape == (n_x,) or labels_of_stack:
+    are_labels = given.dtype.kind in ("iuOUS" if shape[0] != n_x else "US")
+    if given.shape == (n_x,) or (given.shape == shape[:-1] and are_labels):
         return _encoder_of_labels(given, shape[-1])
     fits = given.ndim in (2, 3) and given.shape[-2] == n_x and given.size > 0
     if not fits or (given.ndim == len(shape) == 3 and len(given) != shape[0]):

@@ -47,6 +47,12 @@ class CurveFit:
 def fit_encoder(search: TargetSearch, encoder: Floats) -> CurveFit:
     """The fit of a checked encoder (X, Z) to the curve of the search's table."""
     stats, _ = measure(search.joint, encoder, beta=0.0)
+    # Such an encoder can lie above the curve, and would then pass for optimal.
+    if stats["n_clusters"] > search.most_clusters:
+        raise ValueError(
+            f"encoder has {stats['n_clusters']:.0f} clusters, but the curve allows only "
+            f"{search.most_clusters}; make it with a larger n_clusters, or with none."
+        )
     solution, beta, optimum = search.tangent(float(stats["relevance"]))
     px = search.joint.sum(axis=1)
     randomness = (1 - solution.alpha) * (px @ entropy_terms(encoder).sum(axis=1))

@@ -1,16 +1,25 @@
 """The Information Bottleneck at one β, or at one complexity or relevance."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from infobottle import _native
-from infobottle.common.arrays import Array
+from infobottle.common.arrays import Array, Floats
 from infobottle.common.checks import real_number
+from infobottle.common.progress import Report, reporting
+from infobottle.solver.backend import Joint, SolverOptions, Start, Stats
 from infobottle.solver.cpu import CpuJoint
 from infobottle.solver.evaluate import values_of_stack
 from infobottle.solver.host import refuse_gpu
 from infobottle.solver.options import check_memory, check_options, open_joint, warn_unless_converged
 from infobottle.solver.solution import Solution, scalar_columns, single_solution
 from infobottle.solver.target import Target, solve_at_targets
+
+#: What ``progress=True`` prints.
+_SWEEPS = "IB solve: {done} sweeps"
+_TABLES = "IB solve: {done} of {total} tables"
+_BETAS = "IB solve: {done} values of beta"
 
 
 def solve(
@@ -26,6 +35,7 @@ def solve(
     tol: float | None = None,
     max_iter: int = _native.max_sweeps,
     seed: int = 0,
+    progress: bool | Callable[[int, int], None] = False,
     threads: int | None = None,
 ) -> Solution:
     """Find the encoder q(z|x) that minimises I(X;Z) − β I(Y;Z).
@@ -57,6 +67,10 @@ def solve(
         The most sweeps to take; reaching it gives a `ConvergenceWarning`.
     seed : int
         Varies the random starts.
+    progress : bool or callable
+        Print a count, or call ``progress(done, total)``. It counts the sweeps, out of at most
+        ``max_iter``; for a stack, the tables; and for one table's target, the β tried. The last
+        call has ``done == total``. A GPU gives its sweeps only then.
     threads : int, optional
         The default is every processor that the process may use. The result does not depend on it.
 
@@ -103,12 +117,34 @@ def solve(
             raise ValueError(f"A target {name} needs the default solver; drop accelerate=False.")
         assert isinstance(table, CpuJoint)
         targets = [Target(name, value) for value in values.tolist()]
-        solution, stats = solve_at_targets(table, targets, start, options, n_clusters)
+        with reporting(progress, _TABLES if stacked else _BETAS) as report:
+            solution, stats = solve_at_targets(table, targets, start, options, n_clusters, report)
         warn_unless_converged(stats, options, "values of beta")
         return solution
-    stats, arrays = table.solve(values, start, options)
+    with reporting(progress, _TABLES if len(values) > 1 else _SWEEPS) as report:
+        stats, arrays = _solve_reporting(table, values, start, options, report)
     warn_unless_converged(stats, options, "tables")
     if stacked:
         scalars = scalar_columns(table, stats) | {"alpha": options.alpha}
         return Solution(table.deliver(values), *arrays, **scalars)
     return single_solution(float(values[0]), arrays, stats[0], options.alpha)
+
+
+def _solve_reporting(
+    table: Joint, betas: Floats, start: Start, options: SolverOptions, report: Report | None
+) -> tuple[Stats, list]:
+    """As `Joint.solve`, reporting the tables done or, if there is only one, its sweeps."""
+    if report is None:
+        return table.solve(betas, start, options)
+    total = len(betas) if len(betas) > 1 else options.max_iter
+    latest = 0
+
+    def advance(done: int) -> None:
+        nonlocal latest
+        latest = min(done, total)
+        report(latest, total)
+
+    stats, arrays = table.solve(betas, start, options, advance)
+    done = total if len(betas) > 1 else max(latest, int(stats["n_iter"][0]))
+    report(done, done)
+    return stats, arrays

@@ -14,7 +14,8 @@ import numpy as np
 
 from infobottle import _native
 from infobottle.common.arrays import Floats
-from infobottle.solver.backend import SOLVER_STATS, Run, SolverOptions, Start, Stats
+from infobottle.common.progress import Report
+from infobottle.solver.backend import SOLVER_STATS, Progress, Run, SolverOptions, Start, Stats
 from infobottle.solver.beta_grid import GROWTH, Point, expand, stats_cost
 from infobottle.solver.cpu import CpuJoint
 from infobottle.solver.encoding import one_hot
@@ -40,7 +41,10 @@ class Target(NamedTuple):
 
 
 class TargetSearch:
-    """Searches one table. ``known`` are solutions of it that the search may start from."""
+    """Searches one table. ``known`` are solutions of it that the search may start from.
+
+    ``on_step`` is called with the number of β solved, after each and now and then between.
+    """
 
     def __init__(
         self,
@@ -48,8 +52,9 @@ class TargetSearch:
         options: SolverOptions,
         known: Sequence[Point] = (),
         n_clusters: int | None = None,
+        on_step: Progress = None,
     ) -> None:
-        self.table, self.options = table, options
+        self.table, self.options, self.on_step = table, options, on_step
         # Unlike a solution at one β, a mixture may need more clusters than there are rows.
         self.most_clusters = n_clusters or np.inf
         self.joint = probabilities(host_matrix(table))
@@ -61,8 +66,13 @@ class TargetSearch:
         self.known += [point for point in known if point.beta > self.onset]
 
     def solve_at(self, beta: float, start: Start = Start()) -> Point:  # noqa: B008
-        stats, states = self.table.follow(np.array([beta]), [Run(1, start)], self.options, None)
+        def report(_: int = 0) -> None:
+            if self.on_step:
+                self.on_step(len(self.solved))
+
+        stats, states = self.table.follow(np.array([beta]), [Run(1, start)], self.options, report)
         self.solved.append(Point(beta, states[0], stats[0]))
+        report()
         return self.solved[-1]
 
     def solve(self, target: Target, start: Start = Start()) -> Solution:  # noqa: B008
@@ -203,11 +213,17 @@ def solve_at_targets(
     start: Start,
     options: SolverOptions,
     n_clusters: int | None,
+    progress: Report | None,
 ) -> tuple[Solution, Stats]:
     """The solution of a table or a stack at a target for each, and the stats of all the search."""
+    report = progress or (lambda done, total: None)
     if len(table.shape) == 2:
-        search = TargetSearch(table, options, n_clusters=n_clusters)
-        return reach_target(search, targets[0], start), search.stats()
+        search = TargetSearch(
+            table, options, n_clusters=n_clusters, on_step=lambda n: report(n, n + 1)
+        )
+        solution = reach_target(search, targets[0], start)
+        report(len(search.solved), len(search.solved))
+        return solution, search.stats()
     host_matrix(table)  # so that an error names a bad entry's place in the stack
     solutions, stats = [], []
     for i, target in enumerate(targets):
@@ -215,6 +231,7 @@ def solve_at_targets(
         own_start = Start(start.encoder[i]) if np.ndim(start.encoder) == 3 else start
         solutions.append(reach_target(search, target, own_start))
         stats.append(search.stats())
+        report(i + 1, len(targets))
     return stack_solutions(table, solutions), np.concatenate(stats)
 
 

@@ -49,3 +49,18 @@ def test_a_logarithmic_term_has_no_finite_coefficient():
 def test_bad_series(px, q0, q1, message):
     with pytest.raises(ValueError, match=message):
         ib.information_series(px, q0, q1, np.zeros((2, 2)))
+
+
+@pytest.mark.parametrize(
+    ("term", "value", "weight", "message"),
+    [
+        (0, np.nan, 0, r"q1\[29000, 2\] is nan"),
+        (1, np.inf, 1, r"q2\[29000, 2\] is inf"),
+        (0, -1, 1, r"q1\[29000, 2\] is negative"),
+    ],
+)
+def test_a_bad_entry_is_found_far_down(term, value, weight, message):
+    px, terms = np.ones(30000), np.ones((2, 30000, 3))
+    px[29000], terms[term, 29000, 2] = weight, value
+    with pytest.raises(ValueError, match=message):
+        ib.information_series(px, [1, 0, 0], *terms)

@@ -87,7 +87,7 @@ def solver_workspace_bytes(
     n_x: int, n_y: int, itemsize: int, options: Any, n_start: int
 ) -> float: ...
 def solve(
-    table: Any, betas: _Floats, start: Any, options: Any
+    table: Any, betas: _Floats, start: Any, options: Any, progress: Callable[[int], None] | None
 ) -> tuple[_Floats, _Array, _Array, _Array]: ...
 def follow(
     table: Any,
@@ -95,6 +95,7 @@ def follow(
     runs: list[Any],
     options: Any,
     progress: Callable[[int], None] | None,
+    on_stop: Callable[[_Floats, list[_Floats | None]], None] | None,
 ) -> tuple[_Floats, list[_Floats]]: ...
 def onset(table: Any, tol: float, max_iter: int, threads: int) -> tuple[_Floats, _Array]: ...
 def table_information(table: Any) -> float: ...

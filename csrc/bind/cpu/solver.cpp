@@ -68,11 +68,22 @@ void set_start(Path& path, py::handle start) {
   if (array.ndim() == 3) path.encoder += path.table * array.shape(1) * array.shape(2);
 }
 
-// Returns a Point for each β.
+// The stats and the state of each point. One that is not finished has no clusters, and None.
+template <class T>
+py::tuple stats_and_states(std::vector<Point<T>>& points, Index n_y) {
+  py::list states;
+  for (Point<T>& point : points) {
+    const Index n = point.n_clusters;
+    states.append(n ? py::object(adopt(point.state, {n, n_y + 1})) : py::none());
+  }
+  return py::make_tuple(stats_rows(points), states);
+}
+
+// Returns a Point for each β. If the call fails, `on_stop` first gets their stats_and_states.
 template <class T>
 std::vector<Point<T>> run(const Tables<T>& tables, const Array<double>& betas,
                           const std::vector<Path>& paths, py::handle options, bool states_only,
-                          py::handle progress) {
+                          py::handle progress, py::handle on_stop = py::none()) {
   std::vector<Point<T>> points(betas.size());
   const SolverJob<T> job{tables,
                          betas.data(),
@@ -83,14 +94,19 @@ std::vector<Point<T>> run(const Tables<T>& tables, const Array<double>& betas,
                          states_only,
                          points.data()};
   const auto body = [&](runtime::Context& context) { IB_DISPATCH(solve_paths<T>)(context, job); };
-  run_released(options.attr("threads").cast<int>(), body, progress);
+  try {
+    run_released(options.attr("threads").cast<int>(), body, progress);
+  } catch (const std::exception&) {
+    if (!on_stop.is_none()) on_stop(*stats_and_states(points, tables.n_y));
+    throw;
+  }
   return points;
 }
 
 // Returns (stats, encoder, decoder, marginal), at one β for each table.
 template <class T>
-py::tuple solve(py::handle table, const Array<double>& betas, py::handle start,
-                py::handle options) {
+py::tuple solve(py::handle table, const Array<double>& betas, py::handle start, py::handle options,
+                py::handle progress) {
   const Tables<T> tables = view_tables<T>(table);
   const Index n_x = tables.n_x, n_y = tables.n_y;
   std::vector<Path> paths(tables.count);
@@ -98,7 +114,7 @@ py::tuple solve(py::handle table, const Array<double>& betas, py::handle start,
     paths[i].table = paths[i].first = i;
     set_start(paths[i], start);
   }
-  auto points = run(tables, betas, paths, options, /*states_only=*/false, py::none());
+  auto points = run(tables, betas, paths, options, /*states_only=*/false, progress);
   const py::array stats = stats_rows(points);
   const bool stacked = py::len(table.attr("shape")) == 3;
   if (stacked) return py::make_tuple(stats) + stack_solutions(points, n_x, n_y);
@@ -111,7 +127,7 @@ py::tuple solve(py::handle table, const Array<double>& betas, py::handle start,
 // Returns (stats, states), along consecutive runs of β on one table.
 template <class T>
 py::tuple follow(py::handle table, const Array<double>& betas, const py::list& runs,
-                 py::handle options, py::handle progress) {
+                 py::handle options, py::handle progress, py::handle on_stop) {
   const Tables<T> tables = view_tables<T>(table);
   std::vector<Path> paths;
   Index first = 0;
@@ -120,11 +136,8 @@ py::tuple follow(py::handle table, const Array<double>& betas, const py::list& r
     set_start(paths.back(), item.attr("start"));
     first += paths.back().count;
   }
-  auto points = run(tables, betas, paths, options, /*states_only=*/true, progress);
-  py::list states;
-  for (Point<T>& point : points)
-    states.append(adopt(point.state, {point.n_clusters, tables.n_y + 1}));
-  return py::make_tuple(stats_rows(points), states);
+  auto points = run(tables, betas, paths, options, /*states_only=*/true, progress, on_stop);
+  return stats_and_states(points, tables.n_y);
 }
 
 // Returns (stats, r), each with a row for each table.
@@ -185,9 +198,9 @@ const Binding binding([](py::module_& module) {
   module.def("solver_workspace_bytes", measure_workspace, "n_x"_a, "n_y"_a, "itemsize"_a,
              "options"_a, "n_start"_a);
   module.def("solve", by_precision(solve<float>, solve<double>), "table"_a, "betas"_a, "start"_a,
-             "options"_a);
-  module.def("follow", by_precision(follow<float>, follow<double>), "table"_a, "betas"_a, "runs"_a,
              "options"_a, "progress"_a);
+  module.def("follow", by_precision(follow<float>, follow<double>), "table"_a, "betas"_a, "runs"_a,
+             "options"_a, "progress"_a, "on_stop"_a);
   module.def("onset", by_precision(onset<float>, onset<double>), "table"_a, "tol"_a, "max_iter"_a,
              "threads"_a);
   module.def("table_information", by_precision(information<float>, information<double>), "table"_a);

@@ -7,7 +7,7 @@ namespace {
 
 template <class Clusters, class T>
 void record(runtime::Context& context, Clusters& clusters, bool state_only, Point<T>& point) {
-  const Index n = point.n_clusters = clusters.n, n_x = clusters.table.n_x, n_y = clusters.table.n_y;
+  const Index n = clusters.n, n_x = clusters.table.n_x, n_y = clusters.table.n_y;
   point.stats = clusters.stats;
   if (state_only) {
     clusters.write_state(Matrix<double>{point.state.reserve(n * (n_y + 1)), n_y + 1});
@@ -16,6 +16,7 @@ void record(runtime::Context& context, Clusters& clusters, bool state_only, Poin
                             Matrix<T>{point.decoder.reserve(n * n_y), n_y},
                             point.marginal.reserve(n));
   }
+  point.n_clusters = n;  // last, since it marks the point as finished
   context.advance(1);
 }
 
@@ -61,6 +62,7 @@ void each_path(runtime::Context& context, const SolverJob<T>& job, Index n_clust
   const Index entries = in.row_start ? in.row_start[in.n_x] : in.n_x * in.n_y;
   share_out<Work>(context, job.n_paths, entries * n_clusters,
                   [&](Range paths, Workspace<Work>& workspace) {
+                    workspace.team.reports_sweeps = !job.states_only && job.n_paths == 1;
                     for (Index p = paths.begin; p < paths.end; ++p) {
                       const Path& path = job.paths[p];
                       if (p == paths.begin || path.table != job.paths[p - 1].table) {

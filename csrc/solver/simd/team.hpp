@@ -65,6 +65,8 @@ class SimdTeam : public SimdLanes<T> {
 
   explicit SimdTeam(runtime::Context& context) : context_(context) {}
 
+  bool reports_sweeps = false;  // whether each sweep counts as progress
+
   template <class U>
   static Index pad(Index n) {
     return round_up(n, kLanes<U>);
@@ -128,6 +130,7 @@ class SimdTeam : public SimdLanes<T> {
   }
 
   double sweep(const Table<T>& table, const Sweep<T>& sweep) {
+    if (reports_sweeps) context_.advance(1);
     const Index n = sweep.n;
     T* const log_weight = log_weights_.reserve(n);
     for (Index z = 0; z < n; ++z) log_weight[z] = sweep.state[z][table.wide_y];

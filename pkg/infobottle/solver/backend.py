@@ -15,8 +15,10 @@ from infobottle import _native
 from infobottle.common.arrays import Array, Floats
 
 Stats = NDArray[np.void]
-#: Receives the number of β solved so far.
+#: Receives the number of β solved so far or, from the CPU's `solve` of one table, of sweeps.
 Progress = Callable[[int], None] | None
+#: Receives the stats and states of a call that is about to raise. Unfinished β have no clusters.
+OnStop = Callable[[Stats, list], None] | None
 
 SOLVER_STATS = np.dtype([(name, np.float64) for name in _native.solver_columns])
 ONSET_STATS = np.dtype([(name, np.float64) for name in _native.onset_columns])
@@ -69,11 +71,18 @@ class Joint(Protocol):
     def as_array(self) -> Array:
         """A copy of the table, of the kind that the caller gave."""
 
-    def solve(self, betas: Floats, start: Start, options: SolverOptions) -> tuple[Stats, list]:
+    def solve(
+        self, betas: Floats, start: Start, options: SolverOptions, progress: Progress = None
+    ) -> tuple[Stats, list]:
         """Each table's stats at its β, and the list of the encoder, decoder and marginal."""
 
     def follow(
-        self, betas: Floats, runs: list[Run], options: SolverOptions, progress: Progress
+        self,
+        betas: Floats,
+        runs: list[Run],
+        options: SolverOptions,
+        progress: Progress,
+        on_stop: OnStop = None,
     ) -> tuple[Stats, list]:
         """The stats and the state at each β. The runs' starts are all states, or none is."""
 

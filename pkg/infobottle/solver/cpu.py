@@ -10,7 +10,7 @@ from infobottle import _native
 from infobottle.common.arrays import Array, Floats, is_torch, to_floats
 from infobottle.common.checks import explain_entries, memory_size
 from infobottle.solver import backend
-from infobottle.solver.backend import Progress, Run, SolverOptions, Start, Stats, records
+from infobottle.solver.backend import OnStop, Progress, Run, SolverOptions, Start, Stats, records
 
 #: From this many entries, threads share each sweep of a curve rather than its runs.
 LARGE_TABLE = 2**15
@@ -66,15 +66,33 @@ class CpuJoint:
         parts = self.values, self.column, self.row_start
         return sys.modules["scipy.sparse"].csr_array(parts, shape=self.shape, copy=True)
 
-    def solve(self, betas: Floats, start: Start, options: SolverOptions) -> tuple[Stats, list]:
-        rows, *arrays = self.call(_native.solve, betas=betas, start=start, options=options)
+    def solve(
+        self, betas: Floats, start: Start, options: SolverOptions, progress: Progress = None
+    ) -> tuple[Stats, list]:
+        rows, *arrays = self.call(
+            _native.solve, betas=betas, start=start, options=options, progress=progress
+        )
         return records(rows, backend.SOLVER_STATS), [self.deliver(array) for array in arrays]
 
     def follow(
-        self, betas: Floats, runs: list[Run], options: SolverOptions, progress: Progress
+        self,
+        betas: Floats,
+        runs: list[Run],
+        options: SolverOptions,
+        progress: Progress,
+        on_stop: OnStop = None,
     ) -> tuple[Stats, list]:
+        def stopped(rows: Floats, states: list) -> None:
+            if on_stop:
+                on_stop(records(rows, backend.SOLVER_STATS), states)
+
         rows, states = self.call(
-            _native.follow, betas=betas, runs=runs, options=options, progress=progress
+            _native.follow,
+            betas=betas,
+            runs=runs,
+            options=options,
+            progress=progress,
+            on_stop=stopped,
         )
         return records(rows, backend.SOLVER_STATS), states
 

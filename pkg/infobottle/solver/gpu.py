@@ -18,7 +18,7 @@ from infobottle.common.arrays import Array, Floats
 from infobottle.common.checks import explain_entries
 from infobottle.common.devices import Device, device_of
 from infobottle.solver import backend, gpu_matmul
-from infobottle.solver.backend import Progress, Run, SolverOptions, Start, Stats
+from infobottle.solver.backend import OnStop, Progress, Run, SolverOptions, Start, Stats
 from infobottle.solver.gpu_tables import STATS_WIDTH, State, Tables, download_stats, state_rows
 
 #: Threads in a block and blocks in a team. Zeros choose by the work; tests force each kind.
@@ -72,7 +72,9 @@ class GpuJoint:
         with device_of(self.values) as device:
             return device.copy(self.values)
 
-    def solve(self, betas: Floats, start: Start, options: SolverOptions) -> tuple[Stats, list]:
+    def solve(
+        self, betas: Floats, start: Start, options: SolverOptions, progress: Progress = None
+    ) -> tuple[Stats, list]:
         with device_of(self.values) as device:
             tables = self._tables(device, options.method)
             if start.state is None and gpu_matmul.suits(device, tables, n_betas=1, options=options):
@@ -87,13 +89,18 @@ class GpuJoint:
                 job.paths["table"] = np.arange(tables.count)
                 if start.encoder is not None and start.encoder.ndim == 3:
                     job.paths["start"] = job.paths["table"] * math.prod(start.encoder.shape[1:])
-                stats, arrays = job.solutions()
+                stats, arrays = job.solutions(progress)
             if len(self.shape) == 2:
                 arrays = [array[0] for array in arrays]
             return stats, [device.contiguous(array, self.dtype) for array in arrays]
 
     def follow(
-        self, betas: Floats, runs: list[Run], options: SolverOptions, progress: Progress
+        self,
+        betas: Floats,
+        runs: list[Run],
+        options: SolverOptions,
+        progress: Progress,
+        on_stop: OnStop = None,
     ) -> tuple[Stats, list]:
         with device_of(self.values) as device:
             tables = self._tables(device, options.method)
@@ -102,14 +109,17 @@ class GpuJoint:
                 device, tables, len(betas), options=options
             ):
                 return gpu_matmul.follow(
-                    device, tables, betas, init=start.encoder, options=options, progress=progress
+                    device,
+                    tables,
+                    betas,
+                    init=start.encoder,
+                    options=options,
+                    progress=progress,
+                    on_stop=on_stop,
                 )
             job = _Job.of_runs(device, tables, betas, runs=runs, options=options)
-            stats, rows, states = job.states(progress)
-            sizes = stats["n_clusters"].astype(np.int64)
-            pool = device.copy(states[: int((rows + sizes).max())])
-            spans = zip(rows.tolist(), sizes.tolist(), strict=True)
-            return stats, [State(pool=pool, first=first, n_clusters=n) for first, n in spans]
+            stats, rows, states = job.states(progress, on_stop)
+            return stats, _split_states(device, stats, rows, states)
 
     def onset(self, tol: float, max_iter: int, threads: int) -> tuple[Stats, Array]:
         with device_of(self.values) as device:
@@ -154,6 +164,14 @@ def _launch(device: Device, progress: Progress = None) -> Launch:
     return Launch(lambda size: device.export(device.empty(size, np.uint8)), progress, *TEAM)
 
 
+def _split_states(device: Device, stats: Stats, rows: NDArray[np.int64], states: Array) -> list:
+    """The state at each β, in a copy of only those rows of ``states`` that are used."""
+    sizes = stats["n_clusters"].astype(np.int64)
+    pool = device.copy(states[: int((rows + sizes).max())])
+    spans = zip(rows.tolist(), sizes.tolist(), strict=True)
+    return [State(pool=pool, first=first, n_clusters=n) for first, n in spans]
+
+
 @dataclass
 class _Job:
     """Paths that teams follow to the end inside one kernel. ``starts`` holds all their starts."""
@@ -191,19 +209,21 @@ class _Job:
         starts = device.xp.concatenate(pieces) if pieces else None
         return cls(device, tables, device.upload(betas), paths, starts, are_states, options)
 
-    def states(self, progress: Progress = None) -> tuple[Stats, NDArray[np.int64], Array]:
+    def states(
+        self, progress: Progress = None, on_stop: OnStop = None
+    ) -> tuple[Stats, NDArray[np.int64], Array]:
         """The stats, each state's first row, and the rows of all states."""
         shape = (len(self.betas) * self.options.max_clusters, self.tables.n_y + 1)
         states = self.device.empty(shape, np.float64)
-        stats, rows = self._run(progress, states=states)
+        stats, rows = self._run(progress, on_stop, states=states)
         return stats, rows, states
 
-    def solutions(self) -> tuple[Stats, list[Array]]:
+    def solutions(self, progress: Progress = None) -> tuple[Stats, list[Array]]:
         """The stats, and the stacked encoders, decoders and marginals."""
         device, tables = self.device, self.tables
         if self.options.method == SolverMethod.accelerated:
             # How many clusters to make room for is known only afterwards.
-            stats, rows, states = self.states()
+            stats, rows, states = self.states(progress)
             self.paths["start"] = rows * (tables.n_y + 1)
             self.paths["n_start"] = stats["n_clusters"]
             options = self.options._replace(method=SolverMethod.expand, max_iter=1)
@@ -214,24 +234,32 @@ class _Job:
         encoders = device.zeros((tables.count, tables.n_x, width), dtype)
         decoders = device.empty((tables.count, width, tables.n_y), dtype)
         marginals = device.zeros((tables.count, width), dtype)
-        stats, _ = self._run(encoders=encoders, decoders=decoders, marginals=marginals)
+        stats, _ = self._run(
+            progress, None, encoders=encoders, decoders=decoders, marginals=marginals
+        )
         return stats, [encoders, decoders, marginals]
 
-    def _run(self, progress: Progress = None, **results: Array) -> tuple[Stats, Array]:
+    def _run(self, progress: Progress, on_stop: OnStop, **results: Array) -> tuple[Stats, Array]:
         device = self.device
-        rows = device.empty((len(self.betas), STATS_WIDTH), np.float64)
+        rows = device.zeros((len(self.betas), STATS_WIDTH), np.float64)
         paths = device.upload(self.paths.view(np.int64).reshape(len(self.paths), -1))
-        device.call(
-            "solve_paths",
-            **self.tables._asdict(),
-            paths=paths,
-            betas=self.betas,
-            starts=self.starts,
-            are_states=self.are_states,
-            widest_start=int(self.paths["n_start"].max()),
-            options=self.options,
-            stats=rows,
-            launch=_launch(device, progress),
-            **results,
-        )
+        try:
+            device.call(
+                "solve_paths",
+                **self.tables._asdict(),
+                paths=paths,
+                betas=self.betas,
+                starts=self.starts,
+                are_states=self.are_states,
+                widest_start=int(self.paths["n_start"].max()),
+                options=self.options,
+                stats=rows,
+                launch=_launch(device, progress),
+                **results,
+            )
+        except BaseException:
+            if on_stop:
+                stats, first_rows = download_stats(device, rows)
+                on_stop(stats, _split_states(device, stats, first_rows, results["states"]))
+            raise
         return download_stats(device, rows)

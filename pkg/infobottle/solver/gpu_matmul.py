@@ -12,7 +12,7 @@ import numpy as np
 from infobottle._native import SolverMethod
 from infobottle.common.arrays import Array, Floats
 from infobottle.common.devices import Device
-from infobottle.solver.backend import Progress, SolverOptions, Stats
+from infobottle.solver.backend import OnStop, Progress, SolverOptions, Stats
 from infobottle.solver.gpu_tables import STATS_WIDTH, State, Tables, download_stats
 
 #: Multiply-adds in one product from which this beats teams inside one kernel, on an H100.
@@ -139,14 +139,20 @@ def follow(
     init: Array | None,
     options: SolverOptions,
     progress: Progress,
+    on_stop: OnStop,
 ) -> tuple[Stats, list[State]]:
     """The stats and the state at each β, from the same start."""
     entries = len(betas) * options.max_clusters * max(tables.n_x, tables.n_y)
     stats, states = [], []
-    for batch in np.array_split(betas, min(math.ceil(entries / BATCH_ENTRIES), len(betas))):
-        sweeps = MatmulSweeps(device, tables, betas=batch, init=init, options=options)
-        stats.append(sweeps.run())
-        states += sweeps.states()
-        if progress:
-            progress(len(states))
+    try:
+        for batch in np.array_split(betas, min(math.ceil(entries / BATCH_ENTRIES), len(betas))):
+            sweeps = MatmulSweeps(device, tables, betas=batch, init=init, options=options)
+            stats.append(sweeps.run())
+            states += sweeps.states()
+            if progress:
+                progress(len(states))
+    except BaseException:
+        if on_stop and states:
+            on_stop(np.concatenate(stats)[: len(states)], states)
+        raise
     return np.concatenate(stats), states

@@ -21,8 +21,6 @@ struct Predictor {
   Index width() const { return side.variable.width(); }
 };
 
-// Information is symmetric, so the candidates read out from whichever side suits them: the one that
-// is not labels, or else the wider, or else the one with more distinct rows.
 inline bool reads_out_from(const Variable& x, const Variable& y) {
   return reads_out_from_x(x.labels, x.width(), x.n_distinct(), y.labels, y.width(), y.n_distinct());
 }

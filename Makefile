@@ -22,7 +22,7 @@ $(BIN)/python:
 # One stamp for each extra that has been installed.
 .PRECIOUS: $(VENV)/has-%
 $(VENV)/has-%: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
-	$(PIP) "setuptools>=77" "pybind11>=2.13" "Cython>=3.0"
+	$(PIP) "setuptools>=77.0.3" "pybind11>=2.13" "Cython>=3.0"
 	$(PIP) --no-build-isolation --editable ".[$*]"
 	touch $@
 

@@ -62,6 +62,15 @@ def test_ties_share_a_bin_without_swallowing_the_rest():
     assert ib.joint_table(x, x > 0, bins=(2, None)).tolist() == [[80, 0], [0, 20]]
 
 
+@pytest.mark.parametrize("bins", [3, 4, 50])
+def test_rare_classes_stay_apart_when_there_are_bins_enough(bins):
+    classes = np.repeat([7, 8, 9], [96, 3, 1])
+    table, *edges = ib.joint_table(np.arange(100) / 7, classes, bins=bins, return_labels=True)
+    assert table.shape == (bins, bins)
+    assert [count for count in table.sum(0) if count] == [96, 3, 1]
+    np.testing.assert_array_equal(ib.joint_table(np.arange(100) / 7, classes, bins=edges), table)
+
+
 def test_continuous_samples_are_binned_by_default():
     x = np.random.default_rng(3).normal(size=1000)
     np.testing.assert_array_equal(ib.joint_table(x, x), 100 * np.eye(10))
@@ -86,6 +95,16 @@ def test_unused_integers_do_not_count_towards_the_size_limit(monkeypatch):
 def test_labels_in_no_total_order_stay_apart():
     labels = np.fromiter([(1, np.nan), (0, 1.0), (1, 2.0)] * 2, object)
     assert ib.joint_table(labels, [0] * 6).tolist() == [[2]] * 3
+
+
+@pytest.mark.parametrize("largest", [2**7, 2**31, 2**52, 2**53, 2**54, 2**63])
+@pytest.mark.parametrize("n_values", [5, 1000])
+def test_integers_of_any_size_are_put_in_order(largest, n_values):
+    rng = np.random.default_rng(7)
+    values = rng.integers(-largest, largest, n_values).astype(np.min_scalar_type(-largest))
+    x = np.append(rng.choice(values, 1000), np.array([-largest, largest - 1], values.dtype))
+    table, labels, _ = ib.joint_table(x, np.ones(len(x), int), return_labels=True)
+    np.testing.assert_array_equal((labels, table[:, 0]), np.unique(x, return_counts=True))
 
 
 def test_labels_that_seldom_repeat():
@@ -193,6 +212,10 @@ def test_tensors_give_a_tensor():
         (["a", None], [1, 2], None, r"x\[1\] is missing"),
         (pd.Series([1, None], dtype="Int64"), [1, 2], None, r"x\[1\] is"),
         ([1, 2], [1, 2], 0, "bins is 0"),
+        (["a", "b"], ["a", "b"], -4, "bins is -4"),
+        ([1, 2], [1, 2], [[0, 3], 2, 3], "bins is not a rectangular array"),
+        ([1, 2], [1, 2], ["a", "b", "c"], "increasing edges"),
+        (STEPS, STEPS, np.sort(DAYS), "bins has dtype datetime64"),
         ([1, 5], [1, 2], [0, 1, 2], "x runs from 1 to 5, outside its bins"),
         ([1, 2], [1, 2], [3, 2, 1], "increasing edges"),
         (np.arange(40.0), np.arange(40), None, "as integers, or set bins for x"),

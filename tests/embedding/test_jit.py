@@ -49,7 +49,8 @@ OPTIONS = {
 def test_the_defaults_are_pythons(name):
     python = inspect.signature(getattr(ib, name)).parameters
     for parameter in inspect.signature(getattr(jit, name).py_func).parameters.values():
-        assert parameter.default == python[parameter.name].default
+        if parameter.name != "beta":  # Only Python can take a target in its place.
+            assert parameter.default == python[parameter.name].default
 
 
 @pytest.mark.parametrize("table", TABLES, ids=["packed", "strided float32", "transposed integers"])

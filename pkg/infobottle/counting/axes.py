@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infobottle import _native
+from infobottle.common.arrays import to_floats, to_numpy
 from infobottle.common.checks import whole_number
 from infobottle.counting.labels import code_labels, label_array
 
@@ -24,6 +25,8 @@ SMALL_TABLE = 4096
 FEW_VALUES = 8
 #: Whole floats are labels up to this many distinct values, or this many for each default bin.
 _FEW_WHOLE_FLOATS, _WHOLE_FLOATS_PER_BIN = 20, 3
+#: Combined codes stay below the first, to fit an int64. Up to the second, floats are exact.
+_MOST_PLACES, _LARGEST_EXACT = 2**62, 2**53
 #: The dtypes that the kernels read.
 _NATIVE = frozenset(map(np.dtype, ("f4", "f8", "i4", "i8")))
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
@@ -44,6 +47,7 @@ class Axis(NamedTuple):
 
 def read_columns(name: str, value: Any, bins: Any, threads: int) -> list[Axis]:
     """The codes of each column of samples of shape (n,) or (n, d)."""
+    bins = _checked_bins(name, bins)
     # The columns of a frame are read one by one, so that each keeps its own dtype.
     if hasattr(value, "iloc"):
         columns = [value] if value.ndim == 1 else [column for _, column in value.items()]
@@ -63,7 +67,7 @@ def combine(name: str, columns: list[Axis]) -> Axis:
     """An axis with a place for each combination of the columns' codes, in their sorted order."""
     axis = columns[0]
     for other in columns[1:]:
-        if axis.size * other.size > 2**62:
+        if axis.size * other.size > _MOST_PLACES:
             axis = _labelled(name, axis.codes)
         codes = np.subtract(axis.codes, axis.low, dtype=np.int64)
         codes *= other.size
@@ -96,16 +100,26 @@ def axis_labels(columns: list[Axis], axis: Axis) -> NDArray[Any]:
     return np.stack(found, axis=1)
 
 
-def checked_edges(name: str, edges: NDArray[Any], low: Any, high: Any) -> NDArray[Any]:
-    """The edges, if they are in order and hold the values of ``name``, from low to high."""
-    if edges.ndim != 1 or len(edges) < 2 or not (edges[1:] >= edges[:-1]).all():
+def _checked_bins(name: str, bins: Any) -> int | NDArray[Any] | None:
+    """None, a number of bins, or an array of edges in order."""
+    if bins is None:
+        return None
+    edges = to_numpy("bins", bins)
+    if edges.ndim == 0:
+        return whole_number("bins", bins, maximum=MAX_BINS)
+    is_list = edges.ndim == 1 and len(edges) >= 2 and edges.dtype.kind not in "SU"
+    if not is_list or not (edges[1:] >= edges[:-1]).all():
         raise ValueError(f"bins for {name} must be a number, or two or more increasing edges.")
+    return edges.copy()  # They may be returned as labels.
+
+
+def _refuse_outside(name: str, edges: NDArray[Any], low: Any, high: Any) -> None:
+    """Raise unless the edges hold the values of ``name``, which run from low to high."""
     if low < edges[0] or high > edges[-1]:
         raise ValueError(
             f"{name} runs from {low} to {high}, outside its bins ({edges[0]} to {edges[-1]}); "
             "widen them, to ±inf if need be."
         )
-    return edges
 
 
 def _labelled(name: str, column: Any) -> Axis:
@@ -132,7 +146,7 @@ def _widened(values: NDArray[Any]) -> NDArray[Any]:
     kind, size = values.dtype.kind, values.itemsize
     if kind == "f":
         return values.astype("f4" if size <= 4 else "f8")
-    if kind == "u" and size == 8 and values.max() >= 2**63:
+    if kind == "u" and size == 8 and values.max() > np.iinfo(np.int64).max:
         return values.astype("f8")
     return values.astype("i4" if size < 4 else "i8")
 
@@ -161,7 +175,8 @@ def _read_column(name: str, column: Any, bins: Any, threads: int) -> Axis:
         row = np.isfinite(values).argmin()
         raise ValueError(f"{name}[{row}] is {values[row]}; samples must be finite.")
     if np.ndim(bins) > 0:
-        edges = checked_edges(name, np.array(bins, np.float64), extent.low, extent.high)
+        edges = to_floats("bins", bins).astype(np.float64)
+        _refuse_outside(name, edges, extent.low, extent.high)
         return _cut(values.astype(np.float64, copy=False), edges[1:-1], edges, threads)
     if bins is None and extent.whole:
         return _read_whole_numbers(name, given, values, extent)
@@ -177,7 +192,8 @@ def _read_whole_numbers(
     if given.dtype.kind == "f":
         most_labels = max(_FEW_WHOLE_FLOATS, _WHOLE_FLOATS_PER_BIN * _default_bins(n))
     # Integers serve as their own codes if two such axes span no more cells than the data.
-    if max(-low, high) < 2**53 and span <= most_labels and span * span <= max(n, SMALL_TABLE):
+    is_narrow = span <= most_labels and span * span <= max(n, SMALL_TABLE)
+    if is_narrow and max(-low, high) < _LARGEST_EXACT:
         codes = values if values.dtype.kind == "i" else values.astype(np.int64)
         labels = np.arange(low, high + 1).astype(given.dtype)
         return Axis(codes, span, low=low, trim=True, labels=labels)
@@ -195,12 +211,27 @@ def _read_measurements(values: NDArray[Any], bins: Any, threads: int) -> Axis:
     ordered = np.sort(values)
     if bins is None:
         bins = _default_bins(len(values))
-        is_new = np.append(True, ordered[1:] != ordered[:-1])
-        if np.count_nonzero(is_new) <= max(bins, FEW_VALUES):
-            distinct = ordered[is_new]
+        if len(distinct := _distinct(ordered)) <= max(bins, FEW_VALUES):
             return _cut(values, distinct[1:], distinct, threads)
-    cuts = _native.quantile_cuts(ordered, whole_number("bins", bins, maximum=MAX_BINS))
+    cuts = _equal_frequency_cuts(ordered, bins)
     return _cut(values, cuts, np.concatenate((ordered[:1], cuts, ordered[-1:])), threads)
+
+
+def _distinct(ordered: NDArray[Any]) -> NDArray[Any]:
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])]
+
+
+def _equal_frequency_cuts(ordered: NDArray[Any], bins: int) -> NDArray[Any]:
+    """The values at which the bins after the first begin.
+
+    Quantiles would put rare values, such as small classes, into one bin and leave others empty. So
+    if there are bins enough, each value gets its own.
+    """
+    cuts = _native.quantile_cuts(ordered, bins)
+    n_filled = len(_distinct(np.append(ordered[:1], cuts)))
+    if n_filled < bins and n_filled < len(distinct := _distinct(ordered)) <= bins:
+        return np.pad(distinct[1:], (0, bins - len(distinct)), mode="edge")
+    return cuts
 
 
 def _read_times(name: str, column: Any, bins: Any, threads: int) -> Axis:
@@ -211,10 +242,10 @@ def _read_times(name: str, column: Any, bins: Any, threads: int) -> Axis:
         return axis._replace(labels=distinct[axis.labels])
     times = np.asarray(distinct)
     try:
-        edges = checked_edges(name, np.array(bins), times[0], times[-1])
+        _refuse_outside(name, bins, times[0], times[-1])
     except TypeError:
         raise ValueError(f"{name} holds times, so its bins need edges of the same type.") from None
-    return _cut(ranks, times.searchsorted(edges[1:-1]), edges, threads)
+    return _cut(ranks, times.searchsorted(bins[1:-1]), bins, threads)
 
 
 def _cut(values: NDArray[Any], cuts: NDArray[Any], labels: NDArray[Any], threads: int) -> Axis:

@@ -16,6 +16,8 @@ from infobottle.counting.axes import Axis
 
 #: The most cells in a dense table: 8 GiB of counts.
 MAX_CELLS = 2**30
+#: A table with more cells than this for each sample is mostly empty.
+_CELLS_PER_SAMPLE = 4
 
 
 def joint_table(
@@ -34,11 +36,12 @@ def joint_table(
     x, y : arrays, (n,) or (n, d)
         Labels of any sortable type, numbers or times. With several columns, each combination that
         occurs is one value.
-    bins : int or pair, optional
-        The number of equal-frequency bins for numbers and times; tied values share a bin. A pair
-        sets x and y apart, each as a number, an array of edges or None. With None, integers are
-        labels, and fractions and times get ⌈n^⅓⌉ bins unless they have no more values than that,
-        or than 8. Floats that are all whole are labels if few, and refused as ambiguous if many.
+    bins : int, array of edges or pair, optional
+        The number of equal-frequency bins for numbers and times, or their edges. Tied values share
+        a bin, and no two values do if there are bins enough. A pair sets x and y apart, each as a
+        number, edges or None. With None, integers are labels, and fractions and times get ⌈n^⅓⌉
+        bins unless they have no more values than that, or than 8. Floats that are all whole are
+        labels if few, and refused as ambiguous if many.
     return_labels : bool
         Also return what the rows and the columns stand for.
     sparse : bool
@@ -86,7 +89,7 @@ def joint_table(
 
 
 def _is_mostly_empty(rows: Axis, cols: Axis) -> bool:
-    return rows.size * cols.size > max(4 * len(rows.codes), axes.SMALL_TABLE)
+    return rows.size * cols.size > max(_CELLS_PER_SAMPLE * len(rows.codes), axes.SMALL_TABLE)
 
 
 def _count_dense(rows: Axis, cols: Axis, threads: int) -> NDArray[np.int64]:
@@ -100,8 +103,10 @@ def _count_dense(rows: Axis, cols: Axis, threads: int) -> NDArray[np.int64]:
         x=rows.codes, x_low=rows.low, y=cols.codes, y_low=cols.low, table=table, threads=threads
     )
     for axis, side in enumerate((rows, cols)):
-        if side.trim and np.count_nonzero(used := np.einsum(table, [0, 1], [axis])) < side.size:
-            table = table.compress(used, axis)
+        if side.trim:
+            totals = np.einsum(table, [0, 1], [axis])  # Faster than sum on a tall, thin table.
+            if not totals.all():
+                table = table.compress(totals > 0, axis)
     return table
 
 

@@ -9,6 +9,10 @@ from infobottle import _native
 from infobottle.common.arrays import to_numpy
 from infobottle.common.devices import find_device
 
+#: Hashing pays only where labels repeat. Drawn from a quarter as many values as there are rows,
+#: a 64th of the rows are 97% distinct.
+_SAMPLED_ONE_IN, _DISTINCT_SHARE = 64, 0.97
+
 
 def on_host(value: Any) -> Any:
     """A host copy of an array on a GPU; anything else as it is."""
@@ -57,27 +61,55 @@ def _column(name: str, value: Any) -> NDArray[Any]:
     return np.ascontiguousarray(labels, object if labels.dtype.kind == "T" else None)
 
 
-def _sort(distinct: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
-    """The sorted labels, and each one's position. Equal ones, such as 0 and −0, are merged."""
-    if distinct.dtype.kind == "O":  # Python sorts its own objects several times as fast
-        order = np.array(sorted(range(len(distinct)), key=distinct.tolist().__getitem__), np.int64)
-    else:
-        order = distinct.argsort()
-    ordered, position = distinct.take(order), np.empty_like(order)
+def _order(labels: NDArray[Any]) -> NDArray[np.int64]:
+    """The rows that put the labels in order."""
+    if labels.dtype.kind == "O":  # Python sorts its own objects several times as fast.
+        return np.array(sorted(range(len(labels)), key=labels.tolist().__getitem__), np.int64)
+    row_bits = len(labels).bit_length()
+    if labels.dtype.kind == "i" and len(labels):
+        largest = max(-int(labels.min()), int(labels.max()))
+        if largest.bit_length() + row_bits < 64:
+            # NumPy sorts three times as fast as it argsorts, so each label carries its row along.
+            keys = labels.astype(np.int64) << row_bits
+            keys |= np.arange(len(labels))
+            keys.sort()
+            keys &= (1 << row_bits) - 1
+            return keys
+    return labels.argsort()
+
+
+def _sort(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """The sorted distinct labels, and each one's position. Equal ones, as 0 and −0, are merged."""
+    order = _order(labels)
+    ordered, position = labels.take(order), np.empty_like(order)
     is_new = np.ones(len(order), bool)
     is_new[1:] = ordered[1:] != ordered[:-1]
     position[order] = is_new.cumsum() - 1
     return ordered[is_new], position
 
 
-def _code_array(name: str, labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
-    """`code_labels` for an array, which hashes first and so sorts only the distinct labels."""
-    codes, rows = _native.label_codes(labels)
-    distinct = labels[rows]
-    if (kind := distinct.dtype.kind) in "fmMO":
-        missing = np.array(list(map(_is_missing, distinct))) if kind == "O" else np.isnan(distinct)
+def _seldom_repeat(labels: NDArray[Any]) -> bool:
+    """Whether the first rows suggest that sorting all the labels is faster than hashing them."""
+    first = labels[: len(labels) // _SAMPLED_ONE_IN]
+    return len(_native.label_codes(first)[1]) > _DISTINCT_SHARE * len(first)
+
+
+def _refuse_missing(name: str, labels: NDArray[Any], rows: Any) -> None:
+    """Raise if one of these labels, which come from ``rows``, is missing."""
+    if (kind := labels.dtype.kind) in "fmMO":
+        missing = np.array(list(map(_is_missing, labels))) if kind == "O" else np.isnan(labels)
         if missing.any():
             raise _missing(name, rows[missing.argmax()])
+
+
+def _code_array(name: str, labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """`code_labels` for an array. Hashing leaves only the distinct labels to sort."""
+    if labels.dtype.kind in "iufmM" and _seldom_repeat(labels):
+        _refuse_missing(name, labels, range(len(labels)))
+        return _sort(labels)
+    codes, rows = _native.label_codes(labels)
+    distinct = labels[rows]
+    _refuse_missing(name, distinct, rows)
     ordered, position = _sort(distinct)
     return ordered, position.take(codes, out=codes, mode="clip")  # "raise" would copy
 

@@ -214,7 +214,7 @@ def test_tensors_give_a_tensor():
         ([1, 2], [1, 2], 0, "bins is 0"),
         (["a", "b"], ["a", "b"], -4, "bins is -4"),
         ([1, 2], [1, 2], [[0, 3], 2, 3], "bins is not a rectangular array"),
-        ([1, 2], [1, 2], ["a", "b", "c"], "increasing edges"),
+        ([1, 2], [1, 2], ["a", "b", "c"], "bins has dtype <U1"),
         (STEPS, STEPS, np.sort(DAYS), "bins has dtype datetime64"),
         ([1, 5], [1, 2], [0, 1, 2], "x runs from 1 to 5, outside its bins"),
         ([1, 2], [1, 2], [3, 2, 1], "increasing edges"),

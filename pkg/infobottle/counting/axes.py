@@ -47,7 +47,7 @@ class Axis(NamedTuple):
 
 def read_columns(name: str, value: Any, bins: Any, threads: int) -> list[Axis]:
     """The codes of each column of samples of shape (n,) or (n, d)."""
-    bins = _checked_bins(name, bins)
+    bins = _checked_bins(bins)
     # The columns of a frame are read one by one, so that each keeps its own dtype.
     if hasattr(value, "iloc"):
         columns = [value] if value.ndim == 1 else [column for _, column in value.items()]
@@ -100,26 +100,24 @@ def axis_labels(columns: list[Axis], axis: Axis) -> NDArray[Any]:
     return np.stack(found, axis=1)
 
 
-def _checked_bins(name: str, bins: Any) -> int | NDArray[Any] | None:
-    """None, a number of bins, or an array of edges in order."""
-    if bins is None:
-        return None
-    edges = to_numpy("bins", bins)
-    if edges.ndim == 0:
-        return whole_number("bins", bins, maximum=MAX_BINS)
-    is_list = edges.ndim == 1 and len(edges) >= 2 and edges.dtype.kind not in "SU"
-    if not is_list or not (edges[1:] >= edges[:-1]).all():
+def checked_edges(name: str, edges: NDArray[Any], low: Any, high: Any) -> NDArray[Any]:
+    """The edges, if they are in order and hold the values of ``name``, from low to high."""
+    if edges.ndim != 1 or len(edges) < 2 or not (edges[1:] >= edges[:-1]).all():
         raise ValueError(f"bins for {name} must be a number, or two or more increasing edges.")
-    return edges.copy()  # They may be returned as labels.
-
-
-def _refuse_outside(name: str, edges: NDArray[Any], low: Any, high: Any) -> None:
-    """Raise unless the edges hold the values of ``name``, which run from low to high."""
     if low < edges[0] or high > edges[-1]:
         raise ValueError(
             f"{name} runs from {low} to {high}, outside its bins ({edges[0]} to {edges[-1]}); "
             "widen them, to ±inf if need be."
         )
+    return edges
+
+
+def _checked_bins(bins: Any) -> int | NDArray[Any] | None:
+    """None, a number of bins, or a copy of their edges."""
+    if bins is None:
+        return None
+    edges = to_numpy("bins", bins)
+    return edges.copy() if edges.ndim else whole_number("bins", bins, maximum=MAX_BINS)
 
 
 def _labelled(name: str, column: Any) -> Axis:
@@ -176,7 +174,7 @@ def _read_column(name: str, column: Any, bins: Any, threads: int) -> Axis:
         raise ValueError(f"{name}[{row}] is {values[row]}; samples must be finite.")
     if np.ndim(bins) > 0:
         edges = to_floats("bins", bins).astype(np.float64)
-        _refuse_outside(name, edges, extent.low, extent.high)
+        checked_edges(name, edges, extent.low, extent.high)
         return _cut(values.astype(np.float64, copy=False), edges[1:-1], edges, threads)
     if bins is None and extent.whole:
         return _read_whole_numbers(name, given, values, extent)
@@ -242,7 +240,7 @@ def _read_times(name: str, column: Any, bins: Any, threads: int) -> Axis:
         return axis._replace(labels=distinct[axis.labels])
     times = np.asarray(distinct)
     try:
-        _refuse_outside(name, bins, times[0], times[-1])
+        checked_edges(name, bins, times[0], times[-1])
     except TypeError:
         raise ValueError(f"{name} holds times, so its bins need edges of the same type.") from None
     return _cut(ranks, times.searchsorted(bins[1:-1]), bins, threads)

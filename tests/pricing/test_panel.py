@@ -65,6 +65,11 @@ def test_split_refuses_what_is_no_month(panel, cut):
         ("offsets", lambda offsets: np.where(offsets == 5, 0, offsets), "offsets must rise"),
         ("months", lambda months: months[::-1], "ascending"),
         ("months", lambda months: months.to_timestamp(), "PeriodIndex of months"),
+        ("months", lambda months: list(map(str, months)), "PeriodIndex of months"),
+        ("asset_codes", lambda codes: np.r_[codes[:-1], codes[-3]], r"Asset \d+ has two rows in"),
+        ("returns", lambda returns: np.r_[returns[1:], np.inf], "returns must be finite"),
+        ("characteristics", lambda z: np.where(z > 0.5, np.nan, z), "0 for a missing value"),
+        ("characteristics", lambda z: np.where(z > 0, np.inf, -np.inf), "must be finite ranks"),
         ("asset_codes", lambda codes: codes - 1, "a position in assets"),
         ("assets", lambda assets: assets[1:], "a position in assets"),
     ],
@@ -72,6 +77,21 @@ def test_split_refuses_what_is_no_month(panel, cut):
 def test_arrays_that_do_not_fit_together_are_refused(panel, field, spoil, message):
     with pytest.raises(ValueError, match=message):
         replace(panel, **{field: spoil(getattr(panel, field))})
+
+
+def test_lists_and_stocks_in_any_order_make_a_panel(panel):
+    loose = replace(
+        panel,
+        assets=list(panel.assets),
+        names=list(panel.names),
+        asset_codes=panel.asset_codes[::-1],
+    )
+    assert loose.assets.equals(panel.assets)
+    assert loose.names == panel.names
+
+
+def test_a_numpy_month_cuts_a_panel(panel):
+    assert panel[np.datetime64(str(panel.months[3])) :].months.equals(panel.months[3:])
 
 
 def test_arrays_take_the_documented_types(panel):

@@ -179,3 +179,29 @@ def test_factors_in_binary_files(tmp_path, suffix, dates):
     path = save_as(frame, tmp_path / f"factors.{suffix}")
     expected = pd.DataFrame({"mktrf": 0.015, "smb": [np.nan] + [0.005] * 11}, YEAR.rename("date"))
     pd.testing.assert_frame_equal(pricing.read_factors(path), expected)
+
+
+def test_a_few_months_in_decimals_are_not_taken_for_percent(tmp_path):
+    (path := tmp_path / "latest.csv").write_text(",Mkt-RF,SMB\n195703,0.0213,-0.0025\n")
+    with pytest.raises(ValueError, match="seem to be in decimals"):
+        pricing.read_factors(path)
+    for percent in (False, np.False_):
+        assert pricing.read_factors(path, percent=percent).iloc[0].tolist() == [0.0213, -0.0025]
+    path.write_text(",Mkt-RF,SMB\n195703,0.12,-0.05\n")
+    np.testing.assert_allclose(pricing.read_factors(path), [[0.0012, -0.0005]])
+
+
+def test_a_frame_joins_a_file(tmp_path):
+    (path := tmp_path / "momentum.csv").write_text(",Mom\n195703,0.41\n")
+    factors = pricing.read_factors(pd.DataFrame({"Mkt-RF": 2.0}, YEAR), path)
+    np.testing.assert_allclose(factors.loc["1957-03"], [0.02, 0.0041])
+
+
+def test_arguments_and_rows_that_cannot_be_read_are_named(tmp_path):
+    (path := tmp_path / "undated.csv").write_text(",Mkt-RF,RF\n,2.13,0.23\n,1.25,0.25\n")
+    with pytest.raises(ValueError, match="has no row with a date"):
+        pricing.read_factors(path)
+    with pytest.raises(ValueError, match="decimal is ';'"):
+        pricing.read_factors(path, decimal=";")
+    with pytest.raises(ValueError, match="is a list"):
+        pricing.read_factors([path])

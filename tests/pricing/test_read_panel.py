@@ -333,3 +333,20 @@ def test_jkp(shared_data):
     for row in cells(path):
         ours = rows.loc[str(pd.Period(row["eom"], "M") + 1), int(row["id"])]
         assert (ours["earned"], ours["value"]) == (float(row["ret_exc_lead1m"]), float(row["me"]))
+
+
+def test_returns_that_a_returns_file_replaces_are_reported():
+    dropped = read(returns_file=FRAME).report.dropped_columns
+    assert dropped["ret"] == "the returns come from returns_file"
+
+
+@pytest.mark.parametrize("date", ["2000Q1", "2000q1", pd.Period("2000Q1"), pd.Period("2000")])
+def test_a_quarter_or_a_year_must_be_dated_by_a_month(date):
+    with pytest.raises(ValueError, match="by its last month"):
+        read(pd.DataFrame({"date": [date], "permno": 1, "ret": 0.01}), check_monthly=False)
+
+
+def test_row_names_without_a_header_get_their_own_remedy(tmp_path):
+    FRAME.to_csv(path := tmp_path / "from_r.csv", index_label=False)
+    with pytest.raises(ValueError, match="give that column a name in the header"):
+        read(path)

@@ -21,6 +21,7 @@ NO_MONTH = np.iinfo(np.int64).min
 
 #: Years, half-years and quarters, in months.
 _LONGER_PERIODS = (12, 6, 3)
+#: The share of gaps that must be whole periods.
 _REGULAR_SHARE = 0.9
 _YEARS = range(1600, 2600)
 _MONTH_NAMES = (
@@ -43,6 +44,7 @@ _FORMS = [
 ]
 #: A year, a quarter, or an ISO month of any year, such as 9999-12.
 _PERIOD = re.compile(r"[12]\d{3}(-?[Qq][1-4])?|\d{4}-(0[1-9]|1[0-2])")
+_QUARTER = re.compile(r"\d{4}[-: ]?q[1-4]")
 _SHORT_YEAR = re.compile(rf"(?:\d\d?[-/.]\d\d?[-/.]|(?:\d\d?{_GAP})?[a-z]{{3}}{_GAP})\d\d{_TIME}")
 
 
@@ -115,7 +117,8 @@ def month_numbers(
 def month_of(cut: str | pd.Period, last: bool = True, day_first: bool | None = None) -> pd.Period:
     """The month of a date typed as an argument. A year or a quarter gives its first or last."""
     if isinstance(cut, pd.Period) or _PERIOD.fullmatch(str(cut)):
-        return pd.Period(cut).asfreq("M", "end" if last else "start")
+        period = cut if isinstance(cut, pd.Period) else pd.Period(str(cut))
+        return period.asfreq("M", "end" if last else "start")
     with suppress(ValueError):
         (month,) = month_numbers([cut], day_first, place=str)
         if month != NO_MONTH:
@@ -160,6 +163,8 @@ def _fault(cell: Any, date: dict[str, int] | None) -> str:
     text = _text(cell)
     if _SHORT_YEAR.fullmatch(text):
         cause = "whose two-digit year leaves the century open"
+    elif _QUARTER.fullmatch(text) or isinstance(cell, pd.Period):
+        cause = "which is no month: date each quarter or year by its last month"
     elif re.fullmatch(r"-?\d{1,5}", text):
         cause = "a count that Excel, SAS and Stata would each take for another date"
     elif date and re.match(r"\d\d?\D\d\d?\D", text):

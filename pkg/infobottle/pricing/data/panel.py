@@ -44,7 +44,9 @@ class Panel:
     offsets : int64, (T + 1,)
         Month ``t`` holds rows ``offsets[t]`` up to ``offsets[t + 1]``, and is never empty.
     assets : Index
-        The distinct asset labels; ``asset_codes`` gives each row's position in it.
+        The distinct asset labels.
+    asset_codes : int32, (n,)
+        Each row's position in ``assets``. No asset has two rows in one month.
     returns : float64, (n,)
         Excess returns in decimals. NaN where not known, as in a latest month: such a row gets a
         forecast, and takes no part in fitting or scoring.
@@ -52,6 +54,7 @@ class Panel:
         Ranked each month into (-1, 1), with 0 for a missing value. No constant column, and P may
         be 0.
     names : tuple of str, (P,)
+        The characteristics' names.
     market_values : float64, (n,), or None
         Market values before the return's month, for value weights. NaN where missing.
     report : Report or None
@@ -86,6 +89,8 @@ class Panel:
     def __post_init__(self) -> None:
         """Convert and check the arrays here, since native code trusts their types and sizes."""
         n_rows = len(self.returns)
+        assets = self.assets if isinstance(self.assets, pd.Index) else pd.Index(self.assets)
+        vars(self).update(assets=assets, names=tuple(self.names))
         shapes: dict[str, tuple[int, ...]] = {
             "offsets": (len(self.months) + 1,),
             "characteristics": (n_rows, len(self.names)),
@@ -99,15 +104,43 @@ class Panel:
                 raise ValueError(
                     f"The arrays do not match: {name} have shape {array.shape}, not {shape}."
                 )
-            object.__setattr__(self, name, array)
-        if self.months.dtype != "period[M]" or (np.diff(self.months.asi8) <= 0).any():
+            vars(self)[name] = array
+        self._check_rows()
+        self._check_values()
+        self._settle_period()
+
+    def _check_rows(self) -> None:
+        """Raise unless each row belongs to one month and one asset, which no other row does."""
+        n_rows = len(self.returns)
+        are_months = isinstance(self.months, pd.PeriodIndex) and self.months.dtype == "period[M]"
+        if not are_months or (np.diff(self.months.asi8) <= 0).any():
             raise ValueError("The panel's months must be an ascending PeriodIndex of months.")
         ends = (self.offsets[0], self.offsets[-1])
         if n_rows == 0 or ends != (0, n_rows) or np.diff(self.offsets).min() < 1:
             raise ValueError(f"The panel's offsets must rise from 0 to its {n_rows} rows.")
         if self.asset_codes.min() < 0 or self.asset_codes.max() >= len(self.assets):
             raise ValueError("The asset_codes do not match: each must be a position in assets.")
-        self._settle_period()
+        # Codes that fall only where a month begins, as a reader's do, need no closer look.
+        falls = np.flatnonzero(self.asset_codes[1:] <= self.asset_codes[:-1]) + 1
+        months = self.offsets.searchsorted(falls, "right") - 1
+        for month in np.unique(months[self.offsets[months] != falls]):
+            codes = np.sort(self.asset_codes[month_rows(self, month)])
+            if len(repeated := codes[1:][codes[1:] == codes[:-1]]):
+                raise ValueError(
+                    f"Asset {self.assets[repeated[0]]} has two rows in {self.months[month]}; keep "
+                    "one for each asset and month."
+                )
+
+    def _check_values(self) -> None:
+        if np.isinf(self.returns).any():
+            raise ValueError("The panel's returns must be finite, or NaN where they are not known.")
+        with np.errstate(all="ignore"):
+            total = self.characteristics.sum()  # A test of each value would need a large array.
+        if not np.isfinite(total):
+            raise ValueError(
+                "The panel's characteristics must be finite ranks, with 0 for a missing value. "
+                "read_panel ranks the raw values of a frame."
+            )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -220,7 +253,18 @@ class Panel:
         return self._part(self.months[np.diff(offsets) > 0], np.unique(offsets), rows)
 
     def position_of(self, name: str) -> int | None:
-        """The column of a characteristic, whatever its letter case and spacing; None if absent."""
+        """Find the column of a characteristic.
+
+        Parameters
+        ----------
+        name : str
+            Its name, in any letter case and spacing.
+
+        Returns
+        -------
+        int or None
+            Its column in ``characteristics``, or None if the panel has none of that name.
+        """
         return find_name(name, self.names)
 
     def _position(self, cut: Cut | None, side: Literal["left", "right"]) -> int | None:

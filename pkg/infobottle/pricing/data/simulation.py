@@ -16,6 +16,8 @@ _LOADINGS = {
     "linear": lambda a, b, c: (1.2 * a, b, 0.8 * c),
     "nonlinear": lambda a, b, c: (a * a, 2 * a * b, 0.6 * np.sign(c)),
 }
+#: The last month's year keeps to four digits.
+_MOST_MONTHS = 90_000
 
 
 @public("infobottle.pricing")
@@ -87,10 +89,10 @@ def simulate(
     >>> print(f"{errors.std():.2f}")
     0.13
     """
-    if kind not in _LOADINGS:
+    if not isinstance(kind, str) or kind not in _LOADINGS:
         raise ValueError(f'kind is {kind!r}; it must be "linear" or "nonlinear".')
-    n_assets = whole_number("n_assets", n_assets, maximum=2**31 - 1)
-    n_months = whole_number("n_months", n_months, maximum=90_000)
+    n_assets = whole_number("n_assets", n_assets, maximum=np.iinfo(np.int32).max)
+    n_months = whole_number("n_months", n_months, maximum=_MOST_MONTHS)
     n_characteristics = whole_number("n_characteristics", n_characteristics, minimum=3)
     generator = np.random.default_rng(whole_number("seed", seed, minimum=0))
 

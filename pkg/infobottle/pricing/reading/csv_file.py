@@ -40,6 +40,7 @@ from infobottle.pricing.reading.raw_table import Request, Table, key_positions
 
 #: Also the longest line. Smaller blocks pay more per column, and larger ones leave the cache.
 BLOCK_BYTES = 1 << 21
+#: A column that has held text is tried as numbers on so many cells first.
 _TRIAL_CELLS = 16
 _MISSING, _NULL = pa.array(MISSING), pa.scalar(None, pa.string())
 #: 1.500 is one and a half in London, and fifteen hundred in Berlin.
@@ -165,10 +166,16 @@ class _Reader:
         if not row.text.strip(" \t\x1a" + self.header.separator):  # DOS ends a file with \x1a.
             self.skipped.append(line)
             return "skip"
+        remedy = "Mend or delete that line; a file cut short ends in one."
+        if row.number == 1 and row.actual_columns == row.expected_columns + 1:
+            remedy = (
+                "Mend that line; or, if every row has a cell more, as the row names from R's "
+                "write.table are, give that column a name in the header."
+            )
         self.ragged = BadLine(
             line,
             f"has {row.actual_columns} cells, where its header has {row.expected_columns}: "
-            f"{row.text[:80]!r}. Mend or delete that line; a file cut short ends in one.",
+            f"{row.text[:80]!r}. {remedy}",
         )
         return "error"
 

@@ -28,6 +28,10 @@ class TextOptions:
     day_first: bool | None
     encoding_argument: str = "encoding"
 
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f'decimal is {self.decimal!r}; it must be "." or ",".')
+
 
 def monthly_columns(source: Any, label: str, percent: bool, text: TextOptions) -> pd.DataFrame:
     """The source's columns of numbers by month, in their own units, with NaN for missing codes."""
@@ -41,12 +45,15 @@ def monthly_columns(source: Any, label: str, percent: bool, text: TextOptions) -
     date_columns, dates = _dates(table)
     months = month_numbers(dates, text.day_first, lambda i: f"{table.label}, {table.where(i)},")
     rows = np.flatnonzero(months != NO_MONTH)
+    if len(rows) == 0:
+        raise ValueError(f"{table.label} has no row with a date, such as 195703 or 1957-03.")
     index = as_periods(months[rows])
     if index.has_duplicates:
         i = int(np.argmax(index.duplicated()))
         raise ValueError(
             f"{table.label} repeats {index[i]} at {table.where(rows[i])}. It must have one row a "
-            "month: take the monthly file, not the daily or weekly one."
+            "month, and a column for each series: take the monthly file, not the daily or weekly "
+            "one, and pivot a table that lists its series one below another."
         )
     columns = _value_columns(table, date_columns, text)
     values = np.array([numbers(table, j, percent) for j in columns]).T

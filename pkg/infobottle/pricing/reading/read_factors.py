@@ -1,6 +1,6 @@
 """`read_factors`: monthly factor returns in decimals, as from French's library or global-q."""
 
-import os
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,17 +8,20 @@ from numpy.typing import NDArray
 
 from infobottle.pricing.data.column_names import is_risk_free, name_key
 from infobottle.pricing.reading.monthly_table import TextOptions, monthly_columns
+from infobottle.pricing.reading.sources import source_label
 
 #: Under this key of its ``attrs``, the result lists the values of its column RF. pandas hands
 #: ``attrs`` on, so `read_panel` knows that column's units, and can tell if it has been rescaled.
 MONTHLY_RATES = "monthly_rates"
 #: Factors move by some 2% a month, so a typical size is near 2 in percent and 0.02 in decimals.
 _TYPICAL_SIZE = 0.2
+#: The median size of so many values shows their units. Fewer may all be small by chance.
+_ENOUGH_VALUES = 12
 
 
 def read_factors(
-    path: str | os.PathLike,
-    *more: str | os.PathLike,
+    path: Any,
+    *more: Any,
     percent: bool | None = None,
     encoding: str = "utf-8",
     decimal: str | None = None,
@@ -30,14 +33,19 @@ def read_factors(
 
     Parameters
     ----------
-    path, *more : path
-        Files of any format that `read_panel` takes, or text that spaces align. Further files add
-        their columns by month. Of columns with one name, the first is kept.
+    path : path or DataFrame
+        A file or a frame of any kind that `read_panel` takes, or text that spaces align.
+    *more : path or DataFrame
+        Further ones, which add their columns by month. Of columns with one name, the first is kept.
     percent : bool, optional
         Whether the files are in percent. By default they must be, as French's are, and a file
         whose numbers do not bear that out raises ValueError.
-    encoding, decimal, day_first
-        As in `read_panel`.
+    encoding : str
+        The encoding of the text files.
+    decimal : {".", ","}, optional
+        The decimal mark, where the rows do not settle it.
+    day_first : bool, optional
+        For dates such as 01/03/1957, where no date in the column settles the order.
 
     Returns
     -------
@@ -54,12 +62,14 @@ def read_factors(
     >>> print(f"{factors.loc['1957-03', 'Mkt-RF']:.4f}")
     0.0213
     """
+    in_percent = percent is None or bool(percent)
     tables, text = [], TextOptions(encoding, decimal, day_first)
-    for each in (path, *more):
-        table = monthly_columns(os.fspath(each), "path", percent is not False, text)
+    for source in (path, *more):
+        label = source_label(source, "the frame")
+        table = monthly_columns(source, label, in_percent, text)
         if not percent:
-            _check_units(each, table, percent is None)
-        tables.append(table if percent is False else table / 100)
+            _check_units(label, table, in_percent)
+        tables.append(table / 100 if in_percent else table)
     factors = tables[0]
     if more:
         joined = pd.concat(tables, axis=1, sort=True)
@@ -74,18 +84,29 @@ def seem_percent(returns: NDArray[np.float64]) -> bool:
     return bool(np.median(np.abs(returns)) > _TYPICAL_SIZE)
 
 
-def _check_units(path: str | os.PathLike, table: pd.DataFrame, percent: bool) -> None:
+def has_two_decimals(values: NDArray[np.float64] | pd.Series) -> bool:
+    """Whether the values are rounded as percentages usually are, and decimals seldom."""
+    return bool(np.allclose(values, np.round(values, 2), rtol=0, atol=1e-9))
+
+
+def _check_units(label: str, table: pd.DataFrame, percent: bool) -> None:
+    """Raise if the factors' sizes do not bear out the units that they are taken to have."""
     factors = table.to_numpy()[:, [not is_risk_free(name) for name in table.columns]]
     if percent and factors.size == 0:
         raise ValueError(
-            f"{path} holds only RF or another rate, whose size does not show its units. Pass "
+            f"{label} holds only RF or another rate, whose size does not show its units. Pass "
             "percent=True or percent=False."
         )
     known = factors[~np.isnan(factors)]
-    if len(known) >= 12 and seem_percent(known) != percent:
+    if len(known) >= _ENOUGH_VALUES:
+        is_doubtful = seem_percent(known) != percent
+    else:
+        are_small = (np.abs(known) <= _TYPICAL_SIZE).all()
+        is_doubtful = percent and are_small and not has_two_decimals(known)
+    if is_doubtful:
         otherwise = ", or percent=True if they are truly so small" if percent else ""
         raise ValueError(
-            f"The factors in {path} have a median size of {np.median(np.abs(known)):.3g}, so they "
+            f"The factors in {label} have a median size of {np.median(np.abs(known)):.3g}, so they "
             f"seem to be in {'decimals' if percent else 'percent'}. Pass percent={not percent}"
             f"{otherwise}."
         )

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from infobottle.common.build_info import build_info
+from infobottle import _native
 from infobottle.common.checks import thread_count, whole_number
+from infobottle.pricing.data.column_names import find_name
 from infobottle.pricing.data.dates import as_periods
 from infobottle.pricing.data.panel import Panel
 from infobottle.pricing.data.ranks import monthly_ranks
@@ -63,15 +64,16 @@ def read_panel(
         A CSV file (also .gz, .bz2, .xz, .zst or .zip), a Parquet file or folder, a Feather,
         Stata, SAS or Excel file, or a pandas or polars frame.
     date, asset, returns : str
-        Column names. Like all others, they match whatever their letter case and spacing.
+        The columns of dates, of the assets' identifiers and of returns. Like all names of columns,
+        these match whatever their letter case and spacing.
     timing : {"lagged", "lead", "same-month"}
         ``"lagged"``: a row is dated by its return, and its characteristics were known before that
         month. ``"lead"``: a row is dated by its characteristics, and holds next month's return.
         ``"same-month"``: both belong to the row's month, so each asset's characteristics are
         paired with its return in the next calendar month, or the next period.
     characteristics : sequence of str, optional
-        By default, every other numeric column that is not in ``exclude``, except the identifiers,
-        codes, dates and adjustment factors of CRSP, Compustat and JKP. There may be none.
+        The columns to rank. By default, every other numeric one, except the identifiers, codes,
+        dates and adjustment factors of CRSP, Compustat and JKP. There may be none.
     exclude : sequence of str
         Columns to leave out.
     market_value : str, optional
@@ -84,12 +86,13 @@ def read_panel(
         Rates to subtract: a file or a frame with one row a month, or a Series. Without it, the
         returns must be excess returns.
     risk_free_column : str, optional
-        By default "RF", or the only column with a usual name of the rate, or the only column.
+        The rate's column. By default "RF", or the only one with a usual name of the rate, or the
+        only one.
     risk_free_units : {"decimal", "percent", "annual-decimal", "annual-percent"}, optional
         The first two are monthly. They must be stated, unless the rate is the RF of a factor file
         or of `read_factors`.
     risk_free_encoding : str, optional
-        If it is not ``encoding``.
+        The encoding of the ``risk_free`` file, if it is not ``encoding``.
     percent : bool
         Whether the returns are in percent.
     delisting : bool
@@ -101,14 +104,14 @@ def read_panel(
     decimal : {".", ","}, optional
         The decimal mark, where the first rows do not settle it.
     encoding : str
-        That of the text files.
+        The encoding of the text files.
     check_leaks : bool
         Refuse a characteristic or market value whose level or change reveals its row's return.
     check_monthly : bool
         Refuse returns that do not come in two months running. If False, quarterly and annual
         returns are known by their spacing.
     threads : int, optional
-        By default, one for each core.
+        The default is every processor that the process may use.
 
     Returns
     -------
@@ -130,8 +133,9 @@ def read_panel(
     """
     if not isinstance(timing, str) or timing not in TIMINGS:
         raise ValueError(f'timing is {timing!r}; it must be "lagged", "lead" or "same-month".')
-    if decimal not in (None, ".", ","):
-        raise ValueError(f'decimal is {decimal!r}; it must be "." or ",".')
+    rates_text = TextOptions(
+        risk_free_encoding or encoding, decimal, day_first, "risk_free_encoding"
+    )
     if returns_file is None and (returns_date or returns_asset):
         raise ValueError("returns_date and returns_asset name columns of a returns_file; pass one.")
     if risk_free is None and (risk_free_column or risk_free_units or risk_free_encoding):
@@ -145,14 +149,13 @@ def read_panel(
     chosen = None if characteristics is None else _as_list(characteristics)
     return_columns = [returns, *_as_list(delisting_column(returns))]
     needed = None if chosen is None else [*chosen, *return_columns, *_as_list(market_value)]
-    threads = thread_count(threads) or build_info().threads
+    threads = thread_count(threads) or _native.default_threads()
     request = Request({"date": date, "asset": asset}, needed, returns, encoding, decimal, threads)
 
     # The small files go first, so that a mistake in them shows before the long read.
     rates = None
     if risk_free is not None:
-        text = TextOptions(risk_free_encoding or encoding, decimal, day_first, "risk_free_encoding")
-        rates = read_rates(risk_free, risk_free_column, risk_free_units, text)
+        rates = read_rates(risk_free, risk_free_column, risk_free_units, rates_text)
     if returns_file is None:
         table, returns_keys = _open(source, request, "the frame", day_first)
     else:
@@ -179,6 +182,9 @@ def read_panel(
     taken = [date, asset, returns]
     columns, dropped_columns = choose_columns(table, taken, chosen, _as_list(exclude))
     names = [table.names[j] for j in columns]
+    own_returns = None if returns_file is None else find_name(str(returns), table.names)
+    if own_returns is not None and own_returns not in columns:
+        dropped_columns[table.names[own_returns]] = "the returns come from returns_file"
     values = Values(table, keys)
     weights = None if market_value is None else table.find(market_value, "market_value")
     market_values = None if weights is None else values.market_values(weights)

@@ -11,6 +11,7 @@ from infobottle.pricing.reading.keys import Keys
 from infobottle.pricing.reading.known_columns import CRSP_RETURNS
 from infobottle.pricing.reading.raw_table import Table
 
+#: CRSP's numbers for a missing return.
 CRSP_CODES = (-44.0, -55.0, -66.0, -77.0, -88.0, -99.0)
 #: Honest panels of stocks have a median absolute return of at most 0.11, and of bonds about 0.01.
 HIGHEST_MEDIAN, LOWEST_MEDIAN_IN_PERCENT = 0.5, 0.15
@@ -18,6 +19,12 @@ HIGHEST_MEDIAN, LOWEST_MEDIAN_IN_PERCENT = 0.5, 0.15
 LOWEST_RETURN = -10.0
 #: Other codes for a missing return, in decimals or once percent is divided out.
 _NINES = (-9.0, -9.9, -9.99, -9.999, -9.9999, 99.99, 999.0, 999.99, 9999.0, 99999.0)
+#: A column of returns in percent must have so many that are not zero, to be called too small.
+_ENOUGH_MOVES = 12
+#: Two returns this close, relatively, are one that may have passed through a float32.
+_SAME_RETURN = 1e-6
+#: What the code −99.99 becomes once percent is divided out.
+_LOW_CODE_IN_PERCENT = -0.9999
 
 
 @dataclass(frozen=True)
@@ -100,7 +107,7 @@ def _includes(returns: NDArray[np.float64], delisting: NDArray[np.float64]) -> b
     Then every delisting has a return, and some of those are the delisting return itself.
     """
     moved = np.abs(delisting) > 0
-    same = np.isclose(returns[moved], delisting[moved], rtol=1e-6, atol=0)
+    same = np.isclose(returns[moved], delisting[moved], rtol=_SAME_RETURN, atol=0)
     return bool(same.any()) and not np.isnan(returns[moved]).any()
 
 
@@ -111,8 +118,9 @@ def _refuse_impossible(
     values = returns[extreme].round(8)
     impossible = (values < LOWEST_RETURN) | np.isinf(values) | np.isin(values, _NINES)
     # A loss of 99.99% can happen, but not more often than all others from 99% up.
-    if percent and (values == -0.9999).sum() > max(1, (values < 0).sum() / 2):
-        impossible |= values == -0.9999
+    like_code = values == _LOW_CODE_IN_PERCENT
+    if percent and like_code.sum() > max(1, (values < 0).sum() / 2):
+        impossible |= like_code
     if impossible.any():
         i = extreme[np.argmax(impossible)]
         raise ValueError(
@@ -132,7 +140,8 @@ def _check_units(column: str, sizes: NDArray[np.float64], percent: bool) -> None
         )
     # Zeros are stale prices, and say nothing about units.
     moves = 100 * sizes[sizes > 0] if percent else sizes[:0]
-    if len(moves) >= 12 and 2 * np.count_nonzero(moves < LOWEST_MEDIAN_IN_PERCENT) > len(moves):
+    mostly_tiny = 2 * np.count_nonzero(moves < LOWEST_MEDIAN_IN_PERCENT) > len(moves)
+    if len(moves) >= _ENOUGH_MOVES and mostly_tiny:
         raise ValueError(
             f"{column} has a median absolute value of {np.median(moves):.2g}, so it seems to be in "
             "decimals: leave out percent=True. If returns truly are so small, also divide them by "

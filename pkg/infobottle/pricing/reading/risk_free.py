@@ -13,7 +13,7 @@ from infobottle.pricing.data.column_names import find_name, is_risk_free, name_k
 from infobottle.pricing.data.dates import as_periods, period_length
 from infobottle.pricing.reading.monthly_table import TextOptions, monthly_columns
 from infobottle.pricing.reading.periods import covered_months
-from infobottle.pricing.reading.read_factors import MONTHLY_RATES, seem_percent
+from infobottle.pricing.reading.read_factors import MONTHLY_RATES, has_two_decimals, seem_percent
 
 #: What a rate is divided by, in each of its units.
 UNITS = {"decimal": 1, "percent": 100, "annual-decimal": 12, "annual-percent": 1200}
@@ -96,7 +96,7 @@ def _units_shown(rates: pd.Series, table: pd.DataFrame) -> str:
     """
     market = table.loc[:, table.columns.map(name_key).isin(_MARKET_NAMES)].dropna().to_numpy()
     highest = rates.abs().max()
-    is_round = np.allclose(rates, rates.round(2), rtol=0, atol=1e-9)
+    is_round = has_two_decimals(rates)
     units = "percent" if market.size and seem_percent(market) else "decimal"
     if not market.size or name_key(str(rates.name)) not in _FACTOR_RATE_NAMES:
         doubt = f"risk_free reaches {highest:g}, and is no RF with a Mkt-RF to show its units"

@@ -24,6 +24,11 @@ def is_text(source: Any) -> bool:
     return not path.is_dir() and path.suffix.lower() not in (*_PARQUET_SUFFIXES, *FRAME_FORMATS)
 
 
+def source_label(source: Any, frame_label: str) -> str:
+    """What messages call the source: its path, if it is a file."""
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else frame_label
+
+
 def open_table(source: Any, request: Request, label: str) -> Table:
     """``label`` is what messages call a frame; a file goes by its path."""
     if not is_text(source):
@@ -51,8 +56,8 @@ def open_typed(source: Any, label: str, decimal: str | None, keys: Iterable[str]
     if hasattr(source, "__arrow_c_stream__") and not isinstance(source, pd.Series):
         return arrow.frame_table(source, label, decimal)
     raise ValueError(
-        f"{label} is a {type(source).__name__}; it must be the path of a file, or a pandas or "
-        "polars DataFrame."
+        f"What was passed as {label} is a {type(source).__name__}; it must be the path of a file, "
+        "or a pandas or polars DataFrame."
     )
 
 

@@ -11,8 +11,10 @@ import torch
 from numpy.testing import assert_allclose
 
 import infobottle as ib
-from infobottle import pricing
+from infobottle import capi, pricing
 from infobottle.__main__ import main
+from infobottle.cluster import IBClustering
+from infobottle.nn import Bottleneck
 from infobottle.upgrade import Unpickler, upgrade
 
 # Made by commit 780bce6. expected.npz has what their methods returned there.
@@ -96,7 +98,14 @@ def test_the_unpickler_reads_bytes_from_anywhere():
     )
 
 
-@pytest.mark.parametrize("content", [b"", b"date,ret\n", pickle.dumps([1] * 99)[:50]])
+@pytest.mark.parametrize("stored", [IBClustering(2), Bottleneck(2, 1), capi.Status.OK])
+def test_the_unpickler_reads_todays_classes_too(stored):
+    assert type(Unpickler(io.BytesIO(pickle.dumps(stored))).load()) is type(stored)
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"date,ret\n", b"gvkey,ret\n", b"cusip\nret\n", pickle.dumps([1] * 99)[:50]]
+)
 def test_a_file_that_is_no_pickle_is_refused(content, tmp_path):
     (old := tmp_path / "old").write_bytes(content)
     with pytest.raises(ValueError, match="cannot be read as a pickle"):

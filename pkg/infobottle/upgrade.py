@@ -15,9 +15,12 @@ from typing import Any
 import numpy as np
 
 from infobottle.common.arrays import is_torch
+from infobottle.common.safe_files import write_atomically
 
 State = dict[str, Any]
 
+#: What pickles name in these needs no new address.
+_PUBLIC_MODULES = [f"infobottle.{name}" for name in ("capi", "cluster", "jit", "nn", "pricing")]
 #: The order in which 0.1.0 kept what now has names.
 _OPTIONS = ("method", "alpha", "tol", "max_iter", "max_clusters", "seed", "threads")
 _METHODS = ("accelerated", "textbook")
@@ -96,11 +99,23 @@ def _converting(cls: type, convert: Callable[[State], State]) -> type:
 
 
 class Unpickler(pickle.Unpickler):
-    """Reads the pickles of 0.1.0, and later ones too."""
+    """Reads the pickles of 0.1.0, and later ones too: ``Unpickler(file).load()``.
+
+    Parameters
+    ----------
+    file : binary file
+        The open pickle, as for `pickle.Unpickler`.
+    """
 
     def find_class(self, module: str, name: str) -> Any:
-        is_current = module in ("infobottle", "infobottle.pricing", "infobottle.jit")
-        if is_current or not module.startswith("infobottle."):
+        """Today's class for the one that a pickle names.
+
+        Parameters
+        ----------
+        module, name : str
+            The class's module and name when it was pickled.
+        """
+        if module in _PUBLIC_MODULES or not module.startswith("infobottle."):
             return super().find_class(module, name)
         if name in _PRIVATE_CLASSES:
             return SimpleNamespace
@@ -112,10 +127,17 @@ class Unpickler(pickle.Unpickler):
 
 
 def upgrade(old: Path, new: Path) -> None:
-    """Rewrite the pickle file OLD, made by infobottle 0.1.0, as the file NEW.
+    """Rewrite a pickle made by infobottle 0.1.0.
 
     Opening a pickle can run any code, so upgrade only files that you trust. Saved models and study
     folders need no upgrade.
+
+    Parameters
+    ----------
+    old : path
+        The pickle file, which is left as it is.
+    new : path
+        The file to write. It must not exist yet.
     """
     if Path(new).exists():
         raise ValueError(f"{new} exists already; give the upgraded file a name of its own.")
@@ -125,7 +147,8 @@ def upgrade(old: Path, new: Path) -> None:
         while not pickles or file.peek(1):
             try:
                 pickles.append(pickle.dumps(Unpickler(file).load()))
-            except (pickle.UnpicklingError, EOFError, AttributeError, IndexError) as error:
+            except MemoryError:
+                raise
+            except Exception as error:  # Other content makes pickle raise errors of any type.
                 raise ValueError(f"{old} cannot be read as a pickle: {error}") from error
-    with open(new, "xb") as file:
-        file.writelines(pickles)
+    write_atomically(new, b"".join(pickles))

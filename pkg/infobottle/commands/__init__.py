@@ -21,8 +21,15 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(study)
-app.command()(upgrade)
+app.command(
+    help="""Rewrite the pickle file OLD, made by infobottle 0.1.0, as the file NEW.
 
+    Opening a pickle can run any code, so upgrade only files that you trust. Saved models and study
+    folders need no upgrade.
+    """
+)(upgrade)
+
+#: The readers' messages suggest keywords. These become flags, and _OPTIONS take a value.
 _FLAGS = {
     "percent=True": "--percent",
     "day_first=True": "--day-first",

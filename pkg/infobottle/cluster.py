@@ -54,8 +54,11 @@ class IBClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     relevance_ : float
         I(Y;Z), in nats.
     solution_ : Solution
-    n_features_in_, feature_names_in_
-        As in scikit-learn.
+        The whole result of the solver.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : array, (n_features,)
+        Their names, if ``X`` was a frame.
 
     Examples
     --------
@@ -82,9 +85,19 @@ class IBClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self.threads = threads
 
     def fit(self, X: Array, y: Any = None) -> Self:
-        """Cluster the rows of ``X``: counts (n_samples, n_features), dense or sparse.
+        """Cluster the rows of ``X``.
 
-        ``y`` is ignored.
+        Parameters
+        ----------
+        X : array or sparse matrix, (n_samples, n_features)
+            Counts, such as those of words in documents.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        IBClustering
+            This estimator.
         """
         if self.weights not in ("equal", "counts"):
             raise ValueError(f"weights is {self.weights!r}; it must be 'equal' or 'counts'.")
@@ -108,15 +121,50 @@ class IBClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return self
 
     def fit_predict(self, X: Array, y: Any = None) -> Array:
-        """Cluster the rows of ``X``, and return ``labels_``. ``y`` is ignored."""
+        """Cluster the rows of ``X``, and give each one's cluster.
+
+        Parameters
+        ----------
+        X : array or sparse matrix, (n_samples, n_features)
+            Counts, such as those of words in documents.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        array, (n_samples,)
+            ``labels_``.
+        """
         return self.fit(X).labels_
 
     def predict(self, X: Array) -> Array:
-        """The likeliest cluster of each row of ``X``, even if it has words that none has seen."""
+        """Label new rows, even those with words that no cluster has seen.
+
+        Parameters
+        ----------
+        X : array or sparse matrix, (n_samples, n_features)
+            Counts, in the columns that `fit` saw.
+
+        Returns
+        -------
+        array, (n_samples,)
+            Each row's likeliest cluster.
+        """
         return self._encode(X).argmax(axis=1)
 
     def transform(self, X: Array) -> Floats:
-        """q(z | row) for each row of ``X``, (n_samples, clusters). Hard clusters give 0 or 1."""
+        """Share new rows among the clusters.
+
+        Parameters
+        ----------
+        X : array or sparse matrix, (n_samples, n_features)
+            Counts, in the columns that `fit` saw.
+
+        Returns
+        -------
+        array, (n_samples, clusters)
+            q(z | row). Hard clusters give 0 or 1.
+        """
         return self._encode(X)
 
     def __sklearn_tags__(self) -> Tags:

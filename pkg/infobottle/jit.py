@@ -31,7 +31,7 @@ _mutual_information = c.native("mutual_information", n_floats=1)
 
 
 class Solution(NamedTuple):
-    """The fields of `infobottle.Solution`."""
+    """What `solve` returns. The fields mean what they do in `infobottle.Solution`."""
 
     beta: float
     encoder: NDArray[Any]
@@ -46,7 +46,7 @@ class Solution(NamedTuple):
 
 
 class Onset(NamedTuple):
-    """The fields of `infobottle.Onset`."""
+    """What `onset` returns. The fields mean what they do in `infobottle.Onset`."""
 
     beta: float
     r: NDArray[Any]
@@ -93,7 +93,19 @@ def _tolerance(value: float | None) -> float:
 
 @_compile
 def kl_matrix(p: NDArray[Any], q: NDArray[Any], threads: int | None = None) -> NDArray[Any]:
-    """`infobottle.kl_matrix` for ``p`` of shape (n, k) and ``q`` of shape (m, k): (n, m), in nats.
+    """`infobottle.kl_matrix` for two matrices.
+
+    Parameters
+    ----------
+    p, q : arrays, (n, k) and (m, k)
+        Rows of probabilities or counts; each is scaled to sum to one.
+    threads : int, optional
+        The default is every processor that the process may use.
+
+    Returns
+    -------
+    array, (n, m)
+        KL(p[i] ‖ q[j]), in nats.
 
     Examples
     --------
@@ -123,7 +135,34 @@ def solve(
     seed: int = 0,
     threads: int | None = None,
 ) -> Solution:
-    """`infobottle.solve` for one table of shape (X, Y). Information is in nats.
+    """`infobottle.solve` for one table, at one β.
+
+    Parameters
+    ----------
+    joint : array, (X, Y)
+        Probabilities or counts.
+    beta : float
+        The trade-off, from 0 to 1e12.
+    n_clusters : int, optional
+        The most clusters to use. By default, as many as help.
+    alpha : float
+        Minimise H(Z) − α H(Z|X) − β I(Y;Z); 0 is the deterministic IB.
+    init : array, (X, Z), optional
+        An encoder to start from.
+    accelerate : bool
+        False runs the textbook iteration alone.
+    tol : float, optional
+        Stop when a sweep changes the objective by less. The default follows the table's size.
+    max_iter : int
+        The most sweeps to take; reaching it gives a `ConvergenceWarning`.
+    seed : int
+        Varies the random starts.
+    threads : int, optional
+        The default is every processor that the process may use.
+
+    Returns
+    -------
+    Solution
 
     Examples
     --------
@@ -164,7 +203,22 @@ def onset(
     max_iter: int = _native.onset_steps,
     threads: int | None = None,
 ) -> Onset:
-    """`infobottle.onset` for one table of shape (X, Y).
+    """`infobottle.onset` for one table.
+
+    Parameters
+    ----------
+    joint : array, (X, Y)
+        Probabilities or counts.
+    tol : float
+        Stop when a step changes β_c by less than this share of it.
+    max_iter : int
+        The most steps to take; reaching it gives a `ConvergenceWarning`.
+    threads : int, optional
+        The default is every processor that the process may use.
+
+    Returns
+    -------
+    Onset
 
     Examples
     --------
@@ -194,7 +248,25 @@ def mutual_information(
     bins: int | None = None,
     threads: int | None = None,
 ) -> float:
-    """`infobottle.mutual_information` for numbers of shape (n,) or (n, d), in nats.
+    """`infobottle.mutual_information` for one pair of numeric samples.
+
+    Parameters
+    ----------
+    x, y : arrays, (n,) or (n, d)
+        Numbers, with a row for each sample.
+    method : {"auto", "ksg", "ksg2", "linear", "copula", "binned"}
+        The estimator.
+    k : int, optional
+        Neighbours for KSG. Given without a method, it asks for ``"ksg"``.
+    bins : int, optional
+        Bins a column for ``"binned"``. Given without a method, it asks for ``"binned"``.
+    threads : int, optional
+        The default is every processor that the process may use.
+
+    Returns
+    -------
+    float
+        I(x; y), in nats.
 
     Examples
     --------

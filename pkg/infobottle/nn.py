@@ -32,8 +32,10 @@ class Bottleneck(torch.nn.Module):
     ----------
     d_in, d_z : int
         The units that come in, and those of the code.
-    device, dtype : optional
-        Of the weights, as for ``torch.nn.Linear``.
+    device : torch.device, optional
+        Where the weights lie, as for ``torch.nn.Linear``.
+    dtype : torch.dtype, optional
+        The type of the weights.
 
     Examples
     --------
@@ -48,14 +50,40 @@ class Bottleneck(torch.nn.Module):
         self.linear = torch.nn.Linear(self.d_in, 2 * self.d_z, device=device, dtype=dtype)
 
     def encode(self, h: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and the standard deviation of z, each (..., d_z), for h of shape (..., d_in)."""
+        """The normal distribution of z given h.
+
+        Parameters
+        ----------
+        h : tensor, (..., d_in)
+            The activations of the layer before.
+
+        Returns
+        -------
+        mean : tensor, (..., d_z)
+            Each unit's mean.
+        std : tensor, (..., d_z)
+            Each unit's standard deviation.
+        """
         if h.shape[-1:] != (self.d_in,):
             raise ValueError(f"h has shape {tuple(h.shape)}; its last axis must be {self.d_in}.")
         mean, raw_std = self.linear(h).chunk(2, dim=-1)
         return mean, torch.nn.functional.softplus(raw_std) + _LEAST_STD
 
     def forward(self, h: Tensor) -> tuple[Tensor, Tensor]:
-        """A sample z of shape (..., d_z), or its mean in eval mode, and each row's rate in nats."""
+        """Draw the code of each row, and say what it costs.
+
+        Parameters
+        ----------
+        h : tensor, (..., d_in)
+            The activations of the layer before.
+
+        Returns
+        -------
+        z : tensor, (..., d_z)
+            A sample, or the mean in eval mode.
+        rate : tensor, (...)
+            Each row's rate, in nats.
+        """
         mean, std = self.encode(h)
         z = mean + std * torch.randn_like(std) if self.training else mean
         mean, std = _at_least_float32(mean), _at_least_float32(std)

@@ -128,6 +128,11 @@ def test_mutual_information():
         estimate(x, Y[1:], "ksg")
 
 
+@pytest.mark.parametrize("y", [Y, (Y > 0) + 2.0 * (X[:, 1] > 1)], ids=["numbers", "classes"])
+def test_the_default_estimator_is_pythons(y):
+    assert jit.mutual_information(X, y) == ib.mutual_information(X, y)
+
+
 PRANGE_SCRIPT = """
 import sys
 for module in sys.argv[1:]:

@@ -14,9 +14,22 @@ __version__ = "0.2.0"
 @public("infobottle")
 @dataclass(frozen=True)
 class BuildInfo:
-    """The instruction set in use, those this processor runs, and the default thread count.
+    """The native code that this process runs.
 
-    ``cuda`` is the version of the toolkit that built the GPU kernels, or None if none did.
+    Attributes
+    ----------
+    version : str
+        The release of infobottle.
+    instruction_set : {"baseline", "avx2", "avx512"}
+        The kernels in use.
+    instruction_sets : tuple of str
+        Those that this processor can run.
+    threads : int
+        The default number of threads.
+    cuda : str or None
+        The version of the toolkit that built the GPU kernels, or None if none did.
+    cuda_architectures : tuple of str
+        The compute capabilities that they were built for.
     """
 
     version: str
@@ -29,6 +42,10 @@ class BuildInfo:
 
 def build_info() -> BuildInfo:
     """Describe the native code that this process runs.
+
+    Returns
+    -------
+    BuildInfo
 
     Examples
     --------

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 
 def is_refusal(error: BaseException) -> bool:
+    """Whether the innermost frame of the traceback is ours, and stopped at a ``raise``."""
     if hasattr(error, "is_refusal"):
         return error.is_refusal
     origin = error.__traceback__
@@ -16,7 +17,7 @@ def is_refusal(error: BaseException) -> bool:
         return False
     while origin.tb_next:
         origin = origin.tb_next
-    module = origin.tb_frame.f_globals.get("__package__") or ""
+    module = origin.tb_frame.f_globals.get("__name__", "")
     instruction = dis.opname[origin.tb_frame.f_code.co_code[origin.tb_lasti]]
     return module.partition(".")[0] == "infobottle" and instruction == "RAISE_VARARGS"
 

@@ -30,7 +30,7 @@ def clean():
 
 @pytest.fixture(params=[1 << 21, 400], ids=["one block", "many blocks"])
 def read(request, tmp_path, monkeypatch):
-    monkeypatch.setattr("infobottle.pricing.reading.csv_file.BLOCK_BYTES", request.param)
+    monkeypatch.setattr("infobottle.pricing.reading.csv_blocks.BLOCK_BYTES", request.param)
 
     def run(content, name="panel.csv", **options):
         path = tmp_path / name
@@ -342,3 +342,11 @@ def test_a_very_long_identifier_is_a_label():
     frame = FRAME.assign(permno=FRAME["permno"].astype(str).replace("10001", "1" * 500_000))
     panel = pricing.read_panel(frame, timing="lagged", returns_file=FRAME)
     assert np.isnan(panel.returns).sum() == 8
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_blocks_never_end_inside_a_quoted_cell(read, clean, line_end):
+    """An inch mark makes the number of quotes odd, and opens no cell."""
+    names = ['5" disk', f'"two{line_end}lines"', f'"a ""b""{line_end}"', '""', '","']
+    rows = [f"{line},{names[i % len(names)]}" for i, line in enumerate(LINES)]
+    assert_same_panel(read(line_end.join([HEADER + ",name", *rows])), clean)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from infobottle.pricing.reading.header import OPEN_QUOTE, BadLine, Header
 
 #: Also the longest line. Smaller blocks pay more per column, and larger ones leave the cache.
@@ -13,7 +15,7 @@ BLOCK_BYTES = 1 << 21
 class Block(NamedTuple):
     """Whole rows, and the numbers of their lines in the file."""
 
-    text: bytes
+    text: memoryview
     lines: range
 
 
@@ -28,20 +30,22 @@ def row_blocks(header: Header, start: bytes, stream: Any) -> Iterator[Block]:
     text, line = start[header.end :], header.line + 1
     while more := stream.read(BLOCK_BYTES):
         if end := _row_end(text, header.separator):
-            yield (block := _numbered(text[:end], line))
+            yield (block := _block(text, end, line))
             line = block.lines.stop
         elif len(text) >= BLOCK_BYTES:
             raise BadLine(line, f"is over {BLOCK_BYTES:,} bytes long, or {OPEN_QUOTE}")
         text = text[end:] + more
     if text:
-        yield _numbered(text if text.endswith((b"\n", b"\r")) else text + b"\n", line)
+        text += b"" if text.endswith((b"\n", b"\r")) else b"\n"
+        yield _block(text, len(text), line)
 
 
-def _numbered(text: bytes, first_line: int) -> Block:
-    n_lines = text.count(b"\n")
+def _block(text: bytes, end: int, first_line: int) -> Block:
+    """The text up to ``end``, without a copy. NumPy counts several times as fast as bytes do."""
+    n_lines = np.count_nonzero(np.frombuffer(text, np.uint8, end) == ord("\n"))
     if b"\r" in text:
-        n_lines += text.count(b"\r") - text.count(b"\r\n")
-    return Block(text, range(first_line, first_line + n_lines))
+        n_lines += text.count(b"\r", 0, end) - text.count(b"\r\n", 0, end)
+    return Block(memoryview(text)[:end], range(first_line, first_line + n_lines))
 
 
 def _row_end(text: bytes, separator: str) -> int:

@@ -49,7 +49,8 @@ OPTIONS = {
 def test_the_defaults_are_pythons(name):
     python = inspect.signature(getattr(ib, name)).parameters
     for parameter in inspect.signature(getattr(jit, name).py_func).parameters.values():
-        assert parameter.default == python[parameter.name].default
+        if parameter.name != "beta":  # Only Python can take a target in its place.
+            assert parameter.default == python[parameter.name].default
 
 
 @pytest.mark.parametrize("table", TABLES, ids=["packed", "strided float32", "transposed integers"])
@@ -125,6 +126,11 @@ def test_mutual_information():
         estimate(x, Y, "kde")
     with pytest.raises(ValueError, match="same number of rows"):
         estimate(x, Y[1:], "ksg")
+
+
+@pytest.mark.parametrize("y", [Y, (Y > 0) + 2.0 * (X[:, 1] > 1)], ids=["numbers", "classes"])
+def test_the_default_estimator_is_pythons(y):
+    assert jit.mutual_information(X, y) == ib.mutual_information(X, y)
 
 
 PRANGE_SCRIPT = """

@@ -11,6 +11,7 @@ import torch
 from numpy.testing import assert_allclose
 
 import infobottle as ib
+import infobottle.upgrade
 from infobottle import capi, pricing
 from infobottle.__main__ import main
 from infobottle.cluster import IBClustering
@@ -78,6 +79,12 @@ def test_panels_scores_and_studies(stored):
     )
     assert_allclose(stored["study"].table(), EXPECTED["study_table"])
     assert isinstance(stored["error"], pricing.UnavailableError)
+
+
+def test_a_file_of_torch_save_opens_with_the_upgrade_as_its_pickle_module():
+    path = RELEASED / "results.pt"
+    curve = torch.load(path, pickle_module=infobottle.upgrade, weights_only=False)["c"]
+    assert curve[1].relevance == pytest.approx(0.13713447)
 
 
 def test_the_command_keeps_every_pickle_of_a_file(tmp_path, monkeypatch):

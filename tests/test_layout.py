@@ -37,7 +37,8 @@ LAYERS = {
         "reading evaluation",
         "models",
         "networks",
-        "loading studies",
+        "loading",
+        "studies",
         "__init__",
     ],
 }

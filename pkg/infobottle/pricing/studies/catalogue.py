@@ -40,7 +40,8 @@ def makers(
         return IPCA(0, observed=fama_french(n_factors).supplied_factors)
 
     plain: dict[str, Any] = {
-        name: partial(Autoencoder, hidden=h, **network) for name, h in HIDDEN.items()
+        name: partial(Autoencoder, **network | {"hidden": widths})
+        for name, widths in HIDDEN.items()
     }
     plain |= {"IPCA": IPCA, "NeuralIPCA": partial(NeuralIPCA, **network)}
     known = {"FF": fama_french, "InstrumentedFF": instrumented, "PCA": PCA, **plain}

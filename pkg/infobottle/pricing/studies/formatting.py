@@ -82,7 +82,7 @@ def sheet(
     notes: dict[str, int] = {}
     absent = "It needs two test months" + (", and market values." if "value" in score else ".")
     if score in ("naive_r2", "turnover"):
-        absent = "Release 0.1.0, which made this fit, did not record it."
+        absent = "It needs two test months, and release 0.1.0 did not record it."
 
     def cell(value: float, reason: str) -> float | int:
         if math.isnan(value):

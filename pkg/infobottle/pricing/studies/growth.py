@@ -2,13 +2,12 @@
 
 The folder's finished cells stay, and new rows and K join them. A request that would give other
 results for a cell that the folder holds is refused. Inputs are the two manifests and the stored
-fits; the output is the manifest of both, and the fits that cannot stay.
+fits, and the output is the manifest of both.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-from infobottle.pricing.studies.revisions import has_first_training, is_same_request
 from infobottle.pricing.studies.schema import (
     Cell,
     Manifest,
@@ -16,7 +15,6 @@ from infobottle.pricing.studies.schema import (
     all_cells,
     cell_label,
     fit_keys,
-    is_network,
 )
 
 #: The reason for a gap in the tables, where rows were studied at different K.
@@ -29,36 +27,12 @@ class Conflict(Exception):
     """The two studies cannot share a folder. The message completes "a study of ..."."""
 
 
-class Grown(NamedTuple):
-    manifest: Manifest
-    outdated: set[str]  # The keys of stored fits that must not stand beside new ones.
+def joined(stored: Manifest, asked: Manifest, done: set[str], repeated: set[str]) -> Manifest:
+    """Two compatible studies as one: the asked cells, and the stored ones that are finished.
 
-
-def grow(
-    stored: Manifest,
-    asked: Manifest,
-    records: Mapping[str, Record],
-    outdated: set[str],
-    repeated: set[str],
-) -> Grown:
-    """Two compatible studies as one.
-
-    ``outdated`` are the stored fits already known to be so, and ``repeated`` those that are sound
-    but must be done again for their models.
+    ``done`` are the keys of the sound stored fits. Of those, ``repeated`` must be done again if
+    they are asked for, since their models are wanted.
     """
-    manifest = _joined(stored, asked, set(records) - outdated, repeated)
-    networks = fit_keys([cell for cell in all_cells(stored) if is_network(cell)])
-    first = {key for key in networks & set(records) if has_first_training(records[key])}
-    needed = fit_keys([cell for cell in all_cells(manifest) if is_network(cell)])
-    # Networks of the first release stay for as long as no network of this one must join them.
-    if needed - (first - outdated - repeated):
-        outdated = outdated | first
-        manifest = _joined(stored, asked, set(records) - outdated, repeated)
-    return Grown(manifest, outdated)
-
-
-def _joined(stored: Manifest, asked: Manifest, done: set[str], repeated: set[str]) -> Manifest:
-    """The asked cells, and the stored ones whose fits are all ``done``, which take their place."""
     cells = {cell_label(cell): cell for cell in asked["cells"]}
     for cell in stored["cells"]:
         fits = set(cell["fits"])
@@ -83,7 +57,10 @@ def _joined(stored: Manifest, asked: Manifest, done: set[str], repeated: set[str
         name: asked["arguments"][name] for name in _MODEL_ARGUMENTS if _uses(asked, name)
     }
     arguments |= {"models": models, "n_factors": counts, "figures": figures is not None}
-    return stored | {"arguments": arguments, "cells": grid, "figures": figures}
+    both = stored | {"arguments": arguments, "cells": grid, "figures": figures}
+    if "training" in asked:
+        both["training"] = asked["training"]
+    return both
 
 
 def check_compatible(
@@ -100,10 +77,7 @@ def check_compatible(
         _check_equal("settings", name, stored["arguments"][name], asked["arguments"][name])
 
     def differs(old: Cell, new: Cell) -> bool:
-        fits = [records[key] for key in old["fits"] if key in records]
-        if not fits or old == new:
-            return False
-        return not (is_network(old) and has_first_training(fits[0]) and is_same_request(old, new))
+        return old != new and any(key in records for key in old["fits"])
 
     # A row's name must mean one model at every K, those not asked for now included.
     for cell in stored["cells"]:

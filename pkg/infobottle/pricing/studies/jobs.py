@@ -21,6 +21,7 @@ from infobottle.pricing.data.panel import Panel
 from infobottle.pricing.models.base import Model
 from infobottle.pricing.models.fama_french import FamaFrench
 from infobottle.pricing.models.ipca import IPCA
+from infobottle.pricing.networks.estimators import PLAIN_TRAINING
 from infobottle.pricing.studies.schema import REVISION, Record
 
 #: Shuffles of each month's returns, which show what chance alone gives.
@@ -53,6 +54,10 @@ def checksum(content: bytes) -> str:
 def describe(model: Model) -> dict[str, Any]:
     """All that decides what a model makes of a panel."""
     description = {"class": type(model).__name__, **model.settings}
+    # A plainly trained network has the description, and so the key, that it had in release 0.1.0.
+    if all(description.get(name) == off for name, off in PLAIN_TRAINING.items()):
+        for name in PLAIN_TRAINING:
+            del description[name]
     if isinstance(model, FamaFrench):
         description["factor_data"] = digest(model.supplied_factors.to_csv(lineterminator="\n"))
     if isinstance(model, IPCA) and (observed := model.observed) is not None:

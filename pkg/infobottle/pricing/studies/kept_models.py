@@ -4,17 +4,13 @@ import copy
 import warnings
 from pathlib import Path
 
+from infobottle.pricing.loading import load
 from infobottle.pricing.models import saving
 from infobottle.pricing.models.base import Model
-from infobottle.pricing.models.fama_french import FamaFrench
-from infobottle.pricing.models.ipca import IPCA
-from infobottle.pricing.models.pca import PCA
-from infobottle.pricing.networks.estimators import Autoencoder, NeuralIPCA
 
 MODELS_FOLDER = "models"
 #: A model, or the path of its file.
 Kept = Model | str
-_CLASSES: tuple[type[Model], ...] = (FamaFrench, PCA, IPCA, Autoencoder, NeuralIPCA)
 
 
 def path_of(folder: Path, key: str) -> Path:
@@ -53,8 +49,4 @@ def opened(kept: Kept, device: str) -> Model:
     """A model of the caller's own, so that `Model.update` leaves the study's as it was."""
     if not isinstance(kept, str):
         return copy.deepcopy(kept)
-    name, settings, state = saving.read(kept)
-    (kind,) = (kind for kind in _CLASSES if kind.__name__ == name)
-    return kind.from_state(
-        settings | {"device": device} if "device" in settings else settings, state
-    )
+    return load(kept, device=device)

@@ -103,13 +103,14 @@ class Plan:
         """The cells of both figures, which show the last ``n_months`` test months."""
 
         def maker(depth: int, bottleneck: Bottleneck, **changes: Any) -> Maker:
-            hidden = (FIGURE_WIDTH,) * depth
-            return partial(Autoencoder, hidden=hidden, bottleneck=bottleneck, **network | changes)
+            shape = {"hidden": (FIGURE_WIDTH,) * depth, "bottleneck": bottleneck}
+            return partial(Autoencoder, **network | shape | changes)
 
         before = pd.Period(windows[-1].test, "M") - n_months
         shown = [window for window in windows if pd.Period(window.test, "M") > before]
         # Layers belong to one network, so one seed of one refit serves all the months shown.
-        deep = maker(INFORMATION_DEPTH, bottleneck, n_seeds=1)
+        # The figure shows the validation months too, so the network must not train on them.
+        deep = maker(INFORMATION_DEPTH, bottleneck, n_seeds=1, final_epochs=0)
         span = shown[0]._replace(test=shown[-1].test)
         return {
             "n_months": n_months,

@@ -72,7 +72,13 @@ class Study:
         return self.report()
 
     def report(self, against: str | None = None) -> str:
-        """Every table, as `to_text` gives it."""
+        """Every table, as `to_text` gives it.
+
+        Parameters
+        ----------
+        against : str, optional
+            The row from which paired errors are taken: by default IPCA, or else the first.
+        """
         return "\n".join(self.to_text(score, against) for score in self._tables.values())
 
     @property
@@ -125,7 +131,13 @@ class Study:
         return {name: sorted(versions) for name, versions in found.items()}
 
     def table(self, score: str = "total_r2") -> pd.DataFrame:
-        """A column of `scores` as models by K. R² is a fraction; NaN marks a cell without one."""
+        """One score as models by K. R² is a fraction, and NaN marks a cell without a result.
+
+        Parameters
+        ----------
+        score : str
+            A column of `scores`, such as ``"held_out_r2"`` or ``"held_out_r2_se"``.
+        """
         if score not in self.scores:
             raise ValueError(f"score is {score!r}; choose from {listed(list(self.scores), 20)}.")
         arguments = self.settings["arguments"]
@@ -180,13 +192,27 @@ class Study:
     def to_text(self, score: str = "total_r2", against: str | None = None) -> str:
         """A table for the terminal, with R² in percent and a note on each empty cell.
 
-        Under each score stand its standard error, and the paired one of its difference from the
-        row ``against``: by default IPCA, or without that the first.
+        Under each score stand its standard error, and the paired one of its difference from a row.
+
+        Parameters
+        ----------
+        score : str
+            A field of `Scores`, such as ``"held_out_r2"``, or ``"bottleneck"`` for λ.
+        against : str, optional
+            The row from which paired errors are taken: by default IPCA, or else the first.
         """
         return formatting.as_text(self._sheet(score, against))
 
     def to_latex(self, score: str = "total_r2", against: str | None = None) -> str:
-        """The same as a LaTeX table, which needs the booktabs package."""
+        """The table of `to_text` in LaTeX, which needs the booktabs package.
+
+        Parameters
+        ----------
+        score : str
+            A field of `Scores`, such as ``"held_out_r2"``, or ``"bottleneck"`` for λ.
+        against : str, optional
+            The row from which paired errors are taken: by default IPCA, or else the first.
+        """
         return formatting.as_latex(self._sheet(score, against))
 
     def model(self, name: str, n_factors: int, window: int = -1, *, device: str = "cpu") -> Model:
@@ -197,6 +223,7 @@ class Study:
         name : str
             The row of the tables.
         n_factors : int
+            Its column.
         window : int
             With refits, which one: a position in ``settings["windows"]``. By default, the last.
         device : str
@@ -229,8 +256,10 @@ class Study:
 
         Parameters
         ----------
-        name, n_factors
-            As in `model`.
+        name : str
+            The row of the tables, from a study that was run with ``keep_models=True``.
+        n_factors : int
+            Its column.
         panel : Panel
             The study's own, or a longer one: the last refit serves the months after the study.
             Months before the first test month are left out.
@@ -243,15 +272,23 @@ class Study:
                 f"panel ends in {months[-1]}, and the study's test months follow "
                 f"{windows[0]['validation']}; pass later months."
             )
+        # Months that lack between a fit and its forecasts are the data's own gap, unless the panel
+        # starts there. Only then should predict warn of them, which in_sample=True prevents.
         parts = [
-            self.model(name, n_factors, window).predict(panel[start:stop])
+            self.model(name, n_factors, window).predict(panel[start:stop], in_sample=start > 0)
             for window, (start, stop) in enumerate(pairwise(edges))
             if start < stop
         ]
         return pd.concat(parts, ignore_index=True)
 
     def information(self, part: str = "test") -> LayerwiseInformation:
-        """The numbers behind Figure 1, for ``"validation"`` or ``"test"`` months."""
+        """The numbers behind Figure 1.
+
+        Parameters
+        ----------
+        part : {"test", "validation"}
+            Which months.
+        """
         if part not in ("validation", "test"):
             raise ValueError(f'part is {part!r}; it must be "validation" or "test".')
         cell = self._figures["information"]

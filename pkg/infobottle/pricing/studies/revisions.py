@@ -3,9 +3,6 @@
 Fits of revision 1 had no floor under their regressions, counted factors that the loadings do not
 span, and took every return as monthly. None of that shows on an ordinary panel, so there they are
 kept. A fit that might now come out otherwise is done again.
-
-Networks before revision 3 were trained without averaged weights, the group penalty and final
-epochs. They may stay in a study only while it has no others; `growth` sees to that.
 """
 
 from collections.abc import Callable, Mapping
@@ -24,49 +21,21 @@ from infobottle.pricing.models.identification import (
 )
 from infobottle.pricing.models.packing import pack
 from infobottle.pricing.models.regression import RIDGE
-from infobottle.pricing.networks.estimators import Autoencoder, NeuralIPCA
-from infobottle.pricing.studies.schema import REVISION, Cell, Manifest, Record, all_cells
-from infobottle.pricing.studies.store import as_stored
-
-#: The first revision with the floor, and the first with the networks' present training.
-_FLOORED, _RETRAINED = 2, 3
-#: The networks' defaults in release 0.1.0, for the settings that a study does not pass on.
-_FIRST_DEFAULTS = {"hidden": [32], "l1": [1e-4, 1e-3], "learning_rate": 0.01, "patience": 15}
+from infobottle.pricing.studies.schema import REVISION, Manifest, Record, all_cells
 
 
 def outdated(records: Mapping[str, Record], manifest: Manifest, panel: Panel) -> set[str]:
-    """The keys of the records that this release might not reproduce, training aside."""
+    """The keys of the records that this release might not reproduce."""
     identified = cache(partial(_identifies_every_instrument, panel))
     settings = {key: cell["settings"] for cell in all_cells(manifest) for key in cell["fits"]}
 
     def may_stay(key: str, revision: int) -> bool:
-        if key not in settings:  # It is left from a cell that was never finished.
-            return revision == REVISION
-        if revision < _FLOORED:
+        # A key without settings is left from a cell that was never finished.
+        if revision == 1 and key in settings:
             return _is_unaffected(settings[key], panel, identified)
-        return revision <= REVISION
+        return revision == REVISION
 
     return {key for key, record in records.items() if not may_stay(key, record.get("revision", 1))}
-
-
-def has_first_training(record: Record) -> bool:
-    """Whether a network's fit was trained as in release 0.1.0."""
-    return record.get("revision", 1) < _RETRAINED
-
-
-def is_same_request(old: Cell, new: Cell) -> bool:
-    """Whether the call that now plans the network ``new`` planned ``old`` in release 0.1.0."""
-    then, now = old["settings"], new.get("settings", {})
-    if then["class"] != now.get("class"):
-        return False
-    kind = NeuralIPCA if now["class"] == NeuralIPCA.__name__ else Autoencoder
-    defaults = as_stored(kind().settings)
-
-    def agrees(name: str) -> bool:
-        was_default = name not in then or then[name] == _FIRST_DEFAULTS.get(name)
-        return now[name] == then.get(name) or (was_default and now[name] == defaults.get(name))
-
-    return all(map(agrees, now))
 
 
 def _is_unaffected(settings: dict[str, Any], panel: Panel, identified: Callable[[], bool]) -> bool:

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,12 +17,10 @@ from infobottle.pricing.models.penalty import Bottleneck, check_bottleneck
 from infobottle.pricing.reading.read_factors import read_factors
 from infobottle.pricing.studies import catalogue, growth, kept_models, plan
 from infobottle.pricing.studies.fingerprint import fingerprint
+from infobottle.pricing.studies.request import Request
 from infobottle.pricing.studies.results import Study
 from infobottle.pricing.studies.revisions import outdated
 from infobottle.pricing.studies.schema import (
-    FORMAT_VERSION,
-    Cell,
-    Manifest,
     Record,
     all_cells,
     cell_label,
@@ -32,9 +29,6 @@ from infobottle.pricing.studies.schema import (
 )
 from infobottle.pricing.studies.store import Store, as_stored
 from infobottle.pricing.studies.workers import run_jobs
-
-#: The estimator of mutual information for new studies. A folder keeps the one it began with.
-ESTIMATOR = "auto"
 
 
 def study(
@@ -79,12 +73,20 @@ def study(
         Refit every twelve test months, with training expanding and validation rolling.
     bottleneck : float or "auto"
         λ for the ``"+IB"`` models.
-    n_seeds, seed, max_epochs, device
-        For the networks, as in `Autoencoder`.
+    n_seeds : int
+        Networks averaged in each model.
+    seed : int
+        Sets the random numbers of every network.
+    max_epochs : int
+        The most that a network trains.
+    device : str
+        Where networks train: ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
     figures : bool
         Also fit the deep autoencoders of Figures 1 and 2.
-    figure_factors, figure_months : int
-        Their K, and how many of the last test months they show.
+    figure_factors : int
+        Their K.
+    figure_months : int
+        How many of the last test months they show.
     out : path, optional
         A folder for each finished fit, the tables and the figures. The same call continues an
         interrupted study there, and other models or K are added to it. Other data, or settings
@@ -127,54 +129,39 @@ def study(
         factors = read_factors(*factors) if factors else None
     if figures and out is not None:
         require("matplotlib", "plot")
-    network: dict[str, Any] = {
-        "n_seeds": whole_number("n_seeds", n_seeds),
-        "seed": whole_number("seed", seed, minimum=0),
-        "max_epochs": whole_number("max_epochs", max_epochs),
-        "device": str(device),
-    }
     windows = plan.windows(panel, train_end, validation_end, refit)
-    makers = catalogue.makers(models, factors, bottleneck, network)
-    needed = plan.Plan()
-    cells = [
-        Cell(model=name) | needed.cell(makers[name], k, windows) for name in makers for k in counts
-    ]
-    figure_factors = whole_number("figure_factors", figure_factors)
-    figure_months = whole_number("figure_months", figure_months, maximum=10_000)
-    figure_cells = None
-    if figures:
-        figure_cells = needed.figures(windows, figure_factors, figure_months, bottleneck, network)
-    needed.check_factors(panel)
-    manifest: Manifest = {
-        "infobottle_study": FORMAT_VERSION,
-        "data": fingerprint(panel),
-        "arguments": {
-            "train_end": windows[0].train,
-            "validation_end": windows[0].validation,
-            "refit": bool(refit),
-            "models": list(makers),
-            "n_factors": counts,
-            "bottleneck": bottleneck,
-            **network,
-            "figures": bool(figures),
+    request = Request(
+        data=fingerprint(panel),
+        windows=windows,
+        refit=bool(refit),
+        models=models,
+        counts=counts,
+        factors=factors,
+        bottleneck=bottleneck,
+        network={
+            "n_seeds": whole_number("n_seeds", n_seeds),
+            "seed": whole_number("seed", seed, minimum=0),
+            "max_epochs": whole_number("max_epochs", max_epochs),
+            "device": str(device),
         },
-        "estimator": ESTIMATOR,
-        "windows": [window._asdict() for window in windows],
-        "cells": cells,
-        "figures": figure_cells,
-    }
-    manifest, report = as_stored(manifest), progress or (lambda finished, total: None)
-
-    def cell_for(name: str, k: int) -> Cell:
-        return as_stored(Cell(model=name) | plan.Plan().cell(makers[name], k, windows))
+        figures=bool(figures),
+        figure_factors=whole_number("figure_factors", figure_factors),
+        figure_months=whole_number("figure_months", figure_months, maximum=10_000),
+    )
+    manifest, needed = request.planned
+    needed.check_factors(panel)
+    report = progress or (lambda finished, total: None)
 
     with nullcontext() if out is None else Store.claim(out, manifest) as store:
         records: dict[str, Record] = {}
         kept: dict[str, kept_models.Kept] = {}
         if store:
-            records = _take_up(store, manifest, panel, cell_for, keep_models)
+            request = request.joining(store.manifest)
+            records = _take_up(store, request, panel, keep_models)
             manifest, kept = store.manifest, kept_models.stored_models(store.folder)
-        wanted, keeping = fit_keys(all_cells(manifest)), fit_keys(cells) if keep_models else set()
+        asked, needed = request.planned
+        wanted = fit_keys(all_cells(manifest))
+        keeping = fit_keys(asked["cells"]) if keep_models else set()
         pending = [
             replace(job, keep_model=job.key in keeping)
             for job in needed.longest_first()
@@ -196,15 +183,9 @@ def study(
     return result
 
 
-def _take_up(
-    store: Store,
-    asked: Manifest,
-    panel: Panel,
-    cell_for: Callable[[str, int], Cell],
-    keep_models: bool,
-) -> dict[str, Record]:
+def _take_up(store: Store, request: Request, panel: Panel, keep_models: bool) -> dict[str, Record]:
     """Join the request to the folder's study. Gives the stored fits that need not be done again."""
-    records, stored = store.records(), store.manifest
+    records, stored, asked = store.records(), store.manifest, request.planned[0]
     labels = set(map(cell_label, asked["cells"])) if keep_models else set()
     without_model = {
         key
@@ -213,15 +194,14 @@ def _take_up(
         and not kept_models.is_whole(kept_models.path_of(store.folder, key))
     }
     try:
-        growth.check_compatible(stored, asked, records, cell_for)
+        growth.check_compatible(stored, asked, records, request.cell)
     except growth.Conflict as conflict:
         raise ValueError(
             f"{store.folder} holds a study of {conflict}. Nothing was changed. Choose another "
             "folder, or repeat that study's data and settings to continue it."
         ) from None
-    manifest, keys = growth.grow(
-        stored, asked, records, outdated(records, stored, panel), without_model
-    )
+    keys = outdated(records, stored, panel)
+    manifest = growth.joined(stored, asked, set(records) - keys, without_model)
     if keys:
         old = store.set_aside(keys)
         warnings.warn(

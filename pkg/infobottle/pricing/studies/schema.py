@@ -4,7 +4,7 @@ from typing import Any, NotRequired, TypedDict
 
 FORMAT_VERSION = 1
 #: Of the fits. Raise it when the same job would give other numbers, and see `revisions`.
-REVISION = 3
+REVISION = 2
 
 
 class Cell(TypedDict, total=False):
@@ -30,6 +30,7 @@ class Manifest(TypedDict):
     data: dict[str, Any]  # The panel's fingerprint.
     arguments: dict[str, Any]
     estimator: NotRequired[str]  # Of mutual information.
+    training: NotRequired[str]  # Of the networks, unless there are none or it is that of 0.1.0.
     windows: list[dict[str, str]]
     cells: list[Cell]
     figures: FigureCells | None

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
@@ -17,7 +18,7 @@ from support.raw_frames import raw_frame
 
 PANEL = pricing.simulate("linear", n_assets=45, n_months=60, n_characteristics=4)
 QUICK = {"n_seeds": 1, "max_epochs": 2}
-VERSION_1 = Path(__file__).parents[1] / "data" / "study_version_1"
+VERSION_1 = Path(__file__).parents[2] / "data" / "study_version_1"
 
 
 def run(out, models, n_factors=2, panel=PANEL, **options):
@@ -107,15 +108,50 @@ def test_a_released_folder_grows_and_keeps_its_networks(released):
 
 
 @pytest.mark.parametrize(
-    ("name", "k", "keep"), [("CA1+IB", [1, 2], False), ("CA0", 1, False), ("CA1+IB", 1, True)]
+    ("models", "k", "n_missing"),
+    [
+        ("CA1+IB", [1, 2], 1),
+        ({"CA1+IB": lambda k: pricing.Autoencoder(k, bottleneck=1e-3, **QUICK)}, [1, 2], 1),
+        (["CA0", "NeuralIPCA"], 1, 2),
+    ],
 )
-def test_networks_of_the_old_training_never_stand_beside_new_ones(released, name, k, keep):
+def test_networks_that_join_a_released_folder_are_trained_as_its_own(
+    released, models, k, n_missing
+):
     folder, options = released
-    with pytest.warns(UserWarning, match="7 fits.*superseded"):
-        result = run(folder, name, k, keep_models=keep, **options)[0]
-    assert sum("revision" not in record for record in result.fits.values()) == 1  # IPCA's
-    assert result.table().loc[name].notna().all()
-    assert pricing.load_study(folder / "superseded").fits == pricing.load_study(VERSION_1).fits
+    before = files(folder / "fits")
+    result, n_fits = run(folder, models, k, keep_models=True, **options)
+    is_kept_again = "CA1+IB" in models
+    assert n_fits == n_missing + is_kept_again
+    assert len(before.items() - files(folder / "fits").items()) == is_kept_again
+    for name in [models] if isinstance(models, str) else models:
+        model = result.model(name, np.max(k))
+        assert (model.averaging, model.final_epochs, model.patience) == (0, 0, 15)
+        assert len(model.hidden) <= 1
+    assert run(folder, models, k, keep_models=True, **options)[1] == 0
+
+
+def test_a_new_row_of_ones_own_joins_a_released_folder_as_it_is_written(released):
+    folder, options = released
+    models = {"Deep": lambda k: pricing.NeuralIPCA(k, **QUICK), "CA1+IB": "CA1+IB"}
+    assert run(folder, models, 1, **options)[1] == 1
+    result, n_fits = run(folder, models, [1, 2], **options)
+    cells = result.settings["cells"]
+    averaging = {c["model"]: c["settings"].get("averaging") for c in cells if c["fits"]}
+    assert (n_fits, averaging) == (2, {"IPCA": None, "CA1+IB": None, "Deep": 0.99})
+
+
+def test_a_folder_without_networks_gets_todays_training(tmp_path):
+    run(tmp_path, "IPCA")
+    for k in (1, 2):
+        assert run(tmp_path, "CA1", k, keep_models=True)[0].model("CA1", k).averaging == 0.99
+
+
+def test_the_network_of_figure_1_never_steps_on_the_months_that_it_shows():
+    figures = run(None, "IPCA", figures=True, figure_factors=1, bottleneck=1e-4)[0].settings[
+        "figures"
+    ]
+    assert figures["information"]["settings"]["final_epochs"] == 0
 
 
 def test_a_second_set_of_superseded_fits_has_its_own_folder(tmp_path):
@@ -146,6 +182,16 @@ def test_kept_models_give_the_studys_own_forecasts(tmp_path, stored):
         result.model("IPCA", 3)
     with pytest.raises(ValueError, match="pass later months"):
         result.forecasts("IPCA", 2, PANEL[:40])
+
+
+def test_forecasts_warn_only_of_months_that_the_caller_left_out(recwarn):
+    panel = PANEL.where(PANEL.months[40] != PANEL.dates)
+    cuts = {"train_end": 20, "validation_end": 40}
+    result = run(None, "IPCA", panel=panel, keep_models=True, **cuts)[0]
+    result.forecasts("IPCA", 2, panel)
+    assert not recwarn.list
+    with pytest.warns(UserWarning, match="skip the months"):
+        result.forecasts("IPCA", 2, panel[45:])
 
 
 def test_models_that_were_not_kept_or_are_damaged_are_fitted_again(tmp_path):

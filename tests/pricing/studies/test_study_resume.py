@@ -29,7 +29,7 @@ OPTIONS = {
     "max_epochs": 3,
     "figures": False,
 }
-VERSION_1 = Path(__file__).parents[1] / "data" / "study_version_1"
+VERSION_1 = Path(__file__).parents[2] / "data" / "study_version_1"
 
 
 def results(folder):
@@ -164,7 +164,7 @@ def test_the_hash_of_a_panel_is_the_one_that_stored_studies_have():
 
 
 def test_a_folder_keeps_the_estimator_that_it_began_with(tmp_path, monkeypatch):
-    monkeypatch.setattr("infobottle.pricing.studies.run.ESTIMATOR", "copula")
+    monkeypatch.setattr("infobottle.pricing.studies.request.ESTIMATOR", "copula")
     monkeypatch.setattr(pricing.Study, "_write", lambda *_: None)  # Drawing is slow.
     data = json.loads((VERSION_1 / "study.json").read_text())["data"]
     monkeypatch.setattr("infobottle.pricing.studies.run.fingerprint", lambda _: data)
@@ -184,12 +184,11 @@ def test_a_folder_keeps_the_estimator_that_it_began_with(tmp_path, monkeypatch):
     with mock.patch.object(pricing.Model, "fit", side_effect=AssertionError("fitted again")):
         assert methods_used(old) == ("linear", set())
     assert (old / "study.json").read_bytes() == (VERSION_1 / "study.json").read_bytes()
-    with pytest.warns(UserWarning, match="another release"):  # One new network replaces them all.
-        assert methods_used(old) == ("linear", {"linear"})
+    assert methods_used(old) == ("linear", {"linear"})
 
     assert methods_used(new) == ("copula", {"copula"})
     assert json.loads((new / "study.json").read_text())["estimator"] == "copula"
-    monkeypatch.setattr("infobottle.pricing.studies.run.ESTIMATOR", "linear")
+    monkeypatch.setattr("infobottle.pricing.studies.request.ESTIMATOR", "linear")
     assert methods_used(new) == ("copula", {"copula"})
 
 

@@ -29,6 +29,8 @@ network_stride: int
 network_marker_rows: int
 network_max_hidden: int
 network_ridge: float
+portfolio_ridge: float
+rank_variance: float
 network_penalties: tuple[str, ...]
 network_summary_rows: tuple[str, ...]
 network_result_rows: tuple[str, ...]

@@ -17,19 +17,33 @@ from scipy import stats
 from infobottle import pricing
 from infobottle.pricing.evaluation.paired import newey_west_error, paired_test
 from infobottle.pricing.evaluation.scores import NAMES, estimates
-from support.panels import MODELS, blanked, ragged_panel, thinned
+from support.panels import MODELS, blanked, observed_factors, ragged_panel, thinned
 
 PANEL = ragged_panel([60, 150, 90] * 16, 5, unknown=0.03)
 TRAIN, TEST = PANEL.split(24)
 #: With a month of two stocks, and two that lack a characteristic: the floor acts on them.
 UNTIDY = blanked(thinned(TEST, slice(3, 4), 2), 8, [0], n_months=2)
 KINDS = ["tangency", "long_short", "long_short_value"]
-every_model = pytest.mark.parametrize("name", MODELS)
+
+
+def squares_and_products(z):
+    return np.column_stack([np.ones(len(z)), z[:, 0], z[:, 1] * z[:, 2]])
+
+
+EVERY_MODEL = MODELS | {
+    "IPCA+intercept": lambda: pricing.IPCA(2, intercept=True),
+    "IPCA+observed": lambda: pricing.IPCA(2, intercept=True, observed=observed_factors(1)),
+    "InstrumentedFF": lambda: pricing.IPCA(0, observed=observed_factors()),
+    "Custom": lambda: pricing.CustomLoadings(lambda *_: squares_and_products, 3),
+}
+#: Their factors are no portfolios of the panel's stocks.
+OBSERVED = ["FamaFrench", "IPCA+observed", "InstrumentedFF"]
+every_model = pytest.mark.parametrize("name", EVERY_MODEL)
 
 
 @cache
 def fitted(name):
-    return MODELS[name]().fit(TRAIN)
+    return EVERY_MODEL[name]().fit(TRAIN)
 
 
 def without_returns_from(panel, month):
@@ -42,15 +56,16 @@ def without_returns_from(panel, month):
 def test_weights_times_returns_are_the_portfolios_returns(name, panel, monkeypatch):
     monkeypatch.setattr("infobottle.pricing.data.panel._BLOCK_VALUES", 4000)
     months = fitted(name).evaluate(panel)
-    for kind in KINDS[name == "FamaFrench" :]:
+    for kind in KINDS[1:] if name in OBSERVED else KINDS:
         table = fitted(name).portfolio(panel, kind)
         assert list(table.asset) == list(panel.assets[panel.asset_codes])
         earned = (table.weight * panel.returns).groupby(table.date).sum()
         assert_allclose(earned, months[kind], atol=2e-4 * months[kind].abs().max())
 
 
-def test_weights_for_observed_factors_have_the_tangency_portfolios_loadings():
-    model = fitted("FamaFrench")
+@pytest.mark.parametrize("name", OBSERVED)
+def test_weights_for_observed_factors_have_the_tangency_portfolios_loadings(name):
+    model = fitted(name)
     weighted = model.loadings(TEST).mul(model.portfolio(TEST).weight.to_numpy(), axis=0)
     assert_allclose(weighted.groupby("date").sum(), model.tangency_weights(TEST), atol=1e-5)
 
@@ -83,7 +98,18 @@ def test_costs_fall_on_the_trades_from_drifted_positions(kind):
     assert_allclose(model.evaluate(TEST)[kind] - net[kind], 0.0025 * traded, atol=1e-12)
     assert model.score(TEST, cost_bps=25) == pricing.Scores.from_months(net)
     if kind == "tangency":
-        assert model.score(TEST).turnover == pytest.approx(traded.sum() / weights.abs().sum().sum())
+        turnover = traded[1:].sum() / weights[1:].abs().sum().sum()
+        assert model.score(TEST).turnover == pytest.approx(turnover)
+
+
+def test_refits_do_not_inflate_turnover():
+    """PCA trades little, so counting each year's first purchase would show."""
+    panel = pricing.simulate("linear", n_assets=50, n_characteristics=3)
+    years = [pricing.PCA(1).fit(panel[:t]).evaluate(panel[t : t + 12]) for t in range(120, 180, 12)]
+    once = pricing.PCA(1).fit(panel[:120])
+    refitted = pricing.Scores.from_months(pd.concat(years))
+    assert refitted.turnover == pytest.approx(once.score(panel[120:]).turnover, abs=0.03)
+    assert once.score(panel[120:121]).turnover is None
 
 
 def test_value_weighted_r2_and_the_naive_forecast_match_their_definitions():
@@ -188,13 +214,34 @@ def test_updating_month_by_month_equals_one_predict(name, tmp_path, recwarn):
         parts.append(model.predict(without_returns_from(UNTIDY[month : month + 1], 0)))
         assert model.update(UNTIDY[month : month + 1]) is model
     assert_allclose(pd.concat(parts).forecast, whole.forecast, atol=1e-7)
-    model.save(tmp_path / "model")
-    later = pricing.load(tmp_path / "model").evaluate(UNTIDY[10:])
+    if name != "Custom":
+        model.save(tmp_path / "model")
+        model = pricing.load(tmp_path / "model")
+    later = model.evaluate(UNTIDY[10:])
     expected = fitted(name).evaluate(UNTIDY)[10:]
     assert_allclose(
         later[["tangency", "naive_error"]], expected[["tangency", "naive_error"]], atol=1e-7
     )
     assert not recwarn.list
+
+
+def test_fama_french_takes_new_factors_as_months_arrive(tmp_path):
+    factors = observed_factors()
+    model = pricing.FamaFrench(factors[:24], 3).fit(TRAIN)
+    model.supplied_factors = factors.iloc[:, ::-1]
+    model.update(TEST[:12]).save(tmp_path / "model")
+    expected = fitted("FamaFrench").evaluate(TEST).tangency[12:]
+    assert_allclose(pricing.load(tmp_path / "model").evaluate(TEST[12:]).tangency, expected)
+    with pytest.raises(ValueError, match="one column named 'style 2'"):
+        model.supplied_factors = factors.iloc[:, :2]
+
+
+@pytest.mark.parametrize("name", OBSERVED)
+def test_a_single_date_has_the_period_of_the_training_returns(name):
+    months = pd.period_range("2000-03", periods=3 * 48, freq="M")[::3]
+    train, test = replace(PANEL, months=months, months_per_period=3).split(24)
+    model, alone = EVERY_MODEL[name]().fit(train), replace(test[:1], months_per_period=1)
+    assert_allclose(model.factors(alone), model.factors(test)[:1])
 
 
 @pytest.mark.parametrize(

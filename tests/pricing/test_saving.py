@@ -59,7 +59,8 @@ def test_a_version_1_file_still_loads():
     )
     model = pricing.load(VERSION_1)
     assert (type(model), model.hidden, model.bottleneck_) == (pricing.Autoencoder, (5, 3), 1e-3)
-    table = model.predict(panel)
+    with pytest.warns(UserWarning, match="skip the months"):
+        table = model.predict(panel)
     for column in "fitted", "forecast":
         np.testing.assert_allclose(table[column], expected[column], atol=1e-6)
 

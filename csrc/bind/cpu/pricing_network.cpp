@@ -182,6 +182,8 @@ Binding binding([](py::module_& module) {
   module.attr("network_marker_rows") = int(kLeaveOut);
   module.attr("network_max_hidden") = kMaxHidden;
   module.attr("network_ridge") = kRegressionRidge;
+  module.attr("portfolio_ridge") = kPortfolioRidge;
+  module.attr("rank_variance") = kRankVariance;
   // In the order of the enums Penalty, SummaryRow and ResultRow.
   module.attr("network_penalties") = py::make_tuple("bottleneck", "l1", "group_penalty");
   module.attr("network_summary_rows") = py::make_tuple("factors", "mean_squares", "variances");

@@ -8,6 +8,10 @@
 
 namespace ib::network {
 
+// The ridge of the managed portfolios: so much for each known return, and for each stock that a
+// thin month lacks, the variance of a characteristic that is uniform on (-1, 1).
+constexpr double kPortfolioRidge = 0.01, kRankVariance = 1.0 / 3;
+
 // The inputs and outputs of pack_months. An output that is null is not computed.
 struct Packing {
   Index n_months;

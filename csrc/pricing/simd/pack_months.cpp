@@ -9,9 +9,6 @@ namespace {
 
 using namespace network;
 
-constexpr double kPortfolioRidge = 0.01;   // times the number of known returns
-constexpr double kRankVariance = 1.0 / 3;  // of a characteristic, which is uniform on (-1, 1)
-
 class MonthPacker {
  public:
   MonthPacker(const Packing& packing, Index month)

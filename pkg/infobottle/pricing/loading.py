@@ -20,6 +20,7 @@ def load(path: str | os.PathLike[str], *, device: str = "cpu") -> Model:
     Parameters
     ----------
     path : str or Path
+        The model file.
     device : str
         Where a network will run, wherever it was trained.
 

@@ -30,6 +30,7 @@ class Alphas:
         are not more months than assets and factors together, or if the factors and other assets
         replicate an asset.
     n_months : int
+        The months of the regressions.
     """
 
     alphas: pd.Series
@@ -86,6 +87,13 @@ def time_series_alphas(returns: Floats, factors: Floats, assets: pd.Index) -> Al
         p_value=p_value,
         n_months=n_months,
     )
+
+
+def mean_errors(errors: Floats, portfolios: pd.Index) -> pd.DataFrame:
+    """Each column's mean over the months, its standard error, and their ratio."""
+    alpha, spread = errors.mean(axis=0), errors.std(axis=0, ddof=1) / np.sqrt(len(errors))
+    t = np.divide(alpha, spread, out=np.zeros_like(alpha), where=spread > 0)
+    return pd.DataFrame({"alpha": alpha, "standard_error": spread, "t": t}, portfolios)
 
 
 def _unit_columns(series: Floats) -> Floats:

@@ -5,6 +5,8 @@ Inputs have an entry for each row of a panel, and outputs one for each of its mo
 
 from typing import NamedTuple
 
+import numpy as np
+
 from infobottle.common.arrays import Floats
 from infobottle.common.checks import real_number
 from infobottle.pricing.data.panel import Panel
@@ -51,7 +53,6 @@ def error_columns(
 def decile_columns(panel: Panel, forecasts: Floats, scoring: Scoring) -> dict[str, Floats]:
     """The decile spreads' returns, net of costs."""
     equal, by_value = long_short(panel, forecasts).T
-
     if scoring.cost:
         held = with_all_stocks_ahead(panel)
         equal = equal - scoring.cost * traded_amounts(held, decile_weights(held, forecasts))
@@ -65,4 +66,5 @@ def trading_columns(panel: Panel, tangency_weights: Floats) -> dict[str, Floats]
     return {
         "tangency_traded": traded_amounts(panel, tangency_weights),
         "tangency_gross": gross_amounts(panel, tangency_weights),
+        "opening": (np.arange(len(panel.months)) == 0).astype(float),
     }

@@ -65,6 +65,23 @@ def tangency(
     return weights
 
 
+def tangency_in_span(
+    history: Floats, later: Floats, known: NDArray[np.bool_], directions: Floats
+) -> Floats:
+    """As `tangency`, holding only the columns of each seed's ``directions``, (seeds, K, K).
+
+    Factors outside the span of the loadings are only rounding error, which must not be held.
+    """
+    active = directions.any(axis=1)
+    weights = tangency(_times(history, directions), _times(later, directions), known, active)
+    return _times(weights, directions.mT)
+
+
+def _times(factors: Floats, matrices: Floats) -> Floats:
+    """Each seed's factors (T, seeds, K) times its own matrix."""
+    return np.ascontiguousarray((factors.swapaxes(0, 1) @ matrices).swapaxes(0, 1))
+
+
 def _weights(scatters: Floats, means: Floats, counts: Floats, active: NDArray[np.bool_]) -> Floats:
     """Overwrites ``scatters``. Directions in which the factors never varied get no weight."""
     variances = np.einsum("tskk->tsk", scatters)  # a view of the diagonals

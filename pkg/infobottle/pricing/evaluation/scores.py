@@ -28,7 +28,7 @@ _MONTHS_A_YEAR = 12
 PERIOD_COLUMN = "months_per_period"
 NAMES = (*_R2_COLUMNS, *_SHARPE_COLUMNS)
 #: Columns of `Model.evaluate` that a stored model or a stored study may lack.
-_OPTIONAL_COLUMNS = ("naive_error", "tangency_traded", "tangency_gross")
+_OPTIONAL_COLUMNS = ("naive_error", "tangency_traded", "tangency_gross", "opening")
 
 
 @public("infobottle.pricing")
@@ -52,12 +52,13 @@ class Scores:
     n_active : float
         Active factors, averaged over seeds and months.
     n_months : int
+        The months scored.
     standard_errors : dict
         Of those six scores and of ``naive_r2``, by name, with months taken as independent. To tell
         two models apart, use `compare`.
     turnover : float or None
         The tangency portfolio's purchases plus sales in a period, as a share of its long plus
-        short positions.
+        short positions. The first purchase does not count, so one month gives None.
     naive_r2 : float or None
         The predictive R² of one forecast for all stocks: the mean of every earlier return. None
         for a model fitted by release 0.1.0, which did not keep that mean.
@@ -79,6 +80,11 @@ class Scores:
     def from_months(cls, months: pd.DataFrame) -> Self:
         """Score the table from ``Model.evaluate``, or several refits' tables concatenated.
 
+        Parameters
+        ----------
+        months : DataFrame
+            A row for each month, none of them twice.
+
         Examples
         --------
         >>> from infobottle.pricing import IPCA, simulate
@@ -91,9 +97,17 @@ class Scores:
 
     @classmethod
     def from_columns(cls, months: dict[str, Floats], months_per_period: float = 1) -> Self:
-        """As `from_months`, for the table's columns as arrays by name."""
+        """As `from_months`, for the table's columns as arrays.
+
+        Parameters
+        ----------
+        months : dict
+            Each column of `Model.evaluate`, by name.
+        months_per_period : float
+            The months that each return covers.
+        """
         unknown = np.full(len(months["n_active"]), np.nan)
-        naive, traded, gross = (months.get(name, unknown) for name in _OPTIONAL_COLUMNS)
+        naive, *trading = (months.get(name, unknown) for name in _OPTIONAL_COLUMNS)
         parts = estimates(months, months_per_period), _r2(naive[None], months["squared_returns"])
         names = (*NAMES, "naive_r2")
         values = np.concatenate([part.values for part in parts])
@@ -103,7 +117,7 @@ class Scores:
             n_active=float(months["n_active"].mean()),
             n_months=len(unknown),
             standard_errors=dict(zip(names, map(_defined, errors), strict=True)),
-            turnover=_defined(traded.sum() / gross.sum()) if gross.any() else 0.0,
+            turnover=_turnover(*trading),
         )
 
     def __repr__(self) -> str:
@@ -114,6 +128,15 @@ class Scores:
 
 def _defined(value: float) -> float | None:
     return None if math.isnan(value) else float(value)
+
+
+def _turnover(traded: Floats, gross: Floats, opening: Floats) -> float | None:
+    """Without the months that buy the whole portfolio, of which yearly refits would have many."""
+    rebalanced = opening == 0
+    if np.isnan(traded).any() or not rebalanced.any():
+        return None
+    positions = gross[rebalanced].sum()
+    return float(traded[rebalanced].sum() / positions) if positions else 0.0
 
 
 def as_columns(months: pd.DataFrame) -> tuple[dict[str, Floats], float]:
@@ -159,19 +182,6 @@ def value_weights(panel: Panel) -> Floats:
     totals = np.add.reduceat(values, panel.offsets[:-1])
     scales = known_counts(panel) / np.where(totals > 0, totals, np.inf)
     return values * scales.repeat(np.diff(panel.offsets))
-
-
-def return_sums(panel: Panel) -> Floats:
-    """Each month's sum of known returns."""
-    known = np.where(np.isnan(panel.returns), 0, panel.returns)
-    return np.add.reduceat(known, panel.offsets[:-1])
-
-
-def naive_forecasts(panel: Panel, earlier_sum: float, earlier_count: int) -> Floats:
-    """For each row, the mean of all returns before its month, those before the panel included."""
-    sums = np.cumsum([earlier_sum, *return_sums(panel)[:-1]])
-    counts = np.cumsum([earlier_count, *known_counts(panel)[:-1]])
-    return (sums / np.maximum(counts, 1)).repeat(np.diff(panel.offsets))
 
 
 def errors_of_each(returns: Floats, fitted: Floats) -> Floats:

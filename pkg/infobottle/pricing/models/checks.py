@@ -79,13 +79,16 @@ def warn_if_skipped(panel: Panel, last: int, months_per_period: int, stacklevel:
         )
 
 
-def check_period(name: str, panel: Panel, expected: int | None) -> None:
-    """Refuse returns over another period than the training ones. One date cannot show its own."""
-    if expected not in (None, panel.months_per_period) and len(panel.months) > 1:
+def with_period(name: str, panel: Panel, expected: int | None) -> Panel:
+    """The panel, if its returns cover the training period. One date cannot show its own."""
+    if expected is None or expected == panel.months_per_period:
+        return panel
+    if len(panel.months) > 1:
         raise ValueError(
             f"{name} has months_per_period={panel.months_per_period}, and the training panel has "
             f"{expected}; their returns must cover periods of the same length."
         )
+    return replace(panel, months_per_period=expected)
 
 
 def training_parts(train: Panel, validation: Panel | None) -> tuple[Panel, Panel]:

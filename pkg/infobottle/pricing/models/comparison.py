@@ -25,12 +25,18 @@ def compare(
     Parameters
     ----------
     a : Model
+        A fitted model.
     b : Model or "naive"
-        ``"naive"`` is the forecast behind ``Scores.naive_r2``, and gives the predictive row alone.
+        Its fitted rival. ``"naive"`` is the forecast behind ``Scores.naive_r2``, and gives the
+        predictive row alone.
     panel : Panel
         Months after both fits.
-    cost_bps, weights, in_sample
-        As in `Model.score`.
+    cost_bps : float
+        The cost of trading, as in `Model.score`.
+    weights : {"equal", "value"}
+        How stocks count in each R², as in `Model.score`.
+    in_sample : bool
+        Allow months that the fits have seen.
 
     Returns
     -------

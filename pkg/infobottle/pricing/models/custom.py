@@ -99,7 +99,13 @@ class CustomLoadings(Model):
         return f"CustomLoadings({label}, n_factors={self.n_factors})"
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Refused, since a model file holds no code. Pickle the model."""
+        """Refused, since a model file holds no code. Pickle the model.
+
+        Parameters
+        ----------
+        path : str or Path
+            Nothing is written there.
+        """
         raise ValueError(
             "A CustomLoadings holds your own code, which a model file cannot; pickle it, with "
             "cloudpickle if fit returns a lambda or an inner function."

@@ -63,7 +63,7 @@ class FamaFrench(FixedLoadingsModel):
 
     @classmethod
     def from_state(cls, settings: dict[str, Any], state: ModelState) -> Self:
-        """The stored columns stay as they are, whatever would now be chosen from them."""
+        # The stored columns stay as they are, whatever would be chosen from them today.
         model = cls.__new__(cls)
         FixedLoadingsModel.__init__(model, settings["n_factors"])
         model._months, model._values = state.weights["months"], state.weights["factors"]
@@ -72,8 +72,21 @@ class FamaFrench(FixedLoadingsModel):
 
     @property
     def supplied_factors(self) -> pd.DataFrame:
-        """The ``n_factors`` columns that the model uses, by month."""
+        """The ``n_factors`` columns in use, by month. As months arrive, assign a longer table."""
         return self._observed.to_frame()
+
+    @supplied_factors.setter
+    def supplied_factors(self, factors: pd.DataFrame) -> None:
+        months_of("supplied_factors", factors)
+        names = list(map(str, factors.columns))
+        if lacking := [name for name in self._names if names.count(name) != 1]:
+            raise ValueError(f"supplied_factors must have one column named {lacking[0]!r}.")
+        columns = [names.index(name) for name in self._names]
+        new = ObservedFactors.from_columns("supplied_factors", factors, columns)
+        self._months, self._values = new.months, new.values
+        if self._fitted is not None:
+            weights = self._fitted.weights | {"factors": new.values, "months": new.months}
+            self._fitted = self._fitted._replace(weights=weights)
 
     @property
     def _observed(self) -> ObservedFactors:
@@ -83,7 +96,15 @@ class FamaFrench(FixedLoadingsModel):
         return list(self._names)
 
     def check_covers(self, months: pd.PeriodIndex, months_per_period: int = 1) -> None:
-        """Raise ValueError unless the factors cover the periods that end in these months."""
+        """Raise ValueError unless the factors cover these periods.
+
+        Parameters
+        ----------
+        months : PeriodIndex
+            The last month of each period.
+        months_per_period : int
+            The months that each period spans.
+        """
         self._observed.over_periods(months.asi8, months_per_period)
 
     def _estimate(self, train: Panel, validation: Panel | None, progress: Progress) -> ModelState:
@@ -109,7 +130,7 @@ class FamaFrench(FixedLoadingsModel):
 
     def _directions(self) -> Floats:
         """Loadings are undetermined where the supplied factors repeat each other."""
-        factors = self._values[np.isfinite(self._values).all(axis=1)]
+        factors = self._state.history[:, 0]
         return spanned_directions(factors.T @ factors, self._state.active, RANK_TOLERANCE)
 
 

@@ -165,6 +165,11 @@ def _are_positive_definite(matrices: Floats) -> bool:
     return True
 
 
+def mean_rank(directions: Floats) -> float:
+    """The mean number of columns that `spanned_directions` gives a seed."""
+    return int(np.count_nonzero(directions.any(axis=1))) / len(directions)
+
+
 def spanned_directions(grams: Floats, active: NDArray[np.bool_], tolerance: float) -> Floats:
     """Orthonormal columns that span each seed's active loadings, (seeds, K, K). The rest are zero.
 

@@ -21,18 +21,19 @@ from infobottle.common.exceptions import UnavailableError
 from infobottle.common.public import public
 from infobottle.common.text import listed
 from infobottle.common.thread_limit import blas_limit, limit_threads, thread_limit
-from infobottle.pricing.data.column_names import find_name, is_risk_free, name_key
+from infobottle.pricing.data.column_names import find_name
 from infobottle.pricing.data.panel import Panel, known_counts
 from infobottle.pricing.evaluation.ipca_tests import BootstrapTest, Sample, column_test, row_test
 from infobottle.pricing.evaluation.portfolios import RunningMean
 from infobottle.pricing.evaluation.scores import squared_errors
 from infobottle.pricing.models import penalty
-from infobottle.pricing.models.base import MAX_FACTORS, Model
+from infobottle.pricing.models.base import Model
 from infobottle.pricing.models.checks import known_months, training_parts
+from infobottle.pricing.models.core import MAX_FACTORS
 from infobottle.pricing.models.identification import Floor, spanned_directions
 from infobottle.pricing.models.ipca_fit import Problem, Solution
 from infobottle.pricing.models.moments import Moments, moments_of
-from infobottle.pricing.models.observed import RANK_TOLERANCE, ObservedFactors, months_of
+from infobottle.pricing.models.observed import RANK_TOLERANCE, ObservedFactors, all_factors
 from infobottle.pricing.models.packing import Singles, return_scale
 from infobottle.pricing.models.regression import RIDGE, Loadings, errors_without_each, solve
 from infobottle.pricing.models.state import FittedValues, ModelState, Progress
@@ -107,7 +108,7 @@ class IPCA(Model):
 
     @observed.setter
     def observed(self, factors: pd.DataFrame | None) -> None:
-        new = None if factors is None else _checked_factors(factors)
+        new = None if factors is None else all_factors(factors)
         if self._fitted is not None:
             if (new.names if new else []) != self._observed_names:
                 raise ValueError(
@@ -126,7 +127,15 @@ class IPCA(Model):
         return [] if self._observed is None else list(self._observed.names)
 
     def check_covers(self, months: pd.PeriodIndex, months_per_period: int = 1) -> None:
-        """Raise ValueError unless any observed factors cover the periods ending in these months."""
+        """Raise ValueError unless any observed factors cover these periods.
+
+        Parameters
+        ----------
+        months : PeriodIndex
+            The last month of each period.
+        months_per_period : int
+            The months that each period spans.
+        """
         if self._observed is not None:
             self._observed.over_periods(months.asi8, months_per_period)
 
@@ -215,10 +224,14 @@ class IPCA(Model):
 
         Parameters
         ----------
-        panel, n_draws, seed
-            As for `test_alpha`.
+        panel : Panel
+            The months to test on, as for `test_alpha`.
+        n_draws : int
+            Of the wild bootstrap.
         names : str or sequence of str, optional
             The observed factors to test together, given the others. By default, all.
+        seed : int
+            Sets the draws.
 
         Returns
         -------
@@ -251,10 +264,14 @@ class IPCA(Model):
 
         Parameters
         ----------
-        panel, n_draws, seed
-            As for `test_alpha`. Each characteristic has ``n_draws`` of its own.
+        panel : Panel
+            The months to test on, as for `test_alpha`.
+        n_draws : int
+            Of the wild bootstrap, for each characteristic.
         names : str or sequence of str, optional
             The characteristics to test. By default, all.
+        seed : int
+            Sets the draws.
 
         Returns
         -------
@@ -458,20 +475,6 @@ class IPCA(Model):
             slopes = self._regress(replace(panel, returns=intercepts), latent, False)[0]
             traded[:, 0, : self.n_factors] = factors[:, 0, : self.n_factors] + slopes
         return weights, traded
-
-
-def _checked_factors(factors: pd.DataFrame) -> ObservedFactors:
-    months_of("observed", factors)
-    keys = [name_key(str(column)) for column in factors.columns]
-    columns = [at for at, key in enumerate(keys) if not is_risk_free(key)]
-    if not 1 <= len(columns) <= MAX_FACTORS:
-        raise ValueError(
-            f"observed has {len(columns)} factors, not counting a risk-free rate; it must have "
-            f"from 1 to {MAX_FACTORS}."
-        )
-    if repeated := [factors.columns[at] for at in columns if keys.count(keys[at]) > 1]:
-        raise ValueError(f"observed has more than one column for {repeated[0]!r}; keep one.")
-    return ObservedFactors.from_columns("observed", factors, columns)
 
 
 def _to_store(observed: ObservedFactors | None) -> dict[str, NDArray[Any]]:

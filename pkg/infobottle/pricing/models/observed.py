@@ -1,4 +1,4 @@
-"""Observed factors, such as French's: checking a user's table, and looking up a panel's months."""
+"""A user's table of observed factors or test assets: its checks, and looking up months in it."""
 
 from typing import NamedTuple, Self
 
@@ -7,8 +7,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from infobottle.common.arrays import Floats
+from infobottle.pricing.data.column_names import is_risk_free, name_key
 from infobottle.pricing.data.dates import period_length
 from infobottle.pricing.data.panel import Panel, known_counts
+from infobottle.pricing.models.core import MAX_FACTORS
 
 #: Factors are in percent if most are larger than this.
 _PERCENT_SIZE = 0.5
@@ -93,3 +95,34 @@ class ObservedFactors(NamedTuple):
                 "out of the panel."
             )
         return values
+
+
+def all_factors(factors: pd.DataFrame) -> ObservedFactors:
+    """Every column of the argument ``observed`` but a risk-free rate."""
+    months_of("observed", factors)
+    keys = [name_key(str(column)) for column in factors.columns]
+    columns = [at for at, key in enumerate(keys) if not is_risk_free(key)]
+    if not 1 <= len(columns) <= MAX_FACTORS:
+        raise ValueError(
+            f"observed has {len(columns)} factors, not counting a risk-free rate; it must have "
+            f"from 1 to {MAX_FACTORS}."
+        )
+    if repeated := [factors.columns[at] for at in columns if keys.count(keys[at]) > 1]:
+        raise ValueError(f"observed has more than one column for {repeated[0]!r}; keep one.")
+    return ObservedFactors.from_columns("observed", factors, columns)
+
+
+def matched_returns(
+    returns: pd.DataFrame | pd.Series, months: pd.PeriodIndex, months_per_period: int
+) -> pd.DataFrame:
+    """The assets' returns over those periods, ending in ``months``, that ``returns`` has."""
+    table = returns.to_frame() if isinstance(returns, pd.Series) else returns
+    shared = months[months.isin(months_of("returns", table))]
+    columns = [i for i, name in enumerate(table.columns) if not is_risk_free(name_key(str(name)))]
+    if shared.empty or not columns:
+        raise ValueError(
+            f"returns has no asset's return in the panel's months, {months[0]} to {months[-1]}."
+        )
+    assets = ObservedFactors.from_columns("returns", table, columns)
+    values = assets.over_periods(shared.asi8, months_per_period)
+    return pd.DataFrame(values, shared, table.columns[columns])

@@ -18,9 +18,6 @@ from infobottle.pricing.models.state import FittedValues
 
 #: A share of the mean diagonal: enough for fewer stocks than factors, and too small to bias.
 RIDGE = 1e-9
-#: The managed portfolios' ridge for each stock, and for each that a thin month lacks. They are the
-#: constants of csrc/pricing/simd/pack_months.cpp.
-_PORTFOLIO_RIDGE, _RANK_VARIANCE = 0.01, 1 / 3
 
 
 def solve(grams: Floats, projections: Floats) -> Floats:
@@ -124,7 +121,8 @@ def managed_weights(panel: Panel, amounts: Floats, min_stocks: float) -> Floats:
     for block in blocks(panel):
         own, amounts = np.split(amounts, [len(block.months)])
         counts = np.maximum(known_counts(block), 1)
-        ridges = _PORTFOLIO_RIDGE * counts + _RANK_VARIANCE * np.maximum(min_stocks - counts, 0)
+        n_lacking = np.maximum(min_stocks - counts, 0)
+        ridges = _native.portfolio_ridge * counts + _native.rank_variance * n_lacking
         matrices = pack(block, moments=True).moments[..., :-1].copy()
         np.einsum("tkk->tk", matrices)[...] += ridges[:, None]
         coefficients = solve(matrices, own)

@@ -289,6 +289,7 @@ class Autoencoder(_Network):
     Parameters
     ----------
     n_factors : int
+        K, at most 256.
     hidden : sequence of int
         Widths of up to ten hidden layers. CA0 to CA3 are (), (32,), (32, 16) and (32, 16, 8).
     bottleneck : None, float or "auto"
@@ -308,8 +309,10 @@ class Autoencoder(_Network):
         of stocks, and at most 0.003.
     learning_rate : float
         Of Adam, which takes a step on each month.
-    max_epochs, patience : int
-        A network stops ``patience`` epochs after its best validation error, and returns to that.
+    max_epochs : int
+        The most passes over the training months.
+    patience : int
+        A network stops this many epochs after its best validation error, and returns to that.
     averaging : float
         The weights that are validated and kept are a moving average, of which each step keeps this
         share. With 0 they are the last step's.
@@ -340,8 +343,40 @@ class NeuralIPCA(_Network):
     """The autoencoder's loading network, with factors by regression on each month's loadings.
 
     It finds factors that no managed portfolio spans, such as one whose loading is the product of
-    two characteristics. The arguments are those of ``Autoencoder``, except for ``factor_bias``.
-    By default it has two hidden layers, ``hidden=(32, 16)``, and one L1 penalty, ``l1=1e-4``.
+    two characteristics. `Autoencoder` says more of each argument.
+
+    Parameters
+    ----------
+    n_factors : int
+        K, at most 256.
+    hidden : sequence of int
+        Widths of up to ten hidden layers.
+    bottleneck : None, float or "auto"
+        λ, the weight on the information that loadings keep about characteristics.
+    n_seeds : int
+        Networks whose fitted values and forecasts are averaged.
+    seed : int
+        Fixes their starting weights and the order of months.
+    device : str
+        ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
+    l1 : float or sequence of float
+        Penalties on the first layer, of which validation chooses one.
+    group_penalty : float, sequence of float or "auto"
+        The same for a penalty on the norm of each characteristic's first-layer weights.
+    learning_rate : float
+        Of Adam, which takes a step on each month.
+    max_epochs : int
+        The most passes over the training months.
+    patience : int
+        A network stops this many epochs after its best validation error, and returns to that.
+    averaging : float
+        The share of the weights' moving average that each step keeps; 0 for no average.
+    final_epochs : int
+        The most epochs on the training and validation months together; 0 for none.
+    factor_bias : bool
+        Must be False, since a regression leaves no room for one.
+    threads : int, optional
+        The most to use, in fitting and in every other method. Results do not depend on it.
 
     Examples
     --------

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from infobottle import pricing
-from infobottle.pricing.evaluation.paired import newey_west_error, paired_test
+from infobottle.pricing.evaluation.paired import newey_west_error, paired_estimates, paired_test
 from infobottle.pricing.evaluation.scores import NAMES, estimates
 from support.panels import MODELS, blanked, observed_factors, ragged_panel, thinned
 
@@ -148,18 +148,40 @@ def test_differences_are_those_of_the_scores():
     assert pricing.compare(a, b, TEST[:1]).standard_error.isna().all()
 
 
+def stated_over_bootstrap_errors(a, b, n_draws=600, block=6):
+    """For each score. ``a`` and ``b`` are two models' monthly tables."""
+    columns = [{name: table[name].to_numpy() for name in table} for table in (a, b)]
+    generator, count, draws = np.random.default_rng(0), len(a), []
+    for _ in range(n_draws):
+        starts = generator.integers(count, size=(count // block, 1))
+        chosen = (starts + np.arange(block)).ravel() % count
+        ours, theirs = (estimates({name: c[chosen] for name, c in own.items()}) for own in columns)
+        draws.append(ours.values - theirs.values)
+    return paired_test(*map(paired_estimates, columns))[:, 1] / np.std(draws, axis=0)
+
+
 def test_paired_errors_agree_with_a_block_bootstrap():
-    panel = ragged_panel([80] * 420, 4)
-    train, test = panel.split(60)
+    train, test = ragged_panel([80] * 420, 4).split(60)
     months = [model.fit(train).evaluate(test) for model in (pricing.IPCA(3), pricing.PCA(2))]
-    columns = [{name: table[name].to_numpy() for name in table} for table in months]
-    generator, draws = np.random.default_rng(0), []
-    for _ in range(600):
-        chosen = (generator.integers(360, size=(60, 1)) + np.arange(6)).ravel() % 360
-        a, b = (estimates({name: c[chosen] for name, c in own.items()}) for own in columns)
-        draws.append(a.values - b.values)
-    stated = paired_test(*map(estimates, columns))[:, 1]
-    assert_allclose(stated, np.std(draws, axis=0), rtol=0.15)
+    assert_allclose(stated_over_bootstrap_errors(*months), 1, atol=0.15)
+
+
+def test_sharpe_ratios_of_four_years_with_a_crash_differ_by_chance_as_often_as_they_should():
+    generator, rejections = np.random.default_rng(0), []
+    months = {name: np.ones(48) for name in fitted("IPCA").evaluate(TEST)}
+    for _ in range(1500):
+        common, *own = generator.standard_t(3, (3, 48))
+        a, b = (paired_estimates(months | {"tangency": 0.3 + common + 0.6 * part}) for part in own)
+        rejections.append(paired_test(a, b)[NAMES.index("tangency_sharpe"), 2] < 0.05)
+    assert 0.035 < np.mean(rejections) < 0.065
+
+
+def test_a_months_influence_on_a_sharpe_ratio_is_that_of_leaving_it_out():
+    table = fitted("IPCA").evaluate(TEST)
+    without = [pricing.Scores.from_months(table.drop(m)).tangency_sharpe for m in table.index]
+    found = paired_estimates({name: table[name].to_numpy() for name in table})
+    expected = (len(table) - 1) * (np.mean(without) - without)
+    assert_allclose(found.influences[NAMES.index("tangency_sharpe")], expected, atol=1e-10)
 
 
 def test_the_error_is_newey_and_wests():

@@ -18,15 +18,15 @@ _R2_COLUMNS = {
     "held_out_r2": "held_out_error",
     "predictive_r2": "predictive_error",
 }
-_SHARPE_COLUMNS = {
+SHARPE_COLUMNS = {
     "tangency_sharpe": "tangency",
     "long_short_sharpe": "long_short",
     "value_weighted_sharpe": "long_short_value",
 }
-_MONTHS_A_YEAR = 12
+MONTHS_A_YEAR = 12
 #: The column of `Model.evaluate` that only returns over more than a month have.
 PERIOD_COLUMN = "months_per_period"
-NAMES = (*_R2_COLUMNS, *_SHARPE_COLUMNS)
+NAMES = (*_R2_COLUMNS, *SHARPE_COLUMNS)
 #: Columns of `Model.evaluate` that a stored model or a stored study may lack.
 _OPTIONAL_COLUMNS = ("naive_error", "tangency_traded", "tangency_gross", "opening")
 
@@ -121,7 +121,7 @@ class Scores:
         )
 
     def __repr__(self) -> str:
-        names = [*_R2_COLUMNS, "naive_r2", *_SHARPE_COLUMNS, "turnover", "n_active"]
+        names = [*_R2_COLUMNS, "naive_r2", *SHARPE_COLUMNS, "turnover", "n_active"]
         shown = (f"{name}={v:.4g}" for name in names if (v := getattr(self, name)) is not None)
         return f"Scores({', '.join(shown)})"
 
@@ -144,7 +144,7 @@ def as_columns(months: pd.DataFrame) -> tuple[dict[str, Floats], float]:
     if not months.index.is_unique:
         repeated = months.index[months.index.duplicated()][0]
         raise ValueError(f"months has {repeated} twice; refits must not share test months.")
-    names = ["squared_returns", *_R2_COLUMNS.values(), *_SHARPE_COLUMNS.values(), "n_active"]
+    names = ["squared_returns", *_R2_COLUMNS.values(), *SHARPE_COLUMNS.values(), "n_active"]
     names += [name for name in _OPTIONAL_COLUMNS if name in months]
     # A column that is missing, or empty after a concatenation, stands for monthly returns.
     lengths = set(months[PERIOD_COLUMN].fillna(1)) if PERIOD_COLUMN in months else {1}
@@ -209,7 +209,7 @@ class Estimates(NamedTuple):
 def estimates(months: dict[str, Floats], months_per_period: float = 1) -> Estimates:
     """The scores in `NAMES`, from the monthly columns."""
     errors = np.array([months[column] for column in _R2_COLUMNS.values()])
-    returns = np.array([months[column] for column in _SHARPE_COLUMNS.values()])
+    returns = np.array([months[column] for column in SHARPE_COLUMNS.values()])
     r2, sharpe = _r2(errors, months["squared_returns"]), _sharpe(returns, months_per_period)
     return Estimates(*map(np.concatenate, zip(r2, sharpe, strict=True)))
 
@@ -237,5 +237,5 @@ def _sharpe(returns: Floats, months_per_period: float) -> Estimates:
     constant = (returns == returns[:, :1]).all(axis=1)
     ratios[constant] = np.where((returns[constant, 0] == 0) & (count > 1), 0, np.nan)
     influences[constant] = ratios[constant, None]
-    annual = math.sqrt(_MONTHS_A_YEAR / months_per_period)
+    annual = math.sqrt(MONTHS_A_YEAR / months_per_period)
     return Estimates(annual * ratios, annual * influences)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from infobottle.pricing.data.panel import Panel
-from infobottle.pricing.evaluation.paired import COLUMNS, paired_test
-from infobottle.pricing.evaluation.scores import NAMES, estimates
+from infobottle.pricing.evaluation.paired import COLUMNS, paired_estimates, paired_test
+from infobottle.pricing.evaluation.scores import NAMES
 from infobottle.pricing.models.base import Model
 
 
@@ -63,6 +63,7 @@ def compare(
         raise ValueError("a was fitted by release 0.1.0, which kept no mean return; fit it again.")
     else:
         theirs = ours | {"predictive_error": ours["naive_error"]}
-    table = paired_test(*(estimates(months, panel.months_per_period) for months in (ours, theirs)))
+    period = panel.months_per_period
+    table = paired_test(paired_estimates(ours, period), paired_estimates(theirs, period))
     frame = pd.DataFrame(table, pd.Index(NAMES, name="score"), list(COLUMNS))
     return frame.loc[["predictive_r2"]] if is_naive else frame

@@ -20,8 +20,8 @@ from infobottle.common.text import listed
 from infobottle.information.layerwise import LayerwiseInformation
 from infobottle.pricing.data.dates import as_periods
 from infobottle.pricing.data.panel import Panel
-from infobottle.pricing.evaluation.paired import COLUMNS, paired_test
-from infobottle.pricing.evaluation.scores import NAMES, Estimates, Scores, as_columns, estimates
+from infobottle.pricing.evaluation.paired import COLUMNS, paired_estimates, paired_test
+from infobottle.pricing.evaluation.scores import NAMES, Estimates, Scores, as_columns
 from infobottle.pricing.models.base import Model
 from infobottle.pricing.models.checks import check_panel
 from infobottle.pricing.studies import formatting, kept_models
@@ -119,7 +119,9 @@ class Study:
 
     @cached_property
     def _estimates(self) -> dict[tuple[str, int], Estimates]:
-        return {label: estimates(*as_columns(frame)) for label, frame in self._frames.items()}
+        return {
+            label: paired_estimates(*as_columns(frame)) for label, frame in self._frames.items()
+        }
 
     @property
     def versions(self) -> dict[str, list[str]]:

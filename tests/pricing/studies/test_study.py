@@ -94,7 +94,9 @@ def test_files_hold_the_tables(whole):
 
 def test_figure_1_shows_the_layers_of_a_deep_network(whole):
     train, validation, test = PANEL.split(20, 40)
-    model = pricing.Autoencoder(2, (32,) * 10, 1e-3, n_seeds=1, max_epochs=2).fit(train, validation)
+    # Without final epochs, since the validation months are shown too.
+    model = pricing.Autoencoder(2, (32,) * 10, 1e-3, n_seeds=1, max_epochs=2, final_epochs=0)
+    model.fit(train, validation)
     for part, panel in (("validation", validation), ("test", test[-12:])):
         expected = layerwise_information(model.layers(panel), panel.returns, groups=panel.dates)
         information = whole[0].information(part)

@@ -147,13 +147,6 @@ def test_a_folder_without_networks_gets_todays_training(tmp_path):
         assert run(tmp_path, "CA1", k, keep_models=True)[0].model("CA1", k).averaging == 0.99
 
 
-def test_the_network_of_figure_1_never_steps_on_the_months_that_it_shows():
-    figures = run(None, "IPCA", figures=True, figure_factors=1, bottleneck=1e-4)[0].settings[
-        "figures"
-    ]
-    assert figures["information"]["settings"]["final_epochs"] == 0
-
-
 def test_a_second_set_of_superseded_fits_has_its_own_folder(tmp_path):
     for models, place in ((["IPCA"], "superseded"), (["IPCA", "PCA"], "superseded-2")):
         run(tmp_path, models)

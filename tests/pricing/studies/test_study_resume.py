@@ -165,7 +165,7 @@ def test_the_hash_of_a_panel_is_the_one_that_stored_studies_have():
 
 def test_a_folder_keeps_the_estimator_that_it_began_with(tmp_path, monkeypatch):
     monkeypatch.setattr("infobottle.pricing.studies.request.ESTIMATOR", "copula")
-    monkeypatch.setattr(pricing.Study, "_write", lambda *_: None)  # Drawing is slow.
+    monkeypatch.setattr("infobottle.pricing.studies.run.write_results", lambda *_: None)  # slow
     data = json.loads((VERSION_1 / "study.json").read_text())["data"]
     monkeypatch.setattr("infobottle.pricing.studies.run.fingerprint", lambda _: data)
     old, new = shutil.copytree(VERSION_1, tmp_path / "old"), tmp_path / "new"

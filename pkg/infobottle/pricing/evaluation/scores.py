@@ -93,7 +93,7 @@ class Scores:
         >>> Scores.from_months(pd.concat(years)).n_months
         24
         """
-        return cls.from_columns(*as_columns(months))
+        return cls.from_columns(*_as_columns(months))
 
     @classmethod
     def from_columns(cls, months: dict[str, Floats], months_per_period: float = 1) -> Self:
@@ -139,7 +139,7 @@ def _turnover(traded: Floats, gross: Floats, opening: Floats) -> float | None:
     return float(traded[rebalanced].sum() / positions) if positions else 0.0
 
 
-def as_columns(months: pd.DataFrame) -> tuple[dict[str, Floats], float]:
+def _as_columns(months: pd.DataFrame) -> tuple[dict[str, Floats], float]:
     """The table of `Model.evaluate` as arrays by name, and the months that each return covers."""
     if not months.index.is_unique:
         repeated = months.index[months.index.duplicated()][0]

@@ -1,11 +1,9 @@
 """A finished study: its scores, and the tables and figures made from them."""
 
-import io
 import os
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations, pairwise
-from pathlib import Path
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,11 +19,12 @@ from infobottle.information.layerwise import LayerwiseInformation
 from infobottle.pricing.data.dates import as_periods
 from infobottle.pricing.data.panel import Panel
 from infobottle.pricing.evaluation.paired import COLUMNS, paired_estimates, paired_test
-from infobottle.pricing.evaluation.scores import NAMES, Estimates, Scores, as_columns
+from infobottle.pricing.evaluation.scores import NAMES, Estimates, Scores
 from infobottle.pricing.models.base import Model
 from infobottle.pricing.models.checks import check_panel
 from infobottle.pricing.studies import formatting, kept_models
 from infobottle.pricing.studies.formatting import HEADINGS
+from infobottle.pricing.studies.monthly import Months, by_cell, ordinals_of
 from infobottle.pricing.studies.schema import (
     Cell,
     FigureCells,
@@ -36,7 +35,7 @@ from infobottle.pricing.studies.schema import (
     estimator_of,
     fit_keys,
 )
-from infobottle.pricing.studies.store import COMPARISONS, TABLES, Store, write, write_json
+from infobottle.pricing.studies.store import TABLES, Store
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -65,7 +64,7 @@ class Study:
     _kept: dict[str, kept_models.Kept] | None = None
 
     def __repr__(self) -> str:
-        models, counts = (self.settings["arguments"][name] for name in ("models", "n_factors"))
+        models, counts = self._axes
         return f"Study(models={models}, n_factors={counts})"
 
     def __str__(self) -> str:
@@ -105,22 +104,24 @@ class Study:
     @cached_property
     def months(self) -> pd.DataFrame:
         """`Model.evaluate`'s monthly sums and portfolio returns, by model, K and date."""
-        if not (frames := self._frames):
-            return pd.DataFrame()
-        # With its levels in the study's own order, pandas counts the index as sorted.
-        levels = [self.settings["arguments"][name] for name in ("models", "n_factors")]
-        return pd.concat(frames, levels=levels, names=["model", "n_factors", "date"])
+        return by_cell(self._cell_months, *self._axes)
+
+    @property
+    def _axes(self) -> tuple[list[str], list[int]]:
+        """The rows and the columns of the tables."""
+        return self.settings["arguments"]["models"], self.settings["arguments"]["n_factors"]
 
     @cached_property
-    def _frames(self) -> dict[tuple[str, int], pd.DataFrame]:
-        """The months of each cell that has results."""
+    def _cell_months(self) -> dict[tuple[str, int], Months]:
+        """Of each cell that has results."""
         cells = self.settings["cells"]
         return {cell_label(cell): self._months(cell) for cell in cells if not self._reason(cell)}
 
     @cached_property
     def _estimates(self) -> dict[tuple[str, int], Estimates]:
         return {
-            label: paired_estimates(*as_columns(frame)) for label, frame in self._frames.items()
+            label: paired_estimates(months.columns, months.months_per_period)
+            for label, months in self._cell_months.items()
         }
 
     @property
@@ -142,13 +143,9 @@ class Study:
         """
         if score not in self.scores:
             raise ValueError(f"score is {score!r}; choose from {listed(list(self.scores), 20)}.")
-        arguments = self.settings["arguments"]
-        return pd.DataFrame(
-            self._grid(score),
-            pd.Index(arguments["models"], name="model"),
-            pd.Index(np.array(arguments["n_factors"]), name="n_factors"),
-            copy=True,
-        )
+        models, counts = self._axes
+        rows, columns = pd.Index(models, name="model"), pd.Index(np.array(counts), name="n_factors")
+        return pd.DataFrame(self._grid(score), rows, columns, copy=True)
 
     def compare(self, against: str) -> pd.DataFrame:
         """Each cell's scores less those of one row at the same K, as `compare` gives them.
@@ -172,7 +169,7 @@ class Study:
         >>> bool(result.compare("IPCA").loc[("PCA", 3, "total_r2"), "difference"] < 0)
         True
         """
-        models, counts = (self.settings["arguments"][name] for name in ("models", "n_factors"))
+        models, counts = self._axes
         levels = [models, counts, NAMES]
         # With its levels in the study's own order, pandas counts the index as sorted.
         codes = np.indices([len(level) for level in levels]).reshape(len(levels), -1)
@@ -181,7 +178,7 @@ class Study:
 
     def _paired(self, against: str) -> NDArray[np.float64]:
         """The numbers of `compare`, (models, K, scores, columns)."""
-        models, counts = (self.settings["arguments"][name] for name in ("models", "n_factors"))
+        models, counts = self._axes
         if against not in models:
             raise ValueError(f"against is {against!r}; choose from {listed(models, 20)}.")
         found = self._estimates
@@ -302,7 +299,7 @@ class Study:
             values=np.array(stored["values"]),
             null=np.array(stored["null"]),
             live_units=np.array(stored["live_units"]),
-            groups=_periods(stored["dates"]).to_numpy(),
+            groups=as_periods(ordinals_of(stored["dates"])).to_numpy(),
             names=("z", *map(str, range(1, depth + 1)), "β"),
             method=estimator_of(self.settings),
         )
@@ -315,19 +312,19 @@ class Study:
         penalty = self.fits[cell["fits"][0]].get("bottleneck")
         chosen = f"λ = {penalty:.2g}" if penalty else "no bottleneck chosen"
         setting = f"K = {cell['n_factors']}" + ("" if reason else f", {chosen}")
-        return _drawing().information_figure(parts, setting)
+        return drawing().information_figure(parts, setting)
 
     def figure2(self) -> "Figure":
         """Cumulative tangency returns at three depths, without and with the bottleneck."""
         last = pd.Period(self.settings["windows"][-1]["test"], "M")
         shown = slice(last - self._figures["n_months"] + 1, last)
-        return _drawing().returns_figure(
-            {
-                (cell["bottleneck"], cell["depth"]): self._reason(cell) or self._months(cell)[shown]
-                for cell in self._figures["returns"]
-            },
-            f"K = {self._figures['returns'][0]['n_factors']}",
-        )
+        cells = self._figures["returns"]
+        results = {
+            (cell["bottleneck"], cell["depth"]): self._reason(cell)
+            or self._months(cell).to_frame()[shown]
+            for cell in cells
+        }
+        return drawing().returns_figure(results, f"K = {cells[0]['n_factors']}")
 
     @property
     def _figures(self) -> FigureCells:
@@ -340,15 +337,15 @@ class Study:
         of_fits = (self.fits[key].get("unavailable") for key in cell["fits"])
         return cell.get("unavailable") or next(filter(None, of_fits), "")
 
-    def _months(self, cell: Cell) -> pd.DataFrame:
-        fits = [self.fits[key] for key in cell["fits"]]
-        return pd.concat(pd.DataFrame(f["months"], _periods(f["dates"]), dtype=float) for f in fits)
+    def _months(self, cell: Cell) -> Months:
+        return Months.joined([Months.of_fit(self.fits[key]) for key in cell["fits"]])
 
     def _grid(self, score: str) -> NDArray[Any]:
-        return self.scores[score].to_numpy().reshape(len(self.settings["arguments"]["models"]), -1)
+        return self.scores[score].to_numpy().reshape(len(self._axes[0]), -1)
 
     def _scores(self, cell: Cell) -> dict[str, Any]:
-        scores = Scores.from_months(self._frames[cell_label(cell)])
+        months = self._cell_months[cell_label(cell)]
+        scores = Scores.from_columns(months.columns, months.months_per_period)
         errors = {f"{name}_se": error for name, error in scores.standard_errors.items()}
         penalties = [self.fits[key]["bottleneck"] or 0 for key in cell["fits"]]
         return vars(scores) | errors | {"bottleneck": np.median(penalties)}
@@ -361,7 +358,7 @@ class Study:
         period = f"{first} to {windows[-1]['test']}"
         if len(windows) > 1:
             period += ", refitted yearly"
-        models, counts = (self.settings["arguments"][name] for name in ("models", "n_factors"))
+        models, counts = self._axes
         values, reasons = self._grid(score), self._grid("unavailable")
         sheet = formatting.sheet(score, models, counts, values, reasons, period)
         if score not in NAMES:
@@ -391,41 +388,9 @@ class Study:
         errors = sheet.errors | {NAIVE_ROW: [formatting.error_text("naive_r2", error)] * n_columns}
         return replace(sheet, rows=rows, errors=errors)
 
-    def _all_comparisons(self) -> pd.DataFrame:
-        """As `compare`, for each row against every row above it."""
-        found, labels, rows = self._estimates, [], []
-        for (against, k), (name, other_k) in combinations(found, 2):
-            if k == other_k:
-                labels += [(name, against, k, score) for score in NAMES]
-                rows += paired_test(found[name, k], found[against, k]).tolist()
-        names = ["model", "against", "n_factors", "score"]
-        index = pd.MultiIndex.from_tuples(labels, names=names)
-        return pd.DataFrame(rows, index, list(COLUMNS))
 
-    def _write(self, folder: Path) -> None:
-        texts = {"scores.csv": formatting.frame_as_csv(self.scores)}
-        texts["months.csv"] = formatting.frame_as_csv(self.months)
-        texts[COMPARISONS] = formatting.frame_as_csv(self._all_comparisons())
-        for name, score in self._tables.items():
-            sheet = self._sheet(score)
-            texts[f"{name}.csv"] = formatting.as_csv(sheet)
-            texts[f"{name}.tex"] = formatting.as_latex(sheet)
-        for name, text in texts.items():
-            write(folder / name, text.encode())
-        write_json(folder / "versions.json", self.versions)
-        if self.settings["figures"] is not None:
-            for number, figure in enumerate((self.figure1(), self.figure2()), 1):
-                for kind in ("pdf", "png"):
-                    content = io.BytesIO()
-                    _drawing().save(figure, content, kind)
-                    write(folder / f"figure{number}.{kind}", content.getvalue())
-
-
-def _periods(dates: list[str]) -> pd.PeriodIndex:
-    return as_periods(np.array(dates, "datetime64[M]").astype(np.int64))
-
-
-def _drawing() -> Any:
+def drawing() -> Any:
+    """The module `figures`, which needs matplotlib."""
     require("matplotlib", "plot")
     from infobottle.pricing.studies import figures
 

@@ -17,6 +17,7 @@ from infobottle.pricing.models.penalty import Bottleneck, check_bottleneck
 from infobottle.pricing.reading.read_factors import read_factors
 from infobottle.pricing.studies import catalogue, growth, kept_models, plan
 from infobottle.pricing.studies.fingerprint import fingerprint
+from infobottle.pricing.studies.output import write_results
 from infobottle.pricing.studies.request import Request
 from infobottle.pricing.studies.results import Study
 from infobottle.pricing.studies.revisions import outdated
@@ -179,7 +180,7 @@ def study(
                 report(len(records), len(wanted))
         result = Study(manifest, records, kept)
         if store:
-            result._write(store.folder)
+            write_results(result, store.folder)
     return result
 
 

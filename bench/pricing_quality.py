@@ -2,6 +2,7 @@
 
     python bench/pricing_quality.py ipca networks training bottleneck
     python bench/pricing_quality.py real gaps --panel us_panel.parquet
+    python bench/pricing_quality.py evaluation --panel us_panel.parquet --n-seeds 2
 
 The published values are Table 6 of Gu, Kelly and Xiu (2021).
 examples/make_us_panel.py builds the real panel.
@@ -17,13 +18,25 @@ import numpy as np
 from infobottle import pricing
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from reference import SHARED_DATA
 from support.panels import blanked
-from support.quality import FIRST_FRESH_DRAW, KINDS, PLAIN, check, draws, ipca, networks, total_r2
+from support.quality import (
+    FIRST_FRESH_DRAW,
+    KINDS,
+    PLAIN,
+    check,
+    draws,
+    ipca,
+    networks,
+    stated_over_bootstrap_errors,
+    total_r2,
+)
 
 #: On the real panel, from both the ipca and the ml4t-models packages.
 PEERS_IPCA = {1: 14.05, 3: 15.12, 6: 15.59, 12: 16.05}
 #: Months in the shortest training window of the study "gaps".
 FIRST_WINDOW = 12
+FRENCH_FILES = ("F-F_Research_Data_5_Factors_2x3.csv", "F-F_Momentum_Factor.CSV")
 
 
 def real_parts(path):
@@ -117,9 +130,38 @@ def gaps(panel, n_draws=10, **_):
     yield check("IPCA, four characteristics blank for two years: the same", min(results), -1)
 
 
+def evaluation(panel, n_seeds=10, device="cpu", **_):
+    """Known answers on the real panel: paired errors, costs, and French's factors."""
+    train, validation, test = real_parts(panel)
+    network = pricing.NeuralIPCA(6, n_seeds=n_seeds, device=device).fit(train, validation)
+    linear = pricing.IPCA(6).fit(train, validation)
+    lead = 100 * pricing.compare(network, linear, test).loc["held_out_r2"]
+    yield check("NeuralIPCA less IPCA, K = 6: held-out R²", lead.difference, 0.5)
+    yield check("Its paired error", lead.standard_error, 0.1, 0.2)
+    ratios = stated_over_bootstrap_errors(network.evaluate(test), linear.evaluate(test), 4000, 4)
+    for name, ratio in ratios.dropna().items():
+        yield check(f"Paired error of {name}, over a block bootstrap's", ratio, 0.85, 1.15)
+
+    wide = pricing.IPCA(12).fit(train, validation)
+    yield check("IPCA, K = 12: turnover", wide.score(test).turnover, 0.9, 0.96)
+    for bps, expected in {0: 1.1, 10: 0.7, 25: 0.17}.items():
+        sharpe = wide.score(test, cost_bps=bps).tangency_sharpe
+        yield check(f"Its Sharpe ratio at {bps} bp", sharpe, expected - 0.1, expected + 0.1)
+
+    factors = pricing.read_factors(*(SHARED_DATA / "french" / name for name in FRENCH_FILES))
+    models = {
+        "fixed": pricing.FamaFrench(factors),
+        "instrumented": pricing.IPCA(0, observed=factors),
+    }
+    for (name, model), expected in zip(models.items(), (2.6, 13.1), strict=True):
+        r2 = total_r2(model, train, validation, test)
+        yield check(f"French's factors, {name} betas: total R²", r2, expected - 0.1, expected + 0.1)
+
+
 def main():
     studies = {
-        study.__name__: study for study in (ipca, networks, training, bottleneck, real, gaps)
+        study.__name__: study
+        for study in (ipca, networks, training, bottleneck, real, gaps, evaluation)
     }
     parser = argparse.ArgumentParser(
         description=__doc__,
@@ -127,14 +169,16 @@ def main():
         argument_default=argparse.SUPPRESS,
     )
     parser.add_argument("studies", nargs="+", choices=studies)
-    parser.add_argument("--panel", help="the real panel, for 'real', 'gaps' and 'training'")
+    parser.add_argument(
+        "--panel", help="the real panel, for 'real', 'gaps', 'evaluation' and 'training'"
+    )
     parser.add_argument("--n-draws", type=int)
     parser.add_argument("--n-seeds", type=int)
     parser.add_argument("--kinds", nargs="+", help="the simulations that the networks run on")
     parser.add_argument("--device")
     options = vars(parser.parse_args())
-    if {"real", "gaps"} & set(options["studies"]) and "panel" not in options:
-        parser.error("the studies 'real' and 'gaps' need --panel")
+    if {"real", "gaps", "evaluation"} & set(options["studies"]) and "panel" not in options:
+        parser.error("the studies 'real', 'gaps' and 'evaluation' need --panel")
     print("| Check | Measured | Target |\n| --- | ---: | --- |")
     missed = False
     for study in options.pop("studies"):

@@ -16,8 +16,9 @@ from scipy import stats
 
 from infobottle import pricing
 from infobottle.pricing.evaluation.paired import newey_west_error, paired_estimates, paired_test
-from infobottle.pricing.evaluation.scores import NAMES, estimates
+from infobottle.pricing.evaluation.scores import NAMES
 from support.panels import MODELS, blanked, observed_factors, ragged_panel, thinned
+from support.quality import stated_over_bootstrap_errors
 
 PANEL = ragged_panel([60, 150, 90] * 16, 5, unknown=0.03)
 TRAIN, TEST = PANEL.split(24)
@@ -77,6 +78,19 @@ def test_a_month_ahead_has_the_weights_that_it_will_be_scored_on(name):
         ahead = fitted(name).portfolio(without_returns_from(complete, 9), kind)
         assert_allclose(ahead.weight, fitted(name).portfolio(complete, kind).weight, atol=1e-9)
         assert ahead.weight[complete.offsets[9] :].abs().sum() > 0
+
+
+@every_model
+def test_no_weight_moves_when_the_future_changes(name):
+    rows, start, end = np.arange(len(UNTIDY.returns)), *UNTIDY.offsets[10:12]
+    changed = replace(
+        UNTIDY,
+        returns=np.where(rows >= start, 0.1 - UNTIDY.returns, UNTIDY.returns),
+        characteristics=np.where(rows[:, None] >= end, 0.5, UNTIDY.characteristics),
+    )
+    for kind in KINDS:
+        before, after = (fitted(name).portfolio(panel, kind) for panel in (UNTIDY, changed))
+        assert before[:end].equals(after[:end])
 
 
 def test_tied_forecasts_share_a_deciles_weight():
@@ -146,18 +160,6 @@ def test_differences_are_those_of_the_scores():
     naive = pricing.compare(a, "naive", TEST, **options).difference
     assert naive.to_dict() == pytest.approx({"predictive_r2": ours.predictive_r2 - ours.naive_r2})
     assert pricing.compare(a, b, TEST[:1]).standard_error.isna().all()
-
-
-def stated_over_bootstrap_errors(a, b, n_draws=600, block=6):
-    """For each score. ``a`` and ``b`` are two models' monthly tables."""
-    columns = [{name: table[name].to_numpy() for name in table} for table in (a, b)]
-    generator, count, draws = np.random.default_rng(0), len(a), []
-    for _ in range(n_draws):
-        starts = generator.integers(count, size=(count // block, 1))
-        chosen = (starts + np.arange(block)).ravel() % count
-        ours, theirs = (estimates({name: c[chosen] for name, c in own.items()}) for own in columns)
-        draws.append(ours.values - theirs.values)
-    return paired_test(*map(paired_estimates, columns))[:, 1] / np.std(draws, axis=0)
 
 
 def test_paired_errors_agree_with_a_block_bootstrap():
@@ -232,10 +234,13 @@ def test_test_assets_as_users_bring_them():
 @every_model
 def test_updating_month_by_month_equals_one_predict(name, tmp_path, recwarn):
     model, whole, parts = copy.deepcopy(fitted(name)), fitted(name).predict(UNTIDY[:10]), []
+    held = []
     for month in range(10):
+        held.append(model.portfolio(UNTIDY[month : month + 1]))
         parts.append(model.predict(without_returns_from(UNTIDY[month : month + 1], 0)))
         assert model.update(UNTIDY[month : month + 1]) is model
     assert_allclose(pd.concat(parts).forecast, whole.forecast, atol=1e-7)
+    assert_allclose(pd.concat(held).weight, fitted(name).portfolio(UNTIDY[:10]).weight, atol=1e-6)
     if name != "Custom":
         model.save(tmp_path / "model")
         model = pricing.load(tmp_path / "model")

@@ -5,8 +5,11 @@ values are Table 6 of Gu, Kelly and Xiu (2021).
 """
 
 import numpy as np
+import pandas as pd
 
 from infobottle import pricing
+from infobottle.pricing.evaluation.paired import COLUMNS, paired_estimates, paired_test
+from infobottle.pricing.evaluation.scores import NAMES, estimates
 
 PUBLISHED_IPCA = {
     "linear": {1: 18.6, 3: 40.7, 6: 41.7},
@@ -36,6 +39,19 @@ def true_r2(test):
 
 def total_r2(model, train, validation, test):
     return 100 * model.fit(train, validation).score(test).total_r2
+
+
+def stated_over_bootstrap_errors(a, b, n_draws=600, block=6):
+    """For each score. ``a`` and ``b`` are two models' monthly tables."""
+    columns = [{name: table[name].to_numpy() for name in table} for table in (a, b)]
+    generator, count, draws = np.random.default_rng(0), len(a), []
+    for _ in range(n_draws):
+        starts = generator.integers(count, size=(count // block, 1))
+        chosen = (starts + np.arange(block)).ravel() % count
+        ours, theirs = (estimates({name: c[chosen] for name, c in own.items()}) for own in columns)
+        draws.append(ours.values - theirs.values)
+    stated = paired_test(*map(paired_estimates, columns))[:, COLUMNS.index("standard_error")]
+    return pd.Series(stated / np.std(draws, axis=0), NAMES)
 
 
 def ipca(n_draws=40, **_):

@@ -13,9 +13,9 @@ from infobottle.pricing.data.column_names import is_risk_free, name_key
 from infobottle.pricing.data.panel import Panel
 from infobottle.pricing.evaluation.portfolios import RunningMean
 from infobottle.pricing.models.fixed_loadings import FixedLoadingsModel, ReturnTable, outer_rows
-from infobottle.pricing.models.identification import spanned_directions
+from infobottle.pricing.models.identification import Floor, min_stocks, spanned_directions
 from infobottle.pricing.models.observed import RANK_TOLERANCE, ObservedFactors, months_of
-from infobottle.pricing.models.regression import solve
+from infobottle.pricing.models.regression import RIDGE, solve
 from infobottle.pricing.models.state import FittedValues, ModelState, Progress
 
 #: A stock with a shorter history gets the pooled loadings.
@@ -117,8 +117,13 @@ class FamaFrench(FixedLoadingsModel):
         loadings = solve(grams, np.vstack([projections, projections.sum(axis=0)]))
         loadings[:-1][known.sum(axis=1) < max(_MIN_MONTHS, 2 * k)] = loadings[-1]
         weights = {"loadings": loadings, "factors": self._values, "months": self._months}
-        active = np.ones((1, k), bool)
-        return ModelState(weights, factors[:, None], active, {"assets": table.assets})
+        # Only the stock weights regress on the loadings, and need a floor.
+        counts, own = table.known.sum(axis=0), loadings[:-1]
+        reference = (own.T * known.sum(axis=1)) @ own / counts.sum()
+        floor = Floor(reference[None], min_stocks(counts), RIDGE)
+        weights["reference"] = floor.reference
+        values = {"assets": table.assets, **floor.values}
+        return ModelState(weights, factors[:, None], np.ones((1, k), bool), values)
 
     def _fitted_values(
         self, panel: Panel, premia: RunningMean | None, held_out: bool

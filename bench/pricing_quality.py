@@ -156,6 +156,10 @@ def evaluation(panel, n_seeds=10, device="cpu", **_):
     for (name, model), expected in zip(models.items(), (2.6, 13.1), strict=True):
         r2 = total_r2(model, train, validation, test)
         yield check(f"French's factors, {name} betas: total R²", r2, expected - 0.1, expected + 0.1)
+        held = model.portfolio(test)
+        earned = (held.weight * test.returns).groupby(held.date).sum()
+        correlation = earned.corr(model.evaluate(test).tangency)
+        yield check("Correlation of its mimicking portfolio with the tangency", correlation, 0.5)
 
 
 def main():

@@ -72,7 +72,7 @@ def tangency_in_span(
 
     Factors outside the span of the loadings are only rounding error, which must not be held.
     """
-    active = directions.any(axis=1)
+    active = np.count_nonzero(directions, axis=1) > 0
     weights = tangency(_times(history, directions), _times(later, directions), known, active)
     return _times(weights, directions.mT)
 

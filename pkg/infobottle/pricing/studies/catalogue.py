@@ -39,10 +39,8 @@ def makers(
     def instrumented(n_factors: int) -> Model:
         return IPCA(0, observed=fama_french(n_factors).supplied_factors)
 
-    plain: dict[str, Any] = {
-        name: partial(Autoencoder, **network | {"hidden": widths})
-        for name, widths in HIDDEN.items()
-    }
+    autoencoder = partial(Autoencoder, **network)
+    plain: dict[str, Any] = {name: partial(autoencoder, hidden=h) for name, h in HIDDEN.items()}
     plain |= {"IPCA": IPCA, "NeuralIPCA": partial(NeuralIPCA, **network)}
     known = {"FF": fama_french, "InstrumentedFF": instrumented, "PCA": PCA, **plain}
     known |= {f"{name}+IB": partial(make, bottleneck=bottleneck) for name, make in plain.items()}

@@ -103,8 +103,8 @@ class Plan:
         """The cells of both figures, which show the last ``n_months`` test months."""
 
         def maker(depth: int, bottleneck: Bottleneck, **changes: Any) -> Maker:
-            shape = {"hidden": (FIGURE_WIDTH,) * depth, "bottleneck": bottleneck}
-            return partial(Autoencoder, **network | shape | changes)
+            changes |= {"hidden": (FIGURE_WIDTH,) * depth, "bottleneck": bottleneck}
+            return partial(Autoencoder, **network | changes)
 
         before = pd.Period(windows[-1].test, "M") - n_months
         shown = [window for window in windows if pd.Period(window.test, "M") > before]

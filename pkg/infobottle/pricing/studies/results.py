@@ -1,6 +1,7 @@
 """A finished study: its scores, and the tables and figures made from them."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -170,7 +171,7 @@ class Study:
         True
         """
         models, counts = self._axes
-        levels = [models, counts, NAMES]
+        levels: list[Sequence[Any]] = [models, counts, NAMES]
         # With its levels in the study's own order, pandas counts the index as sorted.
         codes = np.indices([len(level) for level in levels]).reshape(len(levels), -1)
         index = pd.MultiIndex(levels, codes, names=["model", "n_factors", "score"])

@@ -57,6 +57,24 @@ def test_a_kill_frees_the_folder_and_ends_the_workers(tmp_path):
     assert len(pricing.study(PANEL, out=tmp_path, **OPTIONS).fits) == 3
 
 
+LATE_WORKER = """
+import sys, time
+from infobottle.pricing.studies.workers import _end_with_parent
+_end_with_parent(int(sys.argv[1]), None, ())
+time.sleep(20)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows a process as killed")
+def test_a_worker_that_starts_after_the_kill_ends_too():
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as parent:
+        parent.kill()  # Nobody waits for it until the block ends.
+        worker = subprocess.run(
+            [sys.executable, "-c", LATE_WORKER, str(parent.pid)], capture_output=True
+        )
+    assert (worker.returncode, worker.stderr) == (1, b"")
+
+
 def test_the_same_process_cannot_take_a_folder_twice_and_an_error_frees_it(tmp_path):
     def intrude(done, total):
         pricing.study(PANEL[1:], out=tmp_path, **OPTIONS)

@@ -14,7 +14,8 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from infobottle.common.extras import require
@@ -95,7 +96,7 @@ def _end_with_parent(
     is_own_child = os.getppid() == parent
 
     def watch() -> None:
-        while os.getppid() == parent if is_own_child else _exists(parent):
+        while os.getppid() == parent if is_own_child else _is_running(parent):
             time.sleep(_WATCH_SECONDS)
         os._exit(1)
 
@@ -104,11 +105,14 @@ def _end_with_parent(
         initializer(*arguments)
 
 
-def _exists(process: int) -> bool:
+def _is_running(process: int) -> bool:
     try:
         os.kill(process, 0)  # Signal 0 only asks.
     except OSError:
         return False
+    # A killed process still takes signals until its own parent has waited for it. Linux tells.
+    with suppress(OSError):
+        return b"State:\tZ" not in Path(f"/proc/{process}/status").read_bytes()
     return True
 
 

@@ -15,21 +15,36 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from infobottle import pricing
-from infobottle.pricing.evaluation.paired import newey_west_error, paired_test
-from infobottle.pricing.evaluation.scores import NAMES, estimates
-from support.panels import MODELS, blanked, ragged_panel, thinned
+from infobottle.pricing.evaluation.paired import newey_west_error, paired_estimates, paired_test
+from infobottle.pricing.evaluation.scores import NAMES
+from support.panels import MODELS, blanked, observed_factors, ragged_panel, thinned
+from support.quality import stated_over_bootstrap_errors
 
 PANEL = ragged_panel([60, 150, 90] * 16, 5, unknown=0.03)
 TRAIN, TEST = PANEL.split(24)
 #: With a month of two stocks, and two that lack a characteristic: the floor acts on them.
 UNTIDY = blanked(thinned(TEST, slice(3, 4), 2), 8, [0], n_months=2)
 KINDS = ["tangency", "long_short", "long_short_value"]
-every_model = pytest.mark.parametrize("name", MODELS)
+
+
+def squares_and_products(z):
+    return np.column_stack([np.ones(len(z)), z[:, 0], z[:, 1] * z[:, 2]])
+
+
+EVERY_MODEL = MODELS | {
+    "IPCA+intercept": lambda: pricing.IPCA(2, intercept=True),
+    "IPCA+observed": lambda: pricing.IPCA(2, intercept=True, observed=observed_factors(1)),
+    "InstrumentedFF": lambda: pricing.IPCA(0, observed=observed_factors()),
+    "Custom": lambda: pricing.CustomLoadings(lambda *_: squares_and_products, 3),
+}
+#: Their factors are no portfolios of the panel's stocks.
+OBSERVED = ["FamaFrench", "IPCA+observed", "InstrumentedFF"]
+every_model = pytest.mark.parametrize("name", EVERY_MODEL)
 
 
 @cache
 def fitted(name):
-    return MODELS[name]().fit(TRAIN)
+    return EVERY_MODEL[name]().fit(TRAIN)
 
 
 def without_returns_from(panel, month):
@@ -42,15 +57,16 @@ def without_returns_from(panel, month):
 def test_weights_times_returns_are_the_portfolios_returns(name, panel, monkeypatch):
     monkeypatch.setattr("infobottle.pricing.data.panel._BLOCK_VALUES", 4000)
     months = fitted(name).evaluate(panel)
-    for kind in KINDS[name == "FamaFrench" :]:
+    for kind in KINDS[1:] if name in OBSERVED else KINDS:
         table = fitted(name).portfolio(panel, kind)
         assert list(table.asset) == list(panel.assets[panel.asset_codes])
         earned = (table.weight * panel.returns).groupby(table.date).sum()
         assert_allclose(earned, months[kind], atol=2e-4 * months[kind].abs().max())
 
 
-def test_weights_for_observed_factors_have_the_tangency_portfolios_loadings():
-    model = fitted("FamaFrench")
+@pytest.mark.parametrize("name", OBSERVED)
+def test_weights_for_observed_factors_have_the_tangency_portfolios_loadings(name):
+    model = fitted(name)
     weighted = model.loadings(TEST).mul(model.portfolio(TEST).weight.to_numpy(), axis=0)
     assert_allclose(weighted.groupby("date").sum(), model.tangency_weights(TEST), atol=1e-5)
 
@@ -62,6 +78,19 @@ def test_a_month_ahead_has_the_weights_that_it_will_be_scored_on(name):
         ahead = fitted(name).portfolio(without_returns_from(complete, 9), kind)
         assert_allclose(ahead.weight, fitted(name).portfolio(complete, kind).weight, atol=1e-9)
         assert ahead.weight[complete.offsets[9] :].abs().sum() > 0
+
+
+@every_model
+def test_no_weight_moves_when_the_future_changes(name):
+    rows, start, end = np.arange(len(UNTIDY.returns)), *UNTIDY.offsets[10:12]
+    changed = replace(
+        UNTIDY,
+        returns=np.where(rows >= start, 0.1 - UNTIDY.returns, UNTIDY.returns),
+        characteristics=np.where(rows[:, None] >= end, 0.5, UNTIDY.characteristics),
+    )
+    for kind in KINDS:
+        before, after = (fitted(name).portfolio(panel, kind) for panel in (UNTIDY, changed))
+        assert before[:end].equals(after[:end])
 
 
 def test_tied_forecasts_share_a_deciles_weight():
@@ -83,7 +112,18 @@ def test_costs_fall_on_the_trades_from_drifted_positions(kind):
     assert_allclose(model.evaluate(TEST)[kind] - net[kind], 0.0025 * traded, atol=1e-12)
     assert model.score(TEST, cost_bps=25) == pricing.Scores.from_months(net)
     if kind == "tangency":
-        assert model.score(TEST).turnover == pytest.approx(traded.sum() / weights.abs().sum().sum())
+        turnover = traded[1:].sum() / weights[1:].abs().sum().sum()
+        assert model.score(TEST).turnover == pytest.approx(turnover)
+
+
+def test_refits_do_not_inflate_turnover():
+    """PCA trades little, so counting each year's first purchase would show."""
+    panel = pricing.simulate("linear", n_assets=50, n_characteristics=3)
+    years = [pricing.PCA(1).fit(panel[:t]).evaluate(panel[t : t + 12]) for t in range(120, 180, 12)]
+    once = pricing.PCA(1).fit(panel[:120])
+    refitted = pricing.Scores.from_months(pd.concat(years))
+    assert refitted.turnover == pytest.approx(once.score(panel[120:]).turnover, abs=0.03)
+    assert once.score(panel[120:121]).turnover is None
 
 
 def test_value_weighted_r2_and_the_naive_forecast_match_their_definitions():
@@ -123,17 +163,27 @@ def test_differences_are_those_of_the_scores():
 
 
 def test_paired_errors_agree_with_a_block_bootstrap():
-    panel = ragged_panel([80] * 420, 4)
-    train, test = panel.split(60)
+    train, test = ragged_panel([80] * 420, 4).split(60)
     months = [model.fit(train).evaluate(test) for model in (pricing.IPCA(3), pricing.PCA(2))]
-    columns = [{name: table[name].to_numpy() for name in table} for table in months]
-    generator, draws = np.random.default_rng(0), []
-    for _ in range(600):
-        chosen = (generator.integers(360, size=(60, 1)) + np.arange(6)).ravel() % 360
-        a, b = (estimates({name: c[chosen] for name, c in own.items()}) for own in columns)
-        draws.append(a.values - b.values)
-    stated = paired_test(*map(estimates, columns))[:, 1]
-    assert_allclose(stated, np.std(draws, axis=0), rtol=0.15)
+    assert_allclose(stated_over_bootstrap_errors(*months), 1, atol=0.15)
+
+
+def test_sharpe_ratios_of_four_years_with_a_crash_differ_by_chance_as_often_as_they_should():
+    generator, rejections = np.random.default_rng(0), []
+    months = {name: np.ones(48) for name in fitted("IPCA").evaluate(TEST)}
+    for _ in range(1500):
+        common, *own = generator.standard_t(3, (3, 48))
+        a, b = (paired_estimates(months | {"tangency": 0.3 + common + 0.6 * part}) for part in own)
+        rejections.append(paired_test(a, b)[NAMES.index("tangency_sharpe"), 2] < 0.05)
+    assert 0.035 < np.mean(rejections) < 0.065
+
+
+def test_a_months_influence_on_a_sharpe_ratio_is_that_of_leaving_it_out():
+    table = fitted("IPCA").evaluate(TEST)
+    without = [pricing.Scores.from_months(table.drop(m)).tangency_sharpe for m in table.index]
+    found = paired_estimates({name: table[name].to_numpy() for name in table})
+    expected = (len(table) - 1) * (np.mean(without) - without)
+    assert_allclose(found.influences[NAMES.index("tangency_sharpe")], expected, atol=1e-10)
 
 
 def test_the_error_is_newey_and_wests():
@@ -184,17 +234,41 @@ def test_test_assets_as_users_bring_them():
 @every_model
 def test_updating_month_by_month_equals_one_predict(name, tmp_path, recwarn):
     model, whole, parts = copy.deepcopy(fitted(name)), fitted(name).predict(UNTIDY[:10]), []
+    held = []
     for month in range(10):
+        held.append(model.portfolio(UNTIDY[month : month + 1]))
         parts.append(model.predict(without_returns_from(UNTIDY[month : month + 1], 0)))
         assert model.update(UNTIDY[month : month + 1]) is model
     assert_allclose(pd.concat(parts).forecast, whole.forecast, atol=1e-7)
-    model.save(tmp_path / "model")
-    later = pricing.load(tmp_path / "model").evaluate(UNTIDY[10:])
+    assert_allclose(pd.concat(held).weight, fitted(name).portfolio(UNTIDY[:10]).weight, atol=1e-6)
+    if name != "Custom":
+        model.save(tmp_path / "model")
+        model = pricing.load(tmp_path / "model")
+    later = model.evaluate(UNTIDY[10:])
     expected = fitted(name).evaluate(UNTIDY)[10:]
     assert_allclose(
         later[["tangency", "naive_error"]], expected[["tangency", "naive_error"]], atol=1e-7
     )
     assert not recwarn.list
+
+
+def test_fama_french_takes_new_factors_as_months_arrive(tmp_path):
+    factors = observed_factors()
+    model = pricing.FamaFrench(factors[:24], 3).fit(TRAIN)
+    model.supplied_factors = factors.iloc[:, ::-1]
+    model.update(TEST[:12]).save(tmp_path / "model")
+    expected = fitted("FamaFrench").evaluate(TEST).tangency[12:]
+    assert_allclose(pricing.load(tmp_path / "model").evaluate(TEST[12:]).tangency, expected)
+    with pytest.raises(ValueError, match="one column named 'style 2'"):
+        model.supplied_factors = factors.iloc[:, :2]
+
+
+@pytest.mark.parametrize("name", OBSERVED)
+def test_a_single_date_has_the_period_of_the_training_returns(name):
+    months = pd.period_range("2000-03", periods=3 * 48, freq="M")[::3]
+    train, test = replace(PANEL, months=months, months_per_period=3).split(24)
+    model, alone = EVERY_MODEL[name]().fit(train), replace(test[:1], months_per_period=1)
+    assert_allclose(model.factors(alone), model.factors(test)[:1])
 
 
 @pytest.mark.parametrize(

@@ -18,17 +18,17 @@ _R2_COLUMNS = {
     "held_out_r2": "held_out_error",
     "predictive_r2": "predictive_error",
 }
-_SHARPE_COLUMNS = {
+SHARPE_COLUMNS = {
     "tangency_sharpe": "tangency",
     "long_short_sharpe": "long_short",
     "value_weighted_sharpe": "long_short_value",
 }
-_MONTHS_A_YEAR = 12
+MONTHS_A_YEAR = 12
 #: The column of `Model.evaluate` that only returns over more than a month have.
 PERIOD_COLUMN = "months_per_period"
-NAMES = (*_R2_COLUMNS, *_SHARPE_COLUMNS)
+NAMES = (*_R2_COLUMNS, *SHARPE_COLUMNS)
 #: Columns of `Model.evaluate` that a stored model or a stored study may lack.
-_OPTIONAL_COLUMNS = ("naive_error", "tangency_traded", "tangency_gross")
+_OPTIONAL_COLUMNS = ("naive_error", "tangency_traded", "tangency_gross", "opening")
 
 
 @public("infobottle.pricing")
@@ -52,12 +52,13 @@ class Scores:
     n_active : float
         Active factors, averaged over seeds and months.
     n_months : int
+        The months scored.
     standard_errors : dict
         Of those six scores and of ``naive_r2``, by name, with months taken as independent. To tell
         two models apart, use `compare`.
     turnover : float or None
         The tangency portfolio's purchases plus sales in a period, as a share of its long plus
-        short positions.
+        short positions. The first purchase does not count, so one month gives None.
     naive_r2 : float or None
         The predictive R² of one forecast for all stocks: the mean of every earlier return. None
         for a model fitted by release 0.1.0, which did not keep that mean.
@@ -79,6 +80,11 @@ class Scores:
     def from_months(cls, months: pd.DataFrame) -> Self:
         """Score the table from ``Model.evaluate``, or several refits' tables concatenated.
 
+        Parameters
+        ----------
+        months : DataFrame
+            A row for each month, none of them twice.
+
         Examples
         --------
         >>> from infobottle.pricing import IPCA, simulate
@@ -87,13 +93,21 @@ class Scores:
         >>> Scores.from_months(pd.concat(years)).n_months
         24
         """
-        return cls.from_columns(*as_columns(months))
+        return cls.from_columns(*_as_columns(months))
 
     @classmethod
     def from_columns(cls, months: dict[str, Floats], months_per_period: float = 1) -> Self:
-        """As `from_months`, for the table's columns as arrays by name."""
+        """As `from_months`, for the table's columns as arrays.
+
+        Parameters
+        ----------
+        months : dict
+            Each column of `Model.evaluate`, by name.
+        months_per_period : float
+            The months that each return covers.
+        """
         unknown = np.full(len(months["n_active"]), np.nan)
-        naive, traded, gross = (months.get(name, unknown) for name in _OPTIONAL_COLUMNS)
+        naive, *trading = (months.get(name, unknown) for name in _OPTIONAL_COLUMNS)
         parts = estimates(months, months_per_period), _r2(naive[None], months["squared_returns"])
         names = (*NAMES, "naive_r2")
         values = np.concatenate([part.values for part in parts])
@@ -103,11 +117,11 @@ class Scores:
             n_active=float(months["n_active"].mean()),
             n_months=len(unknown),
             standard_errors=dict(zip(names, map(_defined, errors), strict=True)),
-            turnover=_defined(traded.sum() / gross.sum()) if gross.any() else 0.0,
+            turnover=_turnover(*trading),
         )
 
     def __repr__(self) -> str:
-        names = [*_R2_COLUMNS, "naive_r2", *_SHARPE_COLUMNS, "turnover", "n_active"]
+        names = [*_R2_COLUMNS, "naive_r2", *SHARPE_COLUMNS, "turnover", "n_active"]
         shown = (f"{name}={v:.4g}" for name in names if (v := getattr(self, name)) is not None)
         return f"Scores({', '.join(shown)})"
 
@@ -116,12 +130,21 @@ def _defined(value: float) -> float | None:
     return None if math.isnan(value) else float(value)
 
 
-def as_columns(months: pd.DataFrame) -> tuple[dict[str, Floats], float]:
+def _turnover(traded: Floats, gross: Floats, opening: Floats) -> float | None:
+    """Without the months that buy the whole portfolio, of which yearly refits would have many."""
+    rebalanced = opening == 0
+    if np.isnan(traded).any() or not rebalanced.any():
+        return None
+    positions = gross[rebalanced].sum()
+    return float(traded[rebalanced].sum() / positions) if positions else 0.0
+
+
+def _as_columns(months: pd.DataFrame) -> tuple[dict[str, Floats], float]:
     """The table of `Model.evaluate` as arrays by name, and the months that each return covers."""
     if not months.index.is_unique:
         repeated = months.index[months.index.duplicated()][0]
         raise ValueError(f"months has {repeated} twice; refits must not share test months.")
-    names = ["squared_returns", *_R2_COLUMNS.values(), *_SHARPE_COLUMNS.values(), "n_active"]
+    names = ["squared_returns", *_R2_COLUMNS.values(), *SHARPE_COLUMNS.values(), "n_active"]
     names += [name for name in _OPTIONAL_COLUMNS if name in months]
     # A column that is missing, or empty after a concatenation, stands for monthly returns.
     lengths = set(months[PERIOD_COLUMN].fillna(1)) if PERIOD_COLUMN in months else {1}
@@ -161,19 +184,6 @@ def value_weights(panel: Panel) -> Floats:
     return values * scales.repeat(np.diff(panel.offsets))
 
 
-def return_sums(panel: Panel) -> Floats:
-    """Each month's sum of known returns."""
-    known = np.where(np.isnan(panel.returns), 0, panel.returns)
-    return np.add.reduceat(known, panel.offsets[:-1])
-
-
-def naive_forecasts(panel: Panel, earlier_sum: float, earlier_count: int) -> Floats:
-    """For each row, the mean of all returns before its month, those before the panel included."""
-    sums = np.cumsum([earlier_sum, *return_sums(panel)[:-1]])
-    counts = np.cumsum([earlier_count, *known_counts(panel)[:-1]])
-    return (sums / np.maximum(counts, 1)).repeat(np.diff(panel.offsets))
-
-
 def errors_of_each(returns: Floats, fitted: Floats) -> Floats:
     """The sum of squared errors of each row of ``fitted``, over one month's known returns."""
     errors = returns - fitted
@@ -199,7 +209,7 @@ class Estimates(NamedTuple):
 def estimates(months: dict[str, Floats], months_per_period: float = 1) -> Estimates:
     """The scores in `NAMES`, from the monthly columns."""
     errors = np.array([months[column] for column in _R2_COLUMNS.values()])
-    returns = np.array([months[column] for column in _SHARPE_COLUMNS.values()])
+    returns = np.array([months[column] for column in SHARPE_COLUMNS.values()])
     r2, sharpe = _r2(errors, months["squared_returns"]), _sharpe(returns, months_per_period)
     return Estimates(*map(np.concatenate, zip(r2, sharpe, strict=True)))
 
@@ -227,5 +237,5 @@ def _sharpe(returns: Floats, months_per_period: float) -> Estimates:
     constant = (returns == returns[:, :1]).all(axis=1)
     ratios[constant] = np.where((returns[constant, 0] == 0) & (count > 1), 0, np.nan)
     influences[constant] = ratios[constant, None]
-    annual = math.sqrt(_MONTHS_A_YEAR / months_per_period)
+    annual = math.sqrt(MONTHS_A_YEAR / months_per_period)
     return Estimates(annual * ratios, annual * influences)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from infobottle.pricing.data.panel import Panel
-from infobottle.pricing.evaluation.paired import COLUMNS, paired_test
-from infobottle.pricing.evaluation.scores import NAMES, estimates
+from infobottle.pricing.evaluation.paired import COLUMNS, paired_estimates, paired_test
+from infobottle.pricing.evaluation.scores import NAMES
 from infobottle.pricing.models.base import Model
 
 
@@ -25,12 +25,18 @@ def compare(
     Parameters
     ----------
     a : Model
+        A fitted model.
     b : Model or "naive"
-        ``"naive"`` is the forecast behind ``Scores.naive_r2``, and gives the predictive row alone.
+        Its fitted rival. ``"naive"`` is the forecast behind ``Scores.naive_r2``, and gives the
+        predictive row alone.
     panel : Panel
         Months after both fits.
-    cost_bps, weights, in_sample
-        As in `Model.score`.
+    cost_bps : float
+        The cost of trading, as in `Model.score`.
+    weights : {"equal", "value"}
+        How stocks count in each R², as in `Model.score`.
+    in_sample : bool
+        Allow months that the fits have seen.
 
     Returns
     -------
@@ -57,6 +63,7 @@ def compare(
         raise ValueError("a was fitted by release 0.1.0, which kept no mean return; fit it again.")
     else:
         theirs = ours | {"predictive_error": ours["naive_error"]}
-    table = paired_test(*(estimates(months, panel.months_per_period) for months in (ours, theirs)))
+    period = panel.months_per_period
+    table = paired_test(paired_estimates(ours, period), paired_estimates(theirs, period))
     frame = pd.DataFrame(table, pd.Index(NAMES, name="score"), list(COLUMNS))
     return frame.loc[["predictive_r2"]] if is_naive else frame

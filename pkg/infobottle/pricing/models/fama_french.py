@@ -13,9 +13,9 @@ from infobottle.pricing.data.column_names import is_risk_free, name_key
 from infobottle.pricing.data.panel import Panel
 from infobottle.pricing.evaluation.portfolios import RunningMean
 from infobottle.pricing.models.fixed_loadings import FixedLoadingsModel, ReturnTable, outer_rows
-from infobottle.pricing.models.identification import spanned_directions
+from infobottle.pricing.models.identification import Floor, min_stocks, spanned_directions
 from infobottle.pricing.models.observed import RANK_TOLERANCE, ObservedFactors, months_of
-from infobottle.pricing.models.regression import solve
+from infobottle.pricing.models.regression import RIDGE, solve
 from infobottle.pricing.models.state import FittedValues, ModelState, Progress
 
 #: A stock with a shorter history gets the pooled loadings.
@@ -63,7 +63,7 @@ class FamaFrench(FixedLoadingsModel):
 
     @classmethod
     def from_state(cls, settings: dict[str, Any], state: ModelState) -> Self:
-        """The stored columns stay as they are, whatever would now be chosen from them."""
+        # The stored columns stay as they are, whatever would be chosen from them today.
         model = cls.__new__(cls)
         FixedLoadingsModel.__init__(model, settings["n_factors"])
         model._months, model._values = state.weights["months"], state.weights["factors"]
@@ -72,8 +72,21 @@ class FamaFrench(FixedLoadingsModel):
 
     @property
     def supplied_factors(self) -> pd.DataFrame:
-        """The ``n_factors`` columns that the model uses, by month."""
+        """The ``n_factors`` columns in use, by month. As months arrive, assign a longer table."""
         return self._observed.to_frame()
+
+    @supplied_factors.setter
+    def supplied_factors(self, factors: pd.DataFrame) -> None:
+        months_of("supplied_factors", factors)
+        names = list(map(str, factors.columns))
+        if lacking := [name for name in self._names if names.count(name) != 1]:
+            raise ValueError(f"supplied_factors must have one column named {lacking[0]!r}.")
+        columns = [names.index(name) for name in self._names]
+        new = ObservedFactors.from_columns("supplied_factors", factors, columns)
+        self._months, self._values = new.months, new.values
+        if self._fitted is not None:
+            weights = self._fitted.weights | {"factors": new.values, "months": new.months}
+            self._fitted = self._fitted._replace(weights=weights)
 
     @property
     def _observed(self) -> ObservedFactors:
@@ -83,7 +96,15 @@ class FamaFrench(FixedLoadingsModel):
         return list(self._names)
 
     def check_covers(self, months: pd.PeriodIndex, months_per_period: int = 1) -> None:
-        """Raise ValueError unless the factors cover the periods that end in these months."""
+        """Raise ValueError unless the factors cover these periods.
+
+        Parameters
+        ----------
+        months : PeriodIndex
+            The last month of each period.
+        months_per_period : int
+            The months that each period spans.
+        """
         self._observed.over_periods(months.asi8, months_per_period)
 
     def _estimate(self, train: Panel, validation: Panel | None, progress: Progress) -> ModelState:
@@ -96,8 +117,13 @@ class FamaFrench(FixedLoadingsModel):
         loadings = solve(grams, np.vstack([projections, projections.sum(axis=0)]))
         loadings[:-1][known.sum(axis=1) < max(_MIN_MONTHS, 2 * k)] = loadings[-1]
         weights = {"loadings": loadings, "factors": self._values, "months": self._months}
-        active = np.ones((1, k), bool)
-        return ModelState(weights, factors[:, None], active, {"assets": table.assets})
+        # Only the stock weights regress on the loadings, and need a floor.
+        counts, own = table.known.sum(axis=0), loadings[:-1]
+        reference = (own.T * known.sum(axis=1)) @ own / counts.sum()
+        floor = Floor(reference[None], min_stocks(counts), RIDGE)
+        weights["reference"] = floor.reference
+        values = {"assets": table.assets, **floor.values}
+        return ModelState(weights, factors[:, None], np.ones((1, k), bool), values)
 
     def _fitted_values(
         self, panel: Panel, premia: RunningMean | None, held_out: bool
@@ -109,7 +135,7 @@ class FamaFrench(FixedLoadingsModel):
 
     def _directions(self) -> Floats:
         """Loadings are undetermined where the supplied factors repeat each other."""
-        factors = self._values[np.isfinite(self._values).all(axis=1)]
+        factors = self._state.history[:, 0]
         return spanned_directions(factors.T @ factors, self._state.active, RANK_TOLERANCE)
 
 

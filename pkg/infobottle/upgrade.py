@@ -17,6 +17,8 @@ import numpy as np
 from infobottle.common.arrays import is_torch
 from infobottle.common.safe_files import write_atomically
 
+__all__ = ["Unpickler", "upgrade"]
+
 State = dict[str, Any]
 
 #: What pickles name in these needs no new address.

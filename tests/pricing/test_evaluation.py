@@ -93,6 +93,33 @@ def test_no_weight_moves_when_the_future_changes(name):
         assert before[:end].equals(after[:end])
 
 
+@every_model
+def test_a_screen_changes_no_stocks_loadings(name):
+    large = (TEST.characteristics[:, 0] > 0) & (TEST.months[5] != TEST.dates)
+    model, screened = fitted(name), TEST.where(large)
+    assert_allclose(model.loadings(screened), model.loadings(TEST)[large], atol=1e-5)
+    assert_allclose(model.loadings(screened[2:3]), model.loadings(screened).loc["2002-03"])
+    # To a model, a stock that is screened out is one whose return is unknown.
+    unknown = replace(TEST, returns=np.where(large, TEST.returns, np.nan))
+    assert_allclose(
+        model.predict(screened).forecast, model.predict(unknown).forecast[large], atol=1e-6
+    )
+    assert_allclose(
+        model.portfolio(screened).weight, model.portfolio(unknown).weight[large], atol=1e-5
+    )
+    assert_allclose(model.factors(screened), model.factors(unknown), atol=1e-5)
+    if model.uses_characteristics:
+        assert_allclose(model.importance(screened), model.importance(unknown), atol=1e-6)
+
+
+def test_a_network_fitted_on_a_screen_sees_only_those_stocks():
+    train, test = PANEL.where(PANEL.characteristics[:, 0] > 0).split(24)
+    model = MODELS["NeuralIPCA"]().fit(train)
+    loadings, fewer = model.loadings(test), test.characteristics[:, 1] > 0
+    assert loadings.equals(model.loadings(replace(test, parent=None)))
+    assert_allclose(model.loadings(test.where(fewer)), loadings[fewer], atol=1e-5)
+
+
 def test_tied_forecasts_share_a_deciles_weight():
     panel = replace(TEST, characteristics=np.sign(TEST.characteristics))
     table = fitted("IPCA").portfolio(panel, "long_short")

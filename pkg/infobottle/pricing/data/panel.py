@@ -62,6 +62,8 @@ class Panel:
     months_per_period : int
         The months over which each return is earned: 1, or 3 for quarterly returns and 12 for
         annual ones. Left out, it follows from the spacing of ``months``. Slices keep it.
+    parent : Panel or None
+        The panel from which `where` took these rows. Slices keep it.
 
     Examples
     --------
@@ -85,6 +87,7 @@ class Panel:
     market_values: NDArray[np.float64] | None = None
     report: Report | None = None
     months_per_period: int = _FROM_SPACING
+    parent: "Panel | None" = None
 
     def __post_init__(self) -> None:
         """Convert and check the arrays here, since native code trusts their types and sizes."""
@@ -250,7 +253,9 @@ class Panel:
         if len(rows) == 0:
             raise ValueError(f"mask keeps no row of {self!r}.")
         offsets = rows.searchsorted(self.offsets)
-        return self._part(self.months[np.diff(offsets) > 0], np.unique(offsets), rows)
+        part = self._part(self.months[np.diff(offsets) > 0], np.unique(offsets), rows)
+        vars(part)["parent"] = self
+        return part
 
     def position_of(self, name: str) -> int | None:
         """Find the column of a characteristic.

@@ -31,6 +31,7 @@ from infobottle.pricing.models.packing import Packed, Singles, pack, pack_return
 from infobottle.pricing.models.regression import errors_without_each, managed_weights
 from infobottle.pricing.models.state import FittedValues, ModelState, Progress
 from infobottle.pricing.networks.parameters import Architecture, GroupPenalty
+from infobottle.pricing.networks.screens import Widened, n_screens, widened
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -131,7 +132,12 @@ class _Network(Model):
         options = TrainingOptions(**{name: getattr(self, name) for name in TrainingOptions._fields})
         architecture, device = self._architecture(len(train.names)), self._device()
         with device.working():
-            return estimate(architecture, train, validation, options, device, progress)
+            state = estimate(architecture, train, validation, options, device, progress)
+        return state._replace(values=state.values | {"n_screens": n_screens(train)})
+
+    def _widened(self, panel: Panel) -> Widened | None:
+        """The panel without the screens that the training panel lacked, if they would matter."""
+        return widened(panel, self._state.values.get("n_screens", 0)) if self.hidden else None
 
     def _models(self, device: ComputeDevice, seeds: slice = slice(None)) -> tuple[Tensor, Tensor]:
         """These seeds' parameters and penalties."""
@@ -152,6 +158,8 @@ class _Network(Model):
     def _fitted_values(
         self, panel: Panel, premia: RunningMean | None, held_out: bool
     ) -> FittedValues:
+        if wide := self._widened(panel):
+            return wide.screened(self._fitted_values(wide.panel, premia, held_out))
         scale, device = self._state.values["scale"], self._device()
         architecture, (n_seeds, k) = self._architecture(len(panel.names)), self._state.active.shape
         factors = np.empty((len(panel.months), n_seeds, k))
@@ -181,6 +189,8 @@ class _Network(Model):
         return FittedValues(factors, **named, stock_weights=reuse)
 
     def _factors(self, panel: Panel, seed: int) -> Floats:
+        if wide := self._widened(panel):
+            return self._factors(wide.panel, seed)
         scale = self._state.values["scale"]
         if self.mixes_portfolios:
             portfolios = pack(panel, scale, portfolios=True, min_stocks=self._min_stocks).portfolios
@@ -215,6 +225,8 @@ class _Network(Model):
             return regression_weights(networks, device, panel, matrices, exposures)
 
     def _layers(self, panel: Panel, seed: int) -> list[Singles]:
+        if wide := self._widened(panel):
+            return [layer[wide.rows] for layer in self._layers(wide.panel, seed)]
         device = self._device()
         with device.working():
             architecture, parameters = self._loading_networks(device, slice(seed, seed + 1))
@@ -222,6 +234,8 @@ class _Network(Model):
             return months.activations(parameters)
 
     def _errors_without(self, panel: Panel, values: FittedValues) -> Floats:
+        if wide := self._widened(panel):
+            return self._errors_without(wide.panel, values)
         weights, (seeds, k) = self._state.weights, self._state.active.shape
         if not self.hidden:
             means = weights["head.weight"][..., :k]

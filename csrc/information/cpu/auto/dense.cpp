@@ -127,6 +127,19 @@ Dense transposed(Block a) {
   return out;
 }
 
+Dense stacked(Block top, Block bottom) {
+  Dense out(top.rows + bottom.rows, top.columns);
+  copy(top, out);
+  copy(bottom, out.row_range({top.rows, out.rows}));
+  return out;
+}
+
+Dense chosen_rows(Block a, const std::vector<Index>& rows) {
+  Dense out(Index(rows.size()), a.columns);
+  for (Index i = 0; i < out.rows; ++i) std::copy_n(a[rows[i]], a.columns, out[i]);
+  return out;
+}
+
 Dense squared_lengths(Block a) {
   Dense sums = Dense::zeros(1, a.columns);
   for (Index i = 0; i < a.rows; ++i) {

@@ -56,6 +56,9 @@ void copy(Block from, Block to);
 // to += factor · from.
 void add(Block from, double factor, Block to);
 Dense transposed(Block a);
+// The rows of `top`, and below them those of `bottom`.
+Dense stacked(Block top, Block bottom);
+Dense chosen_rows(Block a, const std::vector<Index>& rows);
 // The sum of squares down each column, as one row.
 Dense squared_lengths(Block a);
 // Gives each row mean 0 and variance 1. A constant row becomes zeros.

@@ -62,27 +62,32 @@ std::vector<OrderedColumns> split(const OrderedColumns& columns, const std::vect
   return parts;
 }
 
+// Given classes, a row with too few others in its own has a radius that reaches into the next one.
+// Such a row adds nothing to an estimate.
+bool stays_in_class(float radius) { return radius < kClassDistance / 2; }
+
 // Adds `weight` times KSG's estimate at each scale. z may have no columns.
 void add_ksg(const Sample& sample, const OrderedColumns& a, const OrderedColumns& b,
              const OrderedColumns& z, double weight, double* values) {
   const DigammaTable& psi = sample.tables.psi;
   const Points joint = points_of(a, b, z);
+  const Index n = joint.n;
   const ByScale<float> radii = radii_of(sample.context, joint);
+  const ByScale<Row> in_a = counts_of(sample.context, points_of(a, z), radii);
+  const ByScale<Row> in_b = counts_of(sample.context, points_of(b, z), radii);
+  const ByScale<Row> in_z =
+      z.empty() ? ByScale<Row>(0) : counts_of(sample.context, points_of(z), radii);
+  const auto psi_of = [&](Row count) { return psi(greater(count, Row(1))); };
   for (int scale = 0; scale < kScales; ++scale) {
-    const double of_all_rows = z.empty() ? psi(joint.n) : 0;
-    values[scale] += weight * (of_all_rows + psi(lesser<Index>(kNeighbours[scale], joint.n - 1)));
-  }
-  const auto add_margin = [&](const Points& margin, double signed_weight) {
-    const ByScale<Row> counts = counts_of(sample.context, margin, radii);
-    for (int scale = 0; scale < kScales; ++scale) {
-      double sum = 0;
-      for (Index i = 0; i < joint.n; ++i) sum += psi(greater(counts.at[scale][i], Row(1)));
-      values[scale] += signed_weight * sum / joint.n;
+    const double of_k = psi(lesser<Index>(kNeighbours[scale], n - 1));
+    double sum = 0;
+    for (Index i = 0; i < n; ++i) {
+      if (!stays_in_class(radii.at[scale][i])) continue;
+      const double of_z = z.empty() ? psi(n) : psi_of(in_z.at[scale][i]);
+      sum += of_k + of_z - psi_of(in_a.at[scale][i]) - psi_of(in_b.at[scale][i]);
     }
-  };
-  add_margin(points_of(a, z), -weight);
-  add_margin(points_of(b, z), -weight);
-  if (!z.empty()) add_margin(points_of(z), weight);
+    values[scale] += weight * sum / n;
+  }
 }
 
 // Numbers that were found class by class, in the order of the rows.
@@ -162,6 +167,7 @@ void offer_neighbours(Sample& sample, Candidate candidate, const Predictor& x,
     const Index k = kNeighbours[scale];
     double sum = 0;
     for (Index row = 0; row < n; ++row) {
+      if (!stays_in_class(radii.at[scale][row])) continue;
       const Index class_size = labels.sizes[labels.codes[row]];
       sum += class_term(psi, k, class_size, counts.at[scale][row], n);
       if (z.empty() || class_size < 2) continue;

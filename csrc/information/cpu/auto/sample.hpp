@@ -35,9 +35,15 @@ struct Side {
 struct Labels {
   std::vector<Row> codes, sizes;
 
+  Labels(std::vector<Row> codes, std::vector<Row> sizes)
+      : codes(std::move(codes)), sizes(std::move(sizes)) {}
+  // A class for each of the side's distinct rows.
   explicit Labels(const Side& side);
   Index count() const { return Index(sizes.size()); }
 };
+
+// In a search given z, z's classes lie this far apart: over twice as far as any two normal scores.
+constexpr float kClassDistance = 32;
 
 class Sample {
  public:

@@ -1,6 +1,7 @@
 // Shuffles, shifts, and their forms that keep y's link to z.
 #include "information/cpu/conditional/pairing.hpp"
 
+#include "information/cpu/conditional/basis.hpp"
 #include "information/cpu/conditional/trend.hpp"
 
 namespace ib::mi {
@@ -18,19 +19,20 @@ void Pairing::prepare_for_given(const Columns& y_columns, const Columns& z_colum
   const Variable z = variable_of(context_, z_columns, /*numbers=*/false);
   const Sample sample(context_, tables, z, y);
   const Side &z_side = sample.x, &y_side = sample.y;
+  const Covariates covariates(sample, z_side);
   if (!problem_.shifts) {
-    const Cells cells = neighbour_cells(sample, z_side);
+    const Labels cells = neighbour_cells(context_, z_side, covariates);
     cells_.resize(cells.count());
-    for (Index row = 0; row < n_; ++row) cells_[cells.of_row[row]].push_back(row);
+    for (Index row = 0; row < n_; ++row) cells_[cells.codes[row]].push_back(row);
   }
   const bool has_order = y.width() == 1 && (!y.labels || y.n_distinct() == 2);
   if (!has_order) return;
 
   Dense scores = sample.normal_scores(y_side);
   standardise(context_, scores);
-  const Dense residuals = Dense::copy_of(scores);
-  const Dense basis = (problem_.shifts ? quadratic_basis : smooth_basis)(sample, z_side);
-  Trend(context_, basis, class_cells(z_side)).remove(residuals);
+  const Dense basis =
+      problem_.shifts ? quadratic_basis(covariates) : basis_for(sample, covariates, scores);
+  const Dense residuals = Trend(context_, basis, covariates.classes).residuals_of(scores);
   add(residuals, -1, scores);
   trend_.assign(scores[0], scores[0] + n_);
   residuals_.assign(residuals[0], residuals[0] + n_);

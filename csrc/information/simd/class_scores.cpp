@@ -1,8 +1,42 @@
 // Passes over the scores and distances from which "auto" estimates information about class labels.
 #include "common/simd/math.hpp"
 #include "information/cpu/auto/kernels.hpp"
+#include "information/simd/any_less.hpp"
 
 namespace ib::IB_ISA {
+
+// Each lane keeps the smallest of its own values in order, and the lanes' lists are then merged.
+void smallest_values(const double* values, Index n, double* smallest) {
+  using V = Vector<double>;
+  constexpr int kWide = kLanes<double>, kCount = mi::automatic::kMostNearest;
+  V held[kCount];
+  for (V& value : held) value = splat(kInfinity);
+  const auto insert = [&](V value) __attribute__((always_inline)) {
+    if (!any_less(value, held[kCount - 1])) return;
+#pragma GCC unroll 16
+    for (int i = kCount - 1; i > 0; --i) held[i] = lesser(held[i], greater(held[i - 1], value));
+    held[0] = lesser(held[0], value);
+  };
+  const Index whole = n / kWide * kWide;
+  for (Index i = 0; i < whole; i += kWide) insert(load(values + i));
+  double rest[kWide];
+  for (int lane = 0; lane < kWide; ++lane) {
+    rest[lane] = whole + lane < n ? values[whole + lane] : kInfinity;
+  }
+  insert(load(rest));
+
+  double lists[kCount][kWide];
+#pragma GCC unroll 16
+  for (int i = 0; i < kCount; ++i) store(lists[i], held[i]);
+  int taken[kWide] = {};
+  for (int i = 0; i < kCount; ++i) {
+    int best = 0;
+    for (int lane = 1; lane < kWide; ++lane) {
+      best = lists[taken[lane]][lane] < lists[taken[best]][best] ? lane : best;
+    }
+    smallest[i] = lists[taken[best]++][best];
+  }
+}
 
 Index count_below(const double* values, Index n, double bound) {
   Index count = 0;

@@ -12,6 +12,7 @@ namespace {
 
 constexpr Index kExtraCandidates = 8;  // beyond the number wanted, between one filter and the next
 constexpr int kDefaultNearest = 4;     // the point itself, and the default k
+constexpr int kMostInRegisters = 12;
 
 // Where the answers go: `size` distances and positions for each point.
 struct Answers {
@@ -24,14 +25,14 @@ struct Answers {
   }
 };
 
-// The best so far for each of kSlots points, kept in order: `Size` of them, without their
-// positions, or any number if that is 0.
+// The best so far for each of kSlots points, kept in order: up to `Size` of them, in registers and
+// without their positions, or any number if that is 0.
 template <int Size>
 struct SortedBest {
   static constexpr Index kSlots = kLeafRows;
   const Answers out;
 
-  IB_INLINE Index size() const { return Size ? Size : out.size; }
+  IB_INLINE Index size() const { return Size == kDefaultNearest ? Size : out.size; }
   IB_INLINE void begin(Index slot) {
     for (Index i = 0; i < size(); ++i) out.distances[slot * size() + i] = kInfinity;
   }
@@ -44,13 +45,18 @@ struct SortedBest {
     double* best = out.distances + slot * size();
     if constexpr (Size > 0) {
       double held[Size];
-      for (int i = 0; i < Size; ++i) held[i] = best[i];
+      // Spare places come first, and hold what no distance can displace.
+      const Index spare = Size - size();
+      for (int i = 0; i < Size; ++i) held[i] = i < spare ? 0 : best[i - spare];
       const bool more = mask.take(kExtraCandidates + size(), [&](Index other) {
         const double d = distance(first + other);
+#pragma GCC unroll 16
         for (int i = Size - 1; i > 0; --i) held[i] = lesser(held[i], greater(held[i - 1], d));
         held[0] = lesser(held[0], d);
       });
-      for (int i = 0; i < Size; ++i) best[i] = held[i];
+      for (int i = 0; i < Size; ++i) {
+        if (i >= spare) best[i - spare] = held[i];
+      }
       return more;
     } else {
       Index* where = out.from(slot).positions;
@@ -216,10 +222,10 @@ void find_nearest_as(const KdView& tree, Index node, Answers out, runtime::Conte
 
 template <int Width>
 auto nearest_finder(const Answers& out) {
-  return out.size == kDefaultNearest && !out.positions
-             ? find_nearest_as<Width, SortedBest<kDefaultNearest>>
-         : out.size < UnsortedBest::kFewest ? find_nearest_as<Width, SortedBest<0>>
-                                            : find_nearest_as<Width, UnsortedBest>;
+  if (out.size >= UnsortedBest::kFewest) return find_nearest_as<Width, UnsortedBest>;
+  if (out.positions || out.size > kMostInRegisters) return find_nearest_as<Width, SortedBest<0>>;
+  if (out.size == kDefaultNearest) return find_nearest_as<Width, SortedBest<kDefaultNearest>>;
+  return find_nearest_as<Width, SortedBest<kMostInRegisters>>;
 }
 
 }  // namespace

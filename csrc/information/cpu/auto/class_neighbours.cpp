@@ -11,7 +11,7 @@ namespace ib::mi::automatic {
 namespace {
 
 // Rows in one product, and between two looks at whether the candidate can still win.
-constexpr Index kBatch = 12, kRound = 16 * kBatch;
+constexpr Index kBatch = 24, kRound = 8 * kBatch;
 // It gives up when it is this many standard errors short.
 constexpr double kStandardErrorsShort = 2;
 
@@ -57,9 +57,8 @@ class ClassPoints {
       const double* all = distances[row - rows.begin];
       const Index first = starts_[labels_.codes[row]],
                   size = starts_[labels_.codes[row] + 1] - first;
-      double nearest[kNeighbours[kScales - 1] + 1];  // in its class, starting with itself
-      std::partial_sort_copy(all + first, all + first + size, std::begin(nearest),
-                             std::end(nearest));
+      double nearest[kMostNearest];  // in its class, starting with itself
+      IB_DISPATCH(smallest_values)(all + first, size, nearest);
       for (int scale = 0; scale < kScales; ++scale) {
         const Index k = kNeighbours[scale];
         const Index closer = IB_DISPATCH(count_below)(all, n(), nearest[lesser(k, size - 1)]);

@@ -13,6 +13,9 @@ namespace mi::automatic {
 // The number of a row within its group.
 using Row = std::uint32_t;
 
+// A point and its neighbours at KSG's largest k.
+constexpr int kMostNearest = kNeighbours[kScales - 1] + 1;
+
 // n points. For each column there is every point's value, and the points in rising order of it.
 struct Points {
   Index n, width;
@@ -55,6 +58,9 @@ IB_PER_ISA(void neighbour_radii(runtime::Context& context, const mi::automatic::
 // counts[scale][i] is the number of points closer than radii[scale][i] to point i, itself included.
 IB_PER_ISA(void count_closer(runtime::Context& context, const mi::automatic::Points& points,
                              Matrix<const float> radii, Matrix<mi::automatic::Row> counts));
+
+// Writes the kMostNearest smallest of n values, rising, and infinity where there are too few.
+IB_PER_ISA(void smallest_values(const double* values, Index n, double* smallest));
 
 // How many of the n values are below `bound`.
 IB_PER_ISA(Index count_below(const double* values, Index n, double bound));

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "common/cpu/hash_codes.hpp"
+#include "common/cpu/radix_sort.hpp"
 
 namespace ib::mi::automatic {
 namespace {
@@ -46,10 +47,7 @@ void Variable::rank_columns(Context& context) {
   doubled_ranks_.reserve(width() * n());
   const auto rank = [&](Index column) {
     const runtime::Buffer<Ranked> sorted = sorted_column(context, columns, column);
-    Row* ranks = doubled_ranks(column);
-    for_each_run(sorted.data(), n(), [&](Index first, Index last) {
-      for (Index i = first; i < last; ++i) ranks[sorted[i].row] = Row(first + last + 1);
-    });
+    write_doubled_ranks(sorted.data(), n(), doubled_ranks(column));
     if (width() == 1) code_runs(sorted.data());
   };
   for_each_item(context, width(), n(), rank);
@@ -105,6 +103,17 @@ void Variable::code_rows(Context& context) {
 Variable variable_of(Context& context, const Columns& columns, bool numbers) {
   const Reading unless_labels = numbers ? Reading::numbers : Reading::from_data;
   return {context, columns, columns.samples.classes ? Reading::labels : unless_labels};
+}
+
+void write_doubled_ranks(const Ranked* sorted, Index n, Row* ranks) {
+  // Each row is packed with its rank, so that the scattered writes can go in batches.
+  runtime::Buffer<std::uint64_t> packed(n);
+  for_each_run(sorted, n, [&](Index first, Index last) {
+    for (Index i = first; i < last; ++i) packed[i] = sorted[i].row << 32 | (first + last + 1);
+  });
+  in_batches(
+      packed.data(), n, [](std::uint64_t both) { return Index(both >> 32); },
+      [&](std::uint64_t both, Index row) { ranks[row] = Row(both); });
 }
 
 double ceiling_of(const Variable& side) {

@@ -43,6 +43,9 @@ struct Variable {
 // Reads a side as labels if it was given as such, as numbers if `numbers`, and else from its data.
 Variable variable_of(Context& context, const Columns& columns, bool numbers);
 
+// For each row, twice its mid-rank, from the rows in sorted order.
+void write_doubled_ranks(const Ranked* sorted, Index n, Row* ranks);
+
 // The most information that a side can hold: its entropy if it is discrete, and else infinity.
 double ceiling_of(const Variable& side);
 

@@ -4,6 +4,7 @@
 // A group indexes z once for all its layers, and a layer indexes (x, z) once for all its draws.
 #include "information/ksg.hpp"
 
+#include "information/cpu/conditional/all_pairs.hpp"
 #include "information/cpu/group.hpp"
 #include "information/cpu/ksg/margin.hpp"
 
@@ -12,6 +13,9 @@ namespace {
 
 using runtime::Buffer;
 using runtime::Context;
+
+// Whether comparing all pairs is faster than the trees, as timed at 2,000 rows in 3 and 5 columns.
+bool pairs_are_faster(Index n, Index k) { return k >= 12 && n <= 170 * k; }
 
 // For each row, its counting radius among all the columns, and the rows within that.
 std::vector<RadiusQuery> joint_neighbours(Context& context, const PointSource& source, Index k) {
@@ -26,8 +30,7 @@ std::vector<RadiusQuery> joint_neighbours(Context& context, const PointSource& s
     Index counts[kLeafRows];
     for (Index i = 0; i < leaf.count; ++i) {
       const double* nearest = &distances[i * size];
-      // A radius never reaches into another class.
-      const double radius = lesser(counting_radius(nearest[k], margin), kClassGap / 2);
+      const double radius = radius_within_class(nearest[k], margin);
       found[tree.row(leaf.first + i)].radius = radius;
       counts[i] = std::count_if(nearest, nearest + size, [&](double d) { return d <= radius; });
       recount[i] = counts[i] > k ? radius : -1;
@@ -44,6 +47,45 @@ std::vector<RadiusQuery> counted(Context& context, const Margin& margin,
   return queries;
 }
 
+// Row i of x and z goes with row partner[i] of y.
+std::vector<ConditionalCounts> counts_by_trees(Context& context, const Margin& xz,
+                                               const Standardised& y, const Margin& z,
+                                               const Index* partner, Index k) {
+  const auto joint = joint_neighbours(context, {xz.points, &y, partner}, k);
+  const auto in_xz = counted(context, xz, joint), in_z = counted(context, z, joint);
+  const auto in_yz = counted(context, Margin(context, {z.points, y, partner}), joint);
+  std::vector<ConditionalCounts> counts(y.n);
+  for (Index row = 0; row < y.n; ++row) {
+    counts[row] = {{joint[row].count, in_xz[row].count, in_yz[row].count}, in_z[row].count};
+  }
+  return counts;
+}
+
+// The same counts, in another order.
+std::vector<ConditionalCounts> counts_by_pairs(Context& context, const Standardised& xz,
+                                               const Standardised& y, Index z_width,
+                                               const Index* partner, Index k) {
+  const Standardised all(xz, y, partner);  // z's columns come first, and then x's
+  const Index n = all.n, stride = round_up(n, ConditionalPoints::kPadding);
+  std::vector<double> columns(all.width * stride, kInfinity);
+  Buffer<Ranked> sorted(n);
+  for (Index row = 0; row < n; ++row) sorted[row] = {all[row][0], row};
+  sort_ranked(context, sorted.data(), n, 0);
+  for (Index i = 0; i < n; ++i) {
+    for (Index c = 0; c < all.width; ++c) columns[c * stride + i] = all[sorted[i].row][c];
+  }
+  const auto part = [&](Index first, Index last) {
+    return PointColumns{{&columns[first * stride], stride}, last - first};
+  };
+  const ConditionalPoints points{part(z_width, xz.width), part(xz.width, all.width),
+                                 part(0, z_width), n, all.margin};
+  std::vector<ConditionalCounts> counts(n);
+  RowChunks(n, /*fewest_rows=*/256).run(context, [&](Index, Index first, Index last) {
+    IB_DISPATCH(count_all_pairs)(points, k, {first, last}, counts.data());
+  });
+  return counts;
+}
+
 }  // namespace
 
 void estimate_ksg(const Group& group, const Columns& z_columns) {
@@ -57,16 +99,16 @@ void estimate_ksg(const Group& group, const Columns& z_columns) {
     runtime::parallel_for(context, group.n_draws(), [&](Index draw, int) {
       Buffer<Index> partner(n);
       group.pair(partner.data(), draw);
-      const auto joint = joint_neighbours(context, {xz.points, &y, partner.data()}, k);
-      const auto in_xz = counted(context, xz, joint), in_z = counted(context, z, joint);
-      const auto in_yz = counted(context, Margin(context, {z.points, y, partner.data()}), joint);
+      const auto counts =
+          pairs_are_faster(n, k)
+              ? counts_by_pairs(context, xz.points, y, z.points.width, partner.data(), k)
+              : counts_by_trees(context, xz, y, z, partner.data(), k);
       double sum = 0;
       Index n_saturated = 0;
-      for (Index row = 0; row < n; ++row) {
-        const Counts counts{joint[row].count, in_xz[row].count, in_yz[row].count};
-        sum += psi(in_z[row].count) + ksg_term(psi, counts);
+      for (const auto& [with_z, in_z] : counts) {
+        sum += psi(in_z) + ksg_term(psi, with_z);
         // Where z alone already picks out the neighbours, the term is zero and not at a ceiling.
-        n_saturated += is_saturated(counts, k) && in_z[row].count > 2 * counts.joint;
+        n_saturated += is_saturated(with_z, k) && in_z > 2 * with_z.joint;
       }
       cell.values[draw * cell.step] = sum / n;
       if (draw == 0) cell.status = ksg_status(n_saturated, n);

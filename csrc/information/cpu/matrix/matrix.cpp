@@ -20,12 +20,11 @@ void estimate_copula(const ColumnPairs& pairs) {
   runtime::parallel_for(context, n_columns, [&](Index c, int) {
     if (pairs.columns[c]->width() == 0) return void(std::fill_n(scores[c], n, 0.0));
     const runtime::Buffer<Ranked> sorted = pairs.columns[c]->sorted(context, 0);
-    for_each_run(sorted.data(), n, [&](Index first, Index last) {
-      const double score = tables.normal_scores[first + last + 1];
-      for (Index i = first; i < last; ++i) scores[c][sorted[i].row] = score;
-    });
+    runtime::Buffer<Row> ranks(n);
+    write_doubled_ranks(sorted.data(), n, ranks.data());
+    for (Index row = 0; row < n; ++row) scores[c][row] = tables.normal_scores[ranks[row]];
+    standardise(context, scores.row_range({c, c + 1}));
   });
-  standardise(context, scores);
   const Block x = scores.first_rows(pairs.n_x), y = scores.row_range({pairs.first_y, n_columns});
   const Dense products = (pairs.first_y == 0 ? symmetric_products : row_products)(context, x, y);
   const double chance = n > 2 ? chance_level(n, 1, 1) : NAN;

@@ -37,6 +37,9 @@ INDEPENDENT = {
     "A spread that z sets": common_spread,
     "Two coins that z biases": two_coins,
     "AR(0.95) series, given a third that both hold": slow_confounded,
+} | {
+    name: TASKS[name][0]
+    for name in ("A sine of two columns", "Slopes by class, in a frame", "A layer given the one before")
 }
 DEPENDENT = {
     "None": confounded,

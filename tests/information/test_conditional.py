@@ -29,6 +29,14 @@ def test_known_answers(name):
     assert mean_estimate(name, 4) == pytest.approx(TASKS[name][1], rel=0.15, abs=0.015)
 
 
+def test_a_curve_beside_a_column_of_text(rng):
+    z, a, b = rng.normal(size=(3, 2000))
+    kind = rng.integers(20, size=2000)
+    given = pd.DataFrame({"z": z, "kind": kind.astype(str)})
+    y = 2 * rng.normal(size=20)[kind] + z + a**2 + b
+    assert 0.25 < ib.mutual_information(a, y, given=given) < 0.47  # the truth is 0.43
+
+
 def test_a_curved_confounder():
     assert mean_estimate("A curved confounder", 20) == pytest.approx(0, abs=0.002)
     assert mean_estimate("The same, with a link", 20) == pytest.approx(gaussian(0.5), rel=0.05)
@@ -48,6 +56,27 @@ def test_the_named_methods_follow_their_formulas(method, kind, n, p, q, r):
     x, z = both[:, :p], both[:, p:]
     expected = getattr(reference, f"conditional_{method}")(x, y, z)
     assert ib.mutual_information(x, y, given=z, method=method) == pytest.approx(expected, abs=1e-8)
+
+
+@pytest.mark.kernel
+@pytest.mark.filterwarnings("ignore::infobottle.EstimateWarning")
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("k", [1, 7, 11, 13, 20, 150, 602])
+def test_any_k_follows_the_formula(kind, k):
+    """The searches keep few neighbours in registers, more in lists, and many by bisection."""
+    both, y = sample(603, 3, 1, kind)
+    x, z = both[:, :1], both[:, 1:]
+    expected = reference.conditional_ksg(x, y, z, k=k)
+    assert ib.mutual_information(x, y, given=z, k=k) == pytest.approx(expected, abs=1e-8)
+
+
+def test_a_large_k_stays_within_the_classes_of_z(rng):
+    x, y, _ = confounded(rng, 400)
+    z = np.repeat(list("abc"), [250, 130, 20])
+    within = [ib.mutual_information(x[z == c], y[z == c], k=30) for c in "ab"]
+    # Alone, a class is standardised by its own spread, which moves its estimate a little.
+    expected = np.dot(within, [250, 130]) / 400
+    assert ib.mutual_information(x, y, given=z, k=30) == pytest.approx(expected, abs=0.01)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -155,6 +184,14 @@ def test_transfer_entropy_between_labels(rng):
     )
 
 
+def test_long_histories_of_labels(rng):
+    source = rng.choice(list("ab"), 2000)
+    found = ib.transfer_entropy(source, np.roll(source, 1), history=16)
+    assert found == pytest.approx(np.log(2), abs=0.03)
+    with pytest.raises(ValueError, match="Use a shorter history"):
+        ib.transfer_entropy(source, rng.choice(list("abcd"), 2000), history=8)
+
+
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [
@@ -173,6 +210,11 @@ def test_a_gpu_is_refused_with_the_way_out(gpu, rng):
     x, y, z = map(gpu.put, rng.normal(size=(3, 50)))
     for call in (
         lambda: ib.mutual_information(x, y, given=z, method="ksg"),
+        lambda: ib.mutual_information(x, y, given=np.arange(50)),
+        lambda: ib.mutual_information(np.arange(50), np.arange(50), given=z),
+        lambda: ib.mutual_info_scores(x, y, given=z, missing="omit"),
+        lambda: ib.independence_test(x, y, z),
+        lambda: ib.layerwise_information([x], y, given=z),
         lambda: ib.transfer_entropy(x, y),
         lambda: ib.mutual_info_matrix(x),
     ):

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import false_discovery_control
 
 import infobottle as ib
-from support.conditional_tasks import confounded, slow_series
+from support.conditional_tasks import TASKS, confounded, slow_series
 
 quiet = pytest.mark.filterwarnings("ignore::infobottle.EstimateWarning")
 
@@ -34,6 +34,21 @@ def null_kind(x, y, **options):
 def test_false_alarms_are_rare(draw, method, rng):
     tests = [ib.independence_test(*draw(rng), method=method, n_permutations=19) for _ in range(100)]
     assert sum(test.p_value <= 0.05 for test in tests) <= 11
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "A product of three columns",
+        "A sine of two columns",
+        "A trend 100 times the noise",
+        "Slopes by class, in a frame",
+        "A layer given the one before",
+    ],
+)
+def test_hard_confounders_raise_few_alarms(name, rng):
+    tests = [ib.independence_test(*TASKS[name][0](rng, 500), n_permutations=19) for _ in range(40)]
+    assert sum(test.p_value <= 0.05 for test in tests) <= 6
 
 
 @pytest.mark.parametrize("method", ["auto", "ksg"])
@@ -98,14 +113,15 @@ def test_shifts_roll_y_within_each_group(method, rng):
 
 
 @quiet
-@pytest.mark.parametrize("method", ["ksg", "linear"])
-def test_a_gpu_makes_the_same_shifts(gpu, method, rng):
+@pytest.mark.parametrize(("method", "tolerance"), [("auto", 1e-3), ("ksg", 1e-9), ("linear", 1e-9)])
+def test_a_gpu_makes_the_same_shifts(gpu, method, tolerance, rng):
+    """For "auto", the CPU searches in float32, so one neighbour may be counted differently."""
     x, y = slow_series(rng, 300, 2).T.copy()
-    options = {"method": method, "n_permutations": 3, "groups": np.arange(300) % 2}
+    options = {"method": method, "n_permutations": 3, "groups": np.arange(300) % 5 < 2}
     expected = ib.layerwise_information([x], y, **options)
     found = ib.layerwise_information([gpu.put(x)], gpu.put(y), **options)
     assert found.null_kind == expected.null_kind == "shift"
-    assert_allclose(gpu.get(found.null), expected.null, atol=1e-9)
+    assert_allclose(gpu.get(found.null), expected.null, atol=tolerance)
     assert_array_equal(gpu.get(found.p_values()), expected.p_values())
     test = ib.independence_test(gpu.put(x), gpu.put(y), **options)
     assert test.p_value == expected.p_values()[0]

@@ -1,6 +1,7 @@
 """Samples of (x, y, z) with known conditional information, for the tests and the benchmarks."""
 
 import numpy as np
+import pandas as pd
 from scipy.signal import lfilter
 
 
@@ -44,6 +45,34 @@ def given_classes(rng, n):
     return x + means, y + means, z.astype(str)
 
 
+def small_classes(rng, n):
+    """z is an integer code for classes of about seven rows."""
+    z = rng.integers(n // 7, size=n)
+    return *(2 * rng.normal(size=n)[z] + rng.normal(size=(2, n))), z
+
+
+def as_text(x, y, z):
+    return x, y, z.astype(str)
+
+
+def slopes_by_class(rng, n):
+    kind, z = rng.integers(20, size=n), rng.normal(size=n)
+    shared = 2 * rng.normal(size=20)[kind] * z + z**2
+    return *(shared + rng.normal(size=(2, n))), pd.DataFrame({"z": z, "kind": kind.astype(str)})
+
+
+def next_layer(rng, n):
+    """x is a function of z, so it can add nothing."""
+    z = rng.normal(size=(n, 16))
+    y = abs(z[:, 0]) + z[:, 1] + rng.normal(size=n)
+    return np.maximum(z @ rng.normal(size=(16, 32)), 0), y, z
+
+
+def sharing(curve, width=1):
+    """Draws an x and a y that share nothing but this curve of z."""
+    return lambda rng, n: confounded(rng, n, curve, width=width)
+
+
 def ten_classes(rng, n):
     """z tells which five of ten classes are possible, and x tells the class."""
     y = rng.integers(10, size=n)
@@ -77,12 +106,17 @@ TASKS = {
     "A linear confounder": (lambda rng, n: confounded(rng, n, np.copy, 0.6), gaussian(0.6)),
     "A curved confounder": (confounded, 0),
     "The same, with a link": (lambda rng, n: confounded(rng, n, correlation=0.5), gaussian(0.5)),
-    "A fast sine of z": (lambda rng, n: confounded(rng, n, lambda z: 2 * np.sin(8 * z)), 0),
+    "A fast sine of z": (sharing(lambda z: 2 * np.sin(8 * z)), 0),
     "Squares of five columns": (lambda rng, n: confounded(rng, n, width=5), 0),
-    "A product of three columns": (
-        lambda rng, n: confounded(rng, n, lambda z: z.prod(1), width=3),
-        0,
-    ),
+    "A product of three columns": (sharing(lambda z: z.prod(1), 3), 0),
+    "A sine of two columns": (sharing(lambda z: 2 * np.sin(2 * z.sum(1)), 2), 0),
+    "A step in z": (sharing(lambda z: 5.0 * (z > 0.3)), 0),
+    "A log-normal trend": (sharing(lambda z: np.exp(2 * z)), 0),
+    "A trend 100 times the noise": (sharing(lambda z: 100 * z), 0),
+    "Slopes by class, in a frame": (slopes_by_class, 0),
+    "Small classes, as integers": (small_classes, 0),
+    "Small classes, as text": (lambda rng, n: as_text(*small_classes(rng, n)), 0),
+    "A layer given the one before": (next_layer, 0),
     "A spread that z sets": (common_spread, 0),
     "A square": (lambda rng, n: square(rng, n, 1), 0.430),
     "A square among 16 columns": (lambda rng, n: square(rng, n, 16), 0.430),

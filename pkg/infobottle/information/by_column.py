@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infobottle.common.arrays import Array, like, to_floats
-from infobottle.common.devices import find_device
 from infobottle.counting.labels import label_array
 from infobottle.information.estimate import estimate
 from infobottle.information.gpu_gaps import scores_with_gaps
 from infobottle.information.problem import EstimatorOptions
-from infobottle.information.samples import is_categorical, mixed_columns, read_side
+from infobottle.information.samples import device_of_samples, is_categorical, mixed_columns, read_side
 
 
 def column_scores(
@@ -20,7 +19,7 @@ def column_scores(
     """I(column; y | given) for each column of X."""
     if missing not in ("raise", "omit"):
         raise ValueError(f"missing is {missing!r}; it must be 'raise' or 'omit'.")
-    if device := find_device(X=X, y=y, given=given):
+    if device := device_of_samples(given, X=X, y=y):
         if missing == "omit":
             return scores_with_gaps(X, y, options, device)
     elif missing == "omit":

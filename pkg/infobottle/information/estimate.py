@@ -1,7 +1,6 @@
 """The one route from samples to estimates: read them, check them, run, and report."""
 
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,6 @@ from numpy.typing import NDArray
 
 from infobottle.common.arrays import Array, like
 from infobottle.common.checks import thread_count
-from infobottle.common.devices import Device, find_device
 from infobottle.information.cpu import run_on_cpu
 from infobottle.information.diagnostics import (
     check_problem,
@@ -18,9 +16,9 @@ from infobottle.information.diagnostics import (
 )
 from infobottle.information.gpu import run_on_gpu
 from infobottle.information.groups import read_groups
-from infobottle.information.problem import EstimatorOptions, Problem, Results
-from infobottle.information.samples import read_matrix, read_side
-from infobottle.information.significance.nulls import draw_shifts, serial_layer, shifted_rows
+from infobottle.information.problem import EstimatorOptions, Problem
+from infobottle.information.samples import device_of_samples, read_matrix, read_side
+from infobottle.information.significance.nulls import draw_shifts, serial_layer
 
 
 class Estimates(NamedTuple):
@@ -49,9 +47,7 @@ def estimate(
     The values are float32 if every x is, unless ``keep_float64``.
     """
     n_threads = thread_count(threads)
-    device = find_device(**named, y=y, given=given)
-    if device and given is not None:
-        raise ValueError("given needs all the samples on the CPU; move them there.")
+    device = device_of_samples(given, **named, y=y)
     with device or nullcontext():
         by_column = scores and len(named) == 1
         read = read_matrix if by_column else read_side
@@ -61,12 +57,12 @@ def estimate(
         if given is not None:
             problem.given = read_side("given", given, None)
         check_problem(problem)
-        is_open = options.null == "auto" and options.n_permutations > 0
-        serial = serial_layer(problem) if is_open else None
+        chooses_null = options.null == "auto" and options.n_permutations > 0
+        serial = serial_layer(problem) if chooses_null else None
         null_kind = "shift" if options.null == "shift" or serial else "shuffle"
         if null_kind == "shift":
             problem.shifts = draw_shifts(problem.groups, options.n_permutations, options.seed)
-        results = _run_with_null(problem, device) if device else run_on_cpu(problem, n_threads)
+        results = run_on_gpu(problem, device) if device else run_on_cpu(problem, n_threads)
         # Among scores, a column that determines y is no surprise: it simply scores highest.
         check_results(problem, results, warn=not scores)
         if serial:
@@ -81,18 +77,3 @@ def estimate(
             values = like(results.values.astype(dtype, copy=False), source)
             live = like(results.live, source)
     return Estimates(values, live, problem.groups.labels, results.chosen, null_kind)
-
-
-def _run_with_null(problem: Problem, device: Device) -> Results:
-    """A GPU's kernels only shuffle, so there each shift is a run of its own."""
-    if problem.shifts is None:
-        return run_on_gpu(problem, device)
-    once = replace(problem, options=replace(problem.options, n_permutations=0), shifts=None)
-    results = run_on_gpu(once, device)
-    values = device.empty((1 + len(problem.shifts), *results.values.shape[1:]), np.float64)
-    values[:1] = results.values
-    for draw, shifts in enumerate(problem.shifts, 1):
-        rows = device.upload(shifted_rows(problem.groups, shifts))
-        y = replace(problem.y, values=device.contiguous(problem.y.values[rows]))
-        values[draw] = run_on_gpu(replace(once, y=y), device).values[0]
-    return results._replace(values=values)

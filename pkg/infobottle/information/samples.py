@@ -49,6 +49,14 @@ class SparseColumns(Side):
         return self.shape[0]
 
 
+def device_of_samples(given: Any, **samples: Any) -> Device | None:
+    """The GPU that holds the samples, if one does. Nothing can be given there."""
+    device = find_device(**samples)
+    if given is not None and (device or find_device(given=given)):
+        raise ValueError("With given, all the samples must be on the CPU; move them there.")
+    return device
+
+
 def is_categorical(dtype: Any) -> bool:
     names = "category", "Categorical", "Enum"  # as pandas and polars print them
     return not isinstance(dtype, np.dtype) and str(dtype).startswith(names)
@@ -103,6 +111,11 @@ def _read_mixed(name: str, columns: dict[str, Any]) -> Side:
     return Side(name, np.hstack(blocks, dtype=np.float64))
 
 
+def most_classes(n_rows: int) -> int:
+    """With more classes than this, most rows are nearly alone in theirs."""
+    return max(2, n_rows // 2)
+
+
 def _read_classes(name: str, value: Any, device: Device | None) -> Side:
     """Labels as codes. With several columns, as in one-hot labels, each distinct row is a class."""
     if len(shape := tuple(np.shape(value))) == 2 and shape[1] > 1:
@@ -111,7 +124,7 @@ def _read_classes(name: str, value: Any, device: Device | None) -> Side:
         # Reversed, one-hot columns sort as their integer labels do.
         value = np.unique(side.values[:, ::-1], axis=0, return_inverse=True)[1].ravel()
     labels, codes = code_labels(name, value)
-    if (n_classes := len(labels)) > max(2, len(codes) // 2):
+    if (n_classes := len(labels)) > most_classes(len(codes)):
         raise ValueError(
             f"{name} has {n_classes:,} classes in {len(codes):,} rows, too many to learn from. "
             "If these are numbers, pass them as numbers."

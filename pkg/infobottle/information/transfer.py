@@ -7,7 +7,7 @@ from infobottle.common.checks import whole_number
 from infobottle.common.devices import find_device
 from infobottle.information.estimate import estimate
 from infobottle.information.problem import EstimatorOptions
-from infobottle.information.samples import Side, check_finite, read_side
+from infobottle.information.samples import Side, check_finite, most_classes, read_side
 
 
 def transfer_entropy(
@@ -81,7 +81,12 @@ def transfer_entropy(
 def _lagged(series: Side, lags: range, first: int) -> Side:
     """The values at these lags, for each time from ``first`` on. A run of labels is one label."""
     values = np.hstack([series.values[first - lag : series.n_rows - lag] for lag in lags])
-    if not series.n_classes:
+    if series.n_classes <= 2:  # Two classes are as good as two numbers, which allow longer runs.
         return Side(series.name, values)
     runs, codes = np.unique(values, axis=0, return_inverse=True)
+    if len(lags) > 1 and len(runs) > most_classes(len(values)):
+        raise ValueError(
+            f"{series.name} has {len(runs):,} different runs of {len(lags)} labels in "
+            f"{len(values):,} rows, too many to learn from. Use a shorter history."
+        )
     return Side(series.name, codes.reshape(-1, 1).astype(np.float64), len(runs))

@@ -105,6 +105,15 @@ def _working_width(side: Variable, other: Variable) -> int:
     return int(np.maximum(side.width, side.n_distinct * (scored & side.may_be_labels)).max())
 
 
+def _partners(problem: Problem, groups: Counts, draws: Counts, length: int) -> Counts:
+    """(samples, length): the row of y that goes with each row of x, in each group and draw."""
+    n = problem.groups.sizes[groups]
+    if problem.shifts is None:
+        return formulas.partners(problem.options.seed, groups, draws, n, length)
+    shifts = np.where(draws > 0, problem.shifts[draws - 1, groups], 0)
+    return (np.arange(length) + shifts[:, None]) % n[:, None]
+
+
 def _estimate_stack(
     problem: Problem, layout: Layout, x: Variable, y: Variable, cells: Counts, results: Results
 ) -> None:
@@ -121,8 +130,7 @@ def _estimate_stack(
             (layers, groups), n = cells[:, samples], layout.n[samples]
             rows = partners = layout.positions[None, None]
             if draws.any():
-                shuffled = formulas.partners(options.seed, groups, draws, n, length)
-                partners = device.upload(shuffled[:, None])
+                partners = device.upload(_partners(problem, groups, draws, length)[:, None])
             sides = Side(device, x, samples, rows), Side(device, y, of_y[samples], partners)
             given = Layout(device, n, length)
             best = _best_estimates(given, *sides, from_x=from_x, table_alone=table_alone)

@@ -39,7 +39,11 @@ INDEPENDENT = {
     "AR(0.95) series, given a third that both hold": slow_confounded,
 } | {
     name: TASKS[name][0]
-    for name in ("A sine of two columns", "Slopes by class, in a frame", "A layer given the one before")
+    for name in (
+        "A sine of two columns",
+        "Slopes by class, in a frame",
+        "A layer given the one before",
+    )
 }
 DEPENDENT = {
     "None": confounded,

@@ -214,7 +214,9 @@ IB_SHARED inline Estimate ksg_estimate(Candidate candidate, double value, Index 
                                        Index n_blocks) {
   constexpr double kNearCeiling = 0.25;
   const bool saturated = value > digamma(double(n)) - digamma(double(k)) - kNearCeiling;
-  return {candidate, value, neighbour_deviation(k, n * n_blocks), saturated};
+  // With so few rows, many distances between normal scores tie, and the value means nothing.
+  const double deviation = n > 2 * k ? neighbour_deviation(k, n * n_blocks) : kInfinity;
+  return {candidate, value, deviation, saturated};
 }
 
 // KSG's estimate against labels is the mean of these terms. `closer` of the n rows, the row itself

@@ -148,3 +148,11 @@ def test_k_or_bins_alone_names_its_method():
     assert ib.mutual_information(x, y, k=3) == ib.mutual_information(x, y, method="ksg")
     assert ib.layerwise_information([x], y, bins=5).method == "binned"
     assert_allclose(ib.mutual_info_scores(x, y, k=3), ib.mutual_info_scores(x, y, method="ksg"))
+
+
+@pytest.mark.filterwarnings("ignore::infobottle.EstimateWarning")
+@pytest.mark.parametrize("n", [4, 6, 8, 14])
+def test_tiny_groups_of_many_columns_hold_no_information(n):
+    data = np.random.default_rng(n).normal(size=(500 * n, 12))
+    found = ib.mutual_information(data[:, 1:], data[:, 0], groups=np.arange(500 * n) // n)
+    assert abs(found.mean()) < 0.1

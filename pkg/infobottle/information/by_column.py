@@ -10,7 +10,12 @@ from infobottle.counting.labels import label_array
 from infobottle.information.estimate import estimate
 from infobottle.information.gpu_gaps import scores_with_gaps
 from infobottle.information.problem import EstimatorOptions
-from infobottle.information.samples import device_of_samples, is_categorical, mixed_columns, read_side
+from infobottle.information.samples import (
+    device_of_samples,
+    is_categorical,
+    mixed_columns,
+    read_side,
+)
 
 
 def column_scores(

@@ -11,6 +11,7 @@ from infobottle.information.by_column import column_scores
 from infobottle.information.estimate import estimate
 from infobottle.information.layerwise import LayerwiseInformation
 from infobottle.information.problem import EstimatorOptions
+from infobottle.information.samples import keyed_layers
 
 
 def mutual_information(
@@ -28,7 +29,8 @@ def mutual_information(
     """Estimate I(x; y), or I(x; y | given), from paired samples, in nats.
 
     Estimates are not clipped at zero, so that their mean over independent samples is zero. The same
-    rows always give the same value, in any order.
+    rows always give the same value, in any order. They are taken as independent draws; for time
+    series, `independence_test` shows what chance alone gives.
 
     Parameters
     ----------
@@ -102,8 +104,16 @@ def layerwise_information(
     ----------
     layers : sequence or mapping of arrays, each of shape (n,) or (n, d)
         Activations, of any widths, input first. A mapping's keys name the layers in the plot.
-    y, given, groups, method, classes, k, bins, threads
-        As in :func:`mutual_information`.
+    y : array or data frame, shape (n,) or (n, d)
+        The target: numbers, or text or categorical class labels.
+    given : array or data frame, shape (n,) or (n, d), optional
+        What is already known: only information beyond it counts. It needs samples on the CPU.
+    groups : array, shape (n,), optional
+        A label for each row, of any sortable type. Each group gets its own estimates.
+    method : {"auto", "ksg", "ksg2", "linear", "copula", "binned"}
+        The estimator, as in `mutual_information`.
+    classes : bool, optional
+        Whether the distinct rows of y are unordered class labels. By default the data decide.
     n_permutations : int
         How often to permute y within each group and estimate again, which shows what no
         information looks like and gives p-values. Every layer sees the same permutations.
@@ -111,8 +121,14 @@ def layerwise_information(
         ``"shuffle"`` suits independent rows; with ``given``, it shuffles among neighbours in that.
         ``"shift"`` moves y circularly, and suits time series. ``"auto"`` shifts, and warns, if y
         and a layer are both clearly autocorrelated in the order of the rows, and neither is sorted.
+    k : int, optional
+        Neighbours for KSG, 3 by default. Given without a method, it asks for ``"ksg"``.
+    bins : int, optional
+        Bins a column for ``"binned"``. Given without a method, it asks for that.
     seed : int
         Fixes the permutations.
+    threads : int, optional
+        The default is every processor allowed. The result does not depend on it.
 
     Returns
     -------
@@ -127,13 +143,7 @@ def layerwise_information(
     >>> result.values.shape, bool(result.mean[0] > 0.08), bool(abs(result.mean[1]) < 0.01)
     ((2, 3), True, True)
     """
-    if (shape := getattr(layers, "shape", None)) is not None and len(shape) < 3:
-        raise ValueError(
-            f"layers is one array of shape {tuple(shape)}; pass a list of layers, such as [x]."
-        )
-    keyed = list(layers.items() if isinstance(layers, Mapping) else enumerate(layers))
-    if not keyed:
-        raise ValueError("layers is empty; it needs at least one layer.")
+    keyed = keyed_layers(layers).items()
     named = {f"layers[{key!r}]": layer for key, layer in keyed}
     options = EstimatorOptions.of(
         method, k, bins, classes, n_permutations=n_permutations, seed=seed, null=null
@@ -176,11 +186,19 @@ def mutual_info_scores(
         The features. Columns of text or categories are unordered classes.
     y : array, shape (n,) or (n, d_y)
         Numbers, or text or categorical class labels.
+    given : array or data frame, shape (n,) or (n, d), optional
+        What is already known: only information beyond it counts. It needs samples on the CPU.
+    classes : bool, optional
+        Whether the distinct rows of y are unordered class labels. By default the data decide.
+    method : {"auto", "ksg", "ksg2", "linear", "copula", "binned"}
+        The estimator, as in `mutual_information`.
     missing : {"raise", "omit"}
         With ``"omit"``, each column is scored on the rows where it, y and ``given`` are present. A
         column with too few of them scores NaN.
-    given, classes, method, k, threads
-        As in :func:`mutual_information`.
+    k : int, optional
+        Neighbours for KSG, 3 by default. Given without a method, it asks for ``"ksg"``.
+    threads : int, optional
+        The default is every processor allowed. The result does not depend on it.
 
     Returns
     -------

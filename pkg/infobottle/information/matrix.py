@@ -26,7 +26,7 @@ def mutual_info_matrix(
 ) -> Array:
     """Estimate I(X[:, i]; Y[:, j]) for every i and j, in nats, preparing each column once.
 
-    Each entry is what :func:`mutual_information` gives for its pair. With ``"auto"`` and
+    Each entry is what `mutual_information` gives for its pair. With ``"auto"`` and
     ``"linear"``, which treat x and y differently, the two triangles differ within their noise.
 
     Parameters
@@ -36,8 +36,14 @@ def mutual_info_matrix(
     Y : array or data frame, shape (n, q), optional
         The default is X. The diagonal is then a column's entropy if it is discrete, and otherwise
         the most that the estimator can read.
-    method, k, bins, threads
-        As in :func:`mutual_information`.
+    method : {"auto", "ksg", "ksg2", "linear", "copula", "binned"}
+        The estimator, as in `mutual_information`.
+    k : int, optional
+        Neighbours for KSG, 3 by default. Given without a method, it asks for ``"ksg"``.
+    bins : int, optional
+        Bins a column for ``"binned"``. Given without a method, it asks for that.
+    threads : int, optional
+        The default is every processor allowed. The result does not depend on it.
 
     Returns
     -------

@@ -1,14 +1,11 @@
 """The information plane of a network: I(X;T) against I(T;Y), for each layer T and each epoch.
 
-X is the row, so both are properties of the rows given. A deterministic layer tells all rows apart
-until its resolution is limited, in one of two ways. With bins (Shwartz-Ziv and Tishby, 2017), T is
-the cell that a row falls in, and both values are exact. With added Gaussian noise, T is a mixture
-of Gaussians, whose entropy has the pairwise-distance bounds of Kolchinsky and Tracey (2017).
+This file reads the layers and holds the result. ``plane_estimates`` has the formulas.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +16,9 @@ from infobottle.common.checks import real_number, thread_count, whole_number
 from infobottle.common.public import public
 from infobottle.common.text import listed, short_repr
 from infobottle.counting import axes
+from infobottle.information.plane_estimates import Bounded, entropy, with_bins, with_noise
 from infobottle.information.plane_plot import plot_paths
+from infobottle.information.samples import keyed_layers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,8 +26,6 @@ if TYPE_CHECKING:
 DEFAULT_BINS = 30
 #: Within these, the noise's variance and its inverse are far from the limits of float32.
 _LEAST_NOISE, _MOST_NOISE = 1e-15, 1e15
-#: Entries that are binned at a time, so that their codes stay in cache.
-_BLOCK_ENTRIES = 1 << 18
 
 
 @public("infobottle")
@@ -95,12 +92,6 @@ class InformationPlane:
         )
 
 
-class _Estimate(NamedTuple):
-    value: float
-    lower: float
-    upper: float
-
-
 def information_plane(
     layers: Any,
     y: Array,
@@ -163,7 +154,7 @@ def information_plane(
             for index, snapshot in enumerate(snapshots)
         }
         found.append(_follow_layer(history, classes, bins=bins, noise=noise, threads=workers))
-    # Each is indexed by the fields of _Estimate, then by epoch and by layer.
+    # Each is indexed by the fields of Bounded, then by epoch and by layer.
     complexity, relevance = np.ascontiguousarray(np.transpose(found, (2, 3, 1, 0)))
     if numbers is None:
         complexity, relevance = complexity[:, 0], relevance[:, 0]
@@ -176,7 +167,7 @@ def information_plane(
         names=tuple(map(str, snapshots[0])),
         epochs=numbers,
         max_complexity=float(np.log(len(classes))),
-        max_relevance=_entropy(classes),
+        max_relevance=entropy(classes),
     )
 
 
@@ -189,18 +180,9 @@ def _is_epoch(item: Any) -> bool:
 
 def _read_epochs(layers: Any, epochs: Any) -> tuple[list[Mapping[Any, Array]], NDArray[Any] | None]:
     """A mapping of layers for each epoch, and the epochs' numbers, or None if there are none."""
-    if (shape := getattr(layers, "shape", None)) is not None and len(shape) < 3:
-        raise ValueError(
-            f"layers is one array of shape {tuple(shape)}; pass a list of layers, such as [x]."
-        )
-    layers = layers if isinstance(layers, Mapping) else list(layers)
-    has_epochs = isinstance(layers, list) and any(map(_is_epoch, layers))
-    snapshots = [
-        one if isinstance(one, Mapping) else dict(enumerate(one))
-        for one in (layers if has_epochs else [layers])
-    ]
-    if not snapshots[0]:
-        raise ValueError("layers is empty; it needs at least one layer.")
+    keyed = keyed_layers(layers)
+    has_epochs = not isinstance(layers, Mapping) and any(map(_is_epoch, keyed.values()))
+    snapshots = [keyed_layers(one) for one in keyed.values()] if has_epochs else [keyed]
     for index, snapshot in enumerate(snapshots):
         if unshared := sorted(map(str, set(snapshot) ^ set(snapshots[0]))):
             raise ValueError(
@@ -239,13 +221,13 @@ def _follow_layer(
     bins: Any,
     noise: float | None,
     threads: int,
-) -> list[tuple[_Estimate, _Estimate]]:
+) -> list[tuple[Bounded, Bounded]]:
     """One layer's complexity and relevance in each epoch. One epoch is converted at a time."""
     n = len(classes)
     extents = [_extent(name, _read_layer(name, one, n), threads) for name, one in history.items()]
     arrays = (_read_layer(name, one, n) for name, one in history.items())
     if noise is not None:
-        return [_with_noise(values, classes, noise, threads) for values in arrays]
+        return [with_noise(values, classes, noise, threads) for values in arrays]
     if np.ndim(bins) == 0:
         count = whole_number("bins", DEFAULT_BINS if bins is None else bins, maximum=axes.MAX_BINS)
         edges = np.linspace(np.min(extents), np.max(extents), count + 1)
@@ -253,58 +235,4 @@ def _follow_layer(
         edges = host_copy("bins", bins)
         for name, (low, high) in zip(history, extents, strict=True):
             axes.checked_edges(name, edges, low, high)
-    return [_with_bins(values, classes, edges[1:-1], threads) for values in arrays]
-
-
-def _entropy(codes: NDArray[np.int64]) -> float:
-    counts = np.bincount(codes)
-    counts = counts[counts > 0]
-    return float((counts * np.log(len(codes) / counts)).sum() / len(codes))
-
-
-def _occupied_cells(values: Floats, cuts: Floats, threads: int) -> NDArray[np.int64]:
-    """A code for each row, equal for rows whose units all fall in the same bins."""
-    # Rounding the cuts upwards leaves every float32 value on the same side of each.
-    with np.errstate(over="ignore"):
-        rounded = cuts.astype(values.dtype)
-    rounded = np.where(rounded < cuts, np.nextafter(rounded, np.inf), rounded)
-    flat = values.reshape(-1)
-    unit_bins = np.empty(flat.size, np.min_scalar_type(len(cuts)))
-    for start in range(0, flat.size, _BLOCK_ENTRIES):
-        block = slice(start, start + _BLOCK_ENTRIES)
-        unit_bins[block] = _native.bin_codes(flat[block], rounded, threads)
-    row_as_bytes = np.dtype((np.void, values.shape[1] * unit_bins.itemsize))
-    return _native.label_codes(unit_bins.view(row_as_bytes))[0]
-
-
-def _with_bins(
-    values: Floats, classes: NDArray[np.int64], cuts: Floats, threads: int
-) -> tuple[_Estimate, _Estimate]:
-    """I(X;T) = H(T), since a row settles its cell, and I(T;Y) = H(T) + H(Y) − H(T, Y)."""
-    cells = _occupied_cells(values, cuts, threads)
-    pairs = _native.label_codes(classes * len(cells) + cells)[0]
-    complexity = _entropy(cells)
-    relevance = max(complexity - _entropy(pairs) + _entropy(classes), 0.0)
-    return _Estimate(complexity, complexity, complexity), _Estimate(relevance, relevance, relevance)
-
-
-def _with_noise(
-    values: Floats, classes: NDArray[np.int64], noise: float, threads: int
-) -> tuple[_Estimate, _Estimate]:
-    """Bounds on I(X;T), and on I(T;Y) = I(X;T) − I(X;T | Y).
-
-    I(X;T) is bounded by −meanᵢ ln meanⱼ exp(−Dᵢⱼ). For rows a distance r apart, the KL divergence
-    D = r²/2σ² gives the upper bound, and the Bhattacharyya distance D = r²/8σ² the lower. For
-    I(X;T | Y), j runs over the class of i alone.
-    """
-    # The kernel passes quickly over runs of distant rows, which rows of other classes often are.
-    order = classes.argsort(kind="stable")
-    values, classes = values[order], classes[order]
-    sums = _native.kernel_sums(points=values, classes=classes, sigma=noise, threads=threads)
-    n, class_size = len(classes), np.bincount(classes)[classes]
-    lower = np.log(n / sums["wide"]).mean()
-    upper = np.log(n / sums["narrow"]).mean()
-    lower_in_class = np.log(class_size / sums["wide_in_class"]).mean()
-    upper_in_class = np.log(class_size / sums["narrow_in_class"]).mean()
-    relevance = [upper - upper_in_class, lower - upper_in_class, upper - lower_in_class]
-    return _Estimate(upper, lower, upper), _Estimate(*np.clip(relevance, 0, _entropy(classes)))
+    return [with_bins(values, classes, edges[1:-1], threads) for values in arrays]

@@ -1,5 +1,6 @@
 """Converts x and y, be they numbers, class labels or sparse, into what the estimators take."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,6 +48,18 @@ class SparseColumns(Side):
     @property
     def n_rows(self) -> int:
         return self.shape[0]
+
+
+def keyed_layers(layers: Any) -> Mapping[Any, Array]:
+    """A mapping or sequence of layers, by key or by position."""
+    if (shape := getattr(layers, "shape", None)) is not None and len(shape) < 3:
+        raise ValueError(
+            f"layers is one array of shape {tuple(shape)}; pass a list of layers, such as [x]."
+        )
+    keyed = layers if isinstance(layers, Mapping) else dict(enumerate(layers))
+    if not keyed:
+        raise ValueError("layers is empty; it needs at least one layer.")
+    return keyed
 
 
 def device_of_samples(given: Any, **samples: Any) -> Device | None:

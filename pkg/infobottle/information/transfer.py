@@ -37,8 +37,10 @@ def transfer_entropy(
         How many of the source's values are used, from that one back.
     method : {"auto", "ksg", "linear", "copula"}
         The estimator.
-    k, threads
-        As in :func:`mutual_information`.
+    k : int, optional
+        Neighbours for KSG, 3 by default. Given without a method, it asks for ``"ksg"``.
+    threads : int, optional
+        The default is every processor allowed. The result does not depend on it.
 
     Returns
     -------

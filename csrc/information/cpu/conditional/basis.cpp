@@ -108,8 +108,38 @@ Dense powers_of(const Sample& sample, Block fits) {
   return powers;
 }
 
-// The products of Legendre polynomials in z's columns, up to the highest total degree that gives at
-// most `most` of them.
+// For each row of values in [−1, 1], its Legendre polynomials from the constant up to `degree`.
+Dense legendre(Block values, Index degree) {
+  const Index n = values.columns;
+  Dense out(values.rows * (degree + 1), n);
+  for (Index c = 0; c < values.rows; ++c) {
+    const Block p = out.row_range({c * (degree + 1), out.rows});
+    std::fill_n(p[0], n, 1.0);
+    std::copy_n(values[c], n, p[1]);
+    for (Index d = 2; d <= degree; ++d) {
+      const double a = (2 * d - 1.0) / d, b = (d - 1.0) / d;
+      for (Index i = 0; i < n; ++i) p[d][i] = a * p[1][i] * p[d - 1][i] - b * p[d - 2][i];
+    }
+  }
+  return out;
+}
+
+// Polynomials in each column as it is, at most `most` in all. They can follow a steep trend in the
+// tails, where the normal scores are an uneven function of z.
+Dense raw_polynomials(const Covariates& z, Index most) {
+  const Index degree = lesser(kMostDegree, most / z.n_curved - 1);
+  if (degree < 2) return Dense(0, z.n());
+  const Dense scaled = Dense::copy_of(z.raw.first_rows(z.n_curved));
+  for (Index c = 0; c < scaled.rows; ++c) {
+    const auto [first, last] = std::minmax_element(scaled[c], scaled[c] + z.n());
+    const double low = *first, range = *last - low;
+    for (Index i = 0; i < z.n(); ++i) scaled[c][i] = 2 * (scaled[c][i] - low) / range - 1;
+  }
+  return legendre(scaled, degree);
+}
+
+// The products of Legendre polynomials in z's normal scores, up to the highest total degree that
+// gives at most `most` of them.
 Dense polynomials(const Covariates& z, Index most) {
   const Index width = z.n_curved, n = z.n();
   Index degree = 0, count = 1;  // with the constant
@@ -119,18 +149,8 @@ Dense polynomials(const Covariates& z, Index most) {
   }
   if (degree < 2) return Dense(0, n);
 
-  const Dense legendre(width * (degree + 1), n);
-  for (Index c = 0; c < width; ++c) {
-    const Block p = legendre.row_range({c * (degree + 1), legendre.rows});
-    for (Index i = 0; i < n; ++i) {
-      p[0][i] = 1;
-      p[1][i] = std::tanh(z.scores[c][i] / 2);
-    }
-    for (Index d = 2; d <= degree; ++d) {
-      const double a = (2 * d - 1.0) / d, b = (d - 1.0) / d;
-      for (Index i = 0; i < n; ++i) p[d][i] = a * p[1][i] * p[d - 1][i] - b * p[d - 2][i];
-    }
-  }
+  const Dense factors = legendre(
+      mapped(z.scores.first_rows(width), [](double v) { return std::tanh(v / 2); }), degree);
   // Each column in turn multiplies every product so far by each polynomial that keeps it in degree.
   Dense products(count, n);
   std::fill_n(products[0], n, 1.0);
@@ -138,7 +158,7 @@ Dense polynomials(const Covariates& z, Index most) {
   for (Index c = 0; c < width; ++c) {
     for (Index from = 0, so_far = Index(degrees.size()); from < so_far; ++from) {
       for (Index d = 1; degrees[from] + d <= degree; ++d) {
-        const double* factor = legendre[c * (degree + 1) + d];
+        const double* factor = factors[c * (degree + 1) + d];
         double* to = products[Index(degrees.size())];
         for (Index i = 0; i < n; ++i) to[i] = products[from][i] * factor[i];
         degrees.push_back(degrees[from] + d);
@@ -234,8 +254,8 @@ Dense basis_for(const Sample& sample, const Covariates& z, Block targets) {
 
   const Index most_functions = lesser(basis.rows + kMostSelected, most_components(z.n()));
   const Index most_candidates = lesser(kMostCandidates, kMostEntries / z.n());
-  const Dense curves =
-      stacked(polynomials(z, most_candidates), slopes_by_class(z, most_candidates));
+  Dense curves = stacked(polynomials(z, most_candidates), raw_polynomials(z, most_candidates));
+  curves = stacked(curves, slopes_by_class(z, most_candidates));
   for (Index round = 0; round < kMostRounds && basis.rows < most_functions; ++round) {
     const Trend trend(context, basis, z.classes);
     const Dense residuals = trend.residuals_of(targets);

@@ -19,7 +19,7 @@ from infobottle.information.significance.p_values import permutation_p_values
 @public("infobottle")
 @dataclass(frozen=True, repr=False, eq=False)
 class IndependenceTest:
-    """The result of :func:`independence_test`.
+    """The result of `independence_test`.
 
     Attributes
     ----------
@@ -67,14 +67,31 @@ def independence_test(
 
     Parameters
     ----------
-    x, y, given, method, classes, k, bins, threads
-        As in :func:`mutual_information`.
+    x, y : array or data frame, shape (n,) or (n, d)
+        Numbers, text or categorical class labels, or a frame that mixes them. It is y that is
+        permuted.
+    given : array or data frame, shape (n,) or (n, d), optional
+        What is already known: only information beyond it counts. It needs samples on the CPU.
     n_permutations : int
         The number of draws. The smallest possible p-value is 1 / (1 + n_permutations).
-    null, seed
-        As in :func:`layerwise_information`.
+    null : {"auto", "shuffle", "shift"}
+        ``"shuffle"`` suits independent rows; with ``given``, it shuffles among neighbours in that.
+        ``"shift"`` moves y circularly, and suits time series. ``"auto"`` shifts, and warns, if x
+        and y are both clearly autocorrelated in the order of the rows, and neither is sorted.
     groups : array, shape (n,), optional
         A label for each row. Rows are permuted within groups, and the groups' mean is tested.
+    method : {"auto", "ksg", "ksg2", "linear", "copula", "binned"}
+        The estimator, as in `mutual_information`.
+    classes : bool, optional
+        Whether the distinct rows of y are unordered class labels. By default the data decide.
+    k : int, optional
+        Neighbours for KSG, 3 by default. Given without a method, it asks for ``"ksg"``.
+    bins : int, optional
+        Bins a column for ``"binned"``. Given without a method, it asks for that.
+    seed : int
+        Fixes the permutations.
+    threads : int, optional
+        The default is every processor allowed. The result does not depend on it.
 
     Returns
     -------

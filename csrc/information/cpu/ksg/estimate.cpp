@@ -7,9 +7,9 @@
 #include <optional>
 
 #include "information/cpu/ksg/margin.hpp"
+#include "information/cpu/ksg/sparse.hpp"
 #include "information/cpu/ksg/strips.hpp"
-#include "information/cpu/ksg_sparse.hpp"
-#include "information/cpu/ksg_table.hpp"
+#include "information/cpu/ksg/table.hpp"
 #include "information/cpu/matrix/column_pairs.hpp"
 
 namespace ib::mi {

@@ -1,6 +1,6 @@
 // KSG on samples of few distinct rows, from their table of counts. A cell of more than k rows needs
 // no search. Around any other, a rectangle of the table grows until it holds that many.
-#include "information/cpu/ksg_table.hpp"
+#include "information/cpu/ksg/table.hpp"
 
 #include <cmath>
 #include <mutex>

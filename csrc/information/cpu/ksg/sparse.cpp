@@ -1,5 +1,5 @@
 // Picks the rows of a sparse column that KSG must search, and counts the zeros that it leaves out.
-#include "information/cpu/ksg_sparse.hpp"
+#include "information/cpu/ksg/sparse.hpp"
 
 namespace ib::mi {
 

@@ -20,7 +20,7 @@ constexpr Index kMostRounds = 10, kMostSelected = 128;
 // takes every candidate that is likely to be of use.
 constexpr double kClearOfChance = 4, kUseful = 4;
 // The candidates of one kind are at most this many, with at most this many entries in all.
-constexpr Index kMostCandidates = 160, kMostEntries = Index(1) << 24;
+constexpr Index kMostCandidates = 160, kMostEntries = Index(1) << 23;
 constexpr Index kMostDegree = 16;
 
 // The products of each pair of different rows, a[i] b[j]. If a is b, each pair comes once.

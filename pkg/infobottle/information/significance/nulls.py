@@ -5,8 +5,6 @@ more than their shuffles do. A circular shift keeps each one's own serial depend
 null if both sides are clearly autocorrelated in the order given, and neither is merely sorted.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.polynomial.legendre import legvander
 from numpy.typing import NDArray
@@ -41,8 +39,8 @@ def shifted_rows(groups: Groups, shifts: NDArray[np.int64]) -> NDArray[np.int64]
     """For each row, the row that lies its group's shift further on, around the group's end."""
     starts, sizes = groups.bounds[:-1].repeat(groups.sizes), groups.sizes.repeat(groups.sizes)
     places = np.arange(len(starts))
-    partners: NDArray[Any]
-    partners = starts + (places - starts + shifts.repeat(groups.sizes)) % sizes
+    moved = starts + (places - starts + shifts.repeat(groups.sizes)) % sizes
+    partners = moved.astype(np.int64, copy=False)
     if groups.order is None:
         return partners
     rows = np.empty_like(partners)

@@ -126,14 +126,14 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("name", MODULES)
 def test_docstring_examples(name):
     module = importlib.import_module(name)
-    # A public class names its package as its module, so doctest would pass over it and its methods.
+    # What is marked public names its package as its module, so doctest would pass over it.
     source = Path(module.__file__).read_text(errors="ignore")
-    classes = [
+    renamed = [
         getattr(module, found)
-        for found in re.findall(r"^@public.*?^class (\w+)", source, re.S | re.M)
+        for found in re.findall(r"^@public.*?^(?:class|def) (\w+)", source, re.S | re.M)
     ]
     finder, runner = doctest.DocTestFinder(), doctest.DocTestRunner()
     tests = finder.find(module)
-    for cls in classes:
-        tests += finder.find(cls, module=False, globs=vars(module))
+    for thing in renamed:
+        tests += finder.find(thing, module=False, globs=vars(module))
     assert [test.name for test in tests if runner.run(test).failed] == []

@@ -8,9 +8,7 @@ from pathlib import Path
 import pytest
 
 PAGE = (Path(__file__).parents[1] / "docs" / "api.md").read_text()
-MODULES = [
-    f"infobottle{part}" for part in ("", ".cluster", ".nn", ".jit", ".pricing", ".upgrade")
-]
+MODULES = [f"infobottle{part}" for part in ("", ".cluster", ".nn", ".jit", ".pricing", ".upgrade")]
 
 
 def public_objects():
@@ -32,7 +30,9 @@ def documented_calls():
             if not (getattr(method, "__module__", None) or "").startswith("infobottle"):
                 continue
             if member == "__init__":
-                yield name, method, inspect.getdoc(thing)
+                # A subclass need not repeat what its public parent describes.
+                texts = [inspect.getdoc(cls) for cls in thing.__mro__ if cls in PUBLIC.values()]
+                yield name, method, "\n".join(texts)
             elif not member.startswith("_"):
                 yield f"{name}.{member}", method, inspect.getdoc(method)
 

@@ -32,6 +32,7 @@ class PublicOnly(pickle.Unpickler):
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
+    pytest.importorskip("pandas", "3", reason="older pandas cannot read the frames of pandas 3")
     objects = {}
     for old in RELEASED.glob("*.pickle"):
         upgrade(old, new := tmp_path_factory.mktemp("upgraded") / old.name)
@@ -125,3 +126,9 @@ def test_no_file_is_overwritten(tmp_path):
     with pytest.raises(ValueError, match="exists already"):
         upgrade(old, old)
     assert old.read_bytes() == content
+
+
+def test_a_pickled_score_function_names_the_public_package():
+    assert (
+        PublicOnly(io.BytesIO(pickle.dumps(ib.mutual_info_scores))).load() is ib.mutual_info_scores
+    )

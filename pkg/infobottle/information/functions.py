@@ -7,6 +7,7 @@ import numpy as np
 
 from infobottle import _native
 from infobottle.common.arrays import Array
+from infobottle.common.public import public
 from infobottle.information.by_column import column_scores
 from infobottle.information.estimate import estimate
 from infobottle.information.layerwise import LayerwiseInformation
@@ -164,6 +165,8 @@ def layerwise_information(
     )
 
 
+# A pickled scikit-learn pipeline names its score function.
+@public("infobottle")
 def mutual_info_scores(
     X: Array,
     y: Array,

@@ -1,0 +1,1 @@
+# Older Cython needs this file to find capi.pxd in `from infobottle cimport capi`.

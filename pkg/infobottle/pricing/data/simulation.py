@@ -28,6 +28,7 @@ class SimulatedPanel(Panel):
     Attributes
     ----------
     kind : {"linear", "nonlinear"}
+        The form of the true loadings.
     all_factors : DataFrame, (months, 3)
         The factors of every simulated month, whichever of them this panel holds.
     """

@@ -103,10 +103,7 @@ def _converting(cls: type, convert: Callable[[State], State]) -> type:
 class Unpickler(pickle.Unpickler):
     """Reads the pickles of 0.1.0, and later ones too: ``Unpickler(file).load()``.
 
-    Parameters
-    ----------
-    file : binary file
-        The open pickle, as for `pickle.Unpickler`.
+    ``file`` is the open binary file. The other arguments are those of `pickle.Unpickler` too.
     """
 
     def find_class(self, module: str, name: str) -> Any:

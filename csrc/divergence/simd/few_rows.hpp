@@ -105,13 +105,15 @@ class FewDivergences {
     V tiny{};
     for (Index c = 0; c < size; c += kLanes<T>) {
       const V value = load(probs + c);
-      tiny += (value > 0) & (value * (1 / kTiny<T>) < 2 * load(logs + c)) ? splat(T(1)) : V{};
+      const auto is_tiny = (value > 0) & (value * (1 / kTiny<T>) < 2 * load(logs + c));
+      tiny += is_tiny ? splat(T(1)) : V{};
     }
     const bool has_tiny = sum_lanes(tiny) > 0;
     for (Index c = 0; c < size; c += kLanes<T>) {
       const V value = load(probs + c), total = load(logs + c), prob = value / total;
       const V found = has_tiny ? log_probability<T>(value, total, full_log<T>(total)) : log(prob);
-      store(probs + c, (value > 0) & (prob == 0) ? splat(kLeast) : prob);
+      const auto underflowed = (value > 0) & (prob == 0);
+      store(probs + c, underflowed ? splat(kLeast) : prob);
       store(logs + c, value > 0 ? found : splat(-T(kInfinity)));
     }
   }

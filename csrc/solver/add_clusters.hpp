@@ -18,6 +18,7 @@ struct ClusterAdder {
   AcceleratedIteration<Team>& clusters;
   Candidates<Team>& candidates;
   SearchEffort effort;
+  Grid<double> last_plain;  // each candidate's log-decoder after its last update, before momentum
   Span<double> score, last_change;  // each candidate's ln c, and its rise in the last update
   Span<double> projected_gain;    // a hopeful guess at the fall in the objective that it will bring
   Span<double> partition_factor;  // what the clusters just added have multiplied Z(x) by
@@ -34,6 +35,7 @@ struct ClusterAdder {
         clusters(clusters_),
         candidates(candidates_),
         effort(search_effort(is_large(table))),
+        last_plain(arena.grid<double>(effort.momentum > 0 ? candidates.capacity : 0, table.wide_y)),
         score(arena.span<double>(candidates.capacity)),
         last_change(arena.span<double>(candidates.capacity)),
         projected_gain(arena.span<double>(candidates.capacity)),
@@ -47,7 +49,8 @@ struct ClusterAdder {
     start_candidates(seed);
     update_scores(0);
     for (int step = 0; step < (quick ? kQuickCandidateSteps : effort.steps); ++step) {
-      update_decoders(step > 0 ? effort.overshoot : 0);
+      update_decoders(lesser(effort.momentum, kCandidateRamp * step));
+      //T printf("      probe %d n %ld\n", step, candidates.n);
       update_scores(step + 1);
       if (!discard_weak(step)) break;
     }
@@ -101,17 +104,34 @@ struct ClusterAdder {
     });
   }
 
+  // Rules out the rows that `has_cluster`, unless they would plainly gain by another. Returns how
+  // many are ruled out in all.
+  template <class HasCluster>
+  IB_SHARED Index rule_out_rows(const HasCluster& has_cluster) {
+    return Index(team.sum(table.wide_x, [&](auto x) {
+      const auto own = +own_log_score[x];
+      const auto none = team.zero();
+      own_log_score[x] = pick(has_cluster(x), pick(own > kOwnClusterHigh, own, none - kRuledOut), own);
+      return pick(own_log_score[x] <= -kRuledOut, none + 1.0, none);
+    }));
+  }
+
+  // A candidate from the row that makes up much of a cluster would only find that cluster again.
+  IB_SHARED Index rule_out_main_rows() {
+    return rule_out_rows([&](auto x) {
+      auto excess = team.zero() - 1.0;
+      for (Index z = 0; z < clusters.n; ++z) {
+        const auto own = table.px[x] * clusters.encoder[z][x] - kMainRowShare * clusters.weight[z];
+        excess = pick(own > excess, own, excess);
+      }
+      return excess > 0.0;
+    });
+  }
+
   // Lists in candidates.source the rows worth a candidate, and returns how many.
   IB_SHARED Index choose_rows(std::uint64_t seed, Index room) {
     score_rows();
-    // Rows that have a cluster to themselves are counted, and ruled out.
-    const Index taken = Index(team.sum(table.wide_x, [&](auto x) {
-      const auto own = +own_log_score[x];
-      const auto none = team.zero();
-      own_log_score[x] =
-          pick(own > kOwnClusterLow, pick(own > kOwnClusterHigh, own, none - kRuledOut), own);
-      return pick(own_log_score[x] <= -kRuledOut, none + 1.0, none);
-    }));
+    Index taken = rule_out_rows([&](auto x) { return own_log_score[x] > kOwnClusterLow; });
     const Index shared = greater(clusters.n - taken, Index(0));
     const Index per_cluster = thorough ? kThoroughRowsPerCluster : effort.rows_per_cluster;
     Index wanted = kRowCandidates + per_cluster * shared;
@@ -129,6 +149,7 @@ struct ClusterAdder {
       }
     }
     wanted = lesser(wanted, room);
+    if (is_large(table)) taken = rule_out_main_rows();
     if (table.n_x - taken > wanted) {
       // Some are the worst served; the rest are drawn in proportion to p(x).
       candidates.choose_rows(wanted, [&](Index i, Index x) {
@@ -197,16 +218,18 @@ struct ClusterAdder {
     });
   }
 
-  // Moves each candidate to the decoder r(y), and the share `overshoot` of that move beyond it.
-  IB_STEP void update_decoders(double overshoot) {
-    team.backward(table, candidates.n, candidates.ratio, candidates.joint);
+  // Moves each candidate to the decoder r(y), and on by `momentum`.
+  IB_STEP void update_decoders(double momentum) {
+    team.rough_backward(table, candidates.n, candidates.ratio, candidates.joint);
     team.rows(candidates.n, table.wide_y, [&](Index i, auto& lanes) {
       const Span<double> joint = candidates.joint[i], state = candidates.state[i];
-      if (overshoot == 0) return void(log_decoder<Team, true>(lanes, table, joint, 1.0, state));
+      if (effort.momentum == 0) return void(log_decoder<Team, true>(lanes, table, joint, 1.0, state));
+      const Span<double> last = last_plain[i];
       const double shift = Team::log(lanes.sum(table.wide_y, [&](auto y) {
         const auto plain = Team::log(joint[y] * table.inverse_py[y] + kDecoderFloor);
-        const auto move = at_most(at_least(plain - state[y], -kMaxOvershoot), kMaxOvershoot);
-        state[y] = plain + overshoot * move;
+        const auto move = momentum > 0 ? momentum * (plain - last[y]) + kCandidateExtraStep * (plain - state[y]) : lanes.zero();
+        last[y] = plain;
+        state[y] = plain + at_most(at_least(move, -kMaxCandidateMove), kMaxCandidateMove);
         return table.py[y] * Team::exp(state[y]);
       }));
       lanes.each(table.wide_y, [&](auto y) { state[y] -= shift; });
@@ -217,7 +240,11 @@ struct ClusterAdder {
   IB_STEP void update_scores(int step) {
     team.check();
     const double normaliser = clusters.log_weight_total();
-    team.forward(table, candidates.n, candidates.state, candidates.ratio);
+    if (min_gain > kRoughScoreError * clusters.beta) {
+      team.rough_forward(table, candidates.n, candidates.state, candidates.ratio);
+    } else {
+      team.forward(table, candidates.n, candidates.state, candidates.ratio);
+    }
     team.rows(candidates.n, table.wide_x, [&](Index i, auto& lanes) {
       const auto scored = candidates.evaluate(lanes, i, clusters.beta, clusters.log_partition);
       lanes.once([&] {
@@ -265,6 +292,7 @@ struct ClusterAdder {
                      [&](auto x) { candidates.ratio[to][x] = candidates.ratio[from][x]; });
           lanes.each(table.wide_y,
                      [&](auto y) { candidates.state[to][y] = candidates.state[from][y]; });
+          if (effort.momentum > 0) lanes.each(table.wide_y, [&](auto y) { last_plain[to][y] = last_plain[from][y]; });
           lanes.once([&] {
             score[to] = score[from];
             last_change[to] = last_change[from];

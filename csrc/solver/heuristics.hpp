@@ -19,6 +19,10 @@ constexpr double kTinyWeight = 1e-100, kRuledOut = 1e300;
 // Bounds on an extrapolated log-decoder, on ln c, and on a ratio that is then squared.
 constexpr double kMinLogRatio = -60.0, kMaxLogRatio = 680.0, kMaxLogScore = 200.0;
 constexpr double kMaxRatio = 1e120;
+// A term of Z(x) may move by this much in its logarithm between sweeps. Twice it is within range.
+constexpr double kMaxLogChange = 300;
+// For each unit of β, what rounding to float32 can hide of a candidate's gain, and of a step's.
+constexpr double kRoughScoreError = 2e-8, kRoughRounding = 1e-13;
 
 // ---- Stopping (accelerated_iteration.hpp). Smaller tolerances cost sweeps.
 
@@ -46,7 +50,7 @@ constexpr double kMinGainFactor = 200, kMaxGainFactor = 1000;
 constexpr double kFlatGain = 0.01, kFlatComplexity = 0.01, kClearMerge = 0.05;
 constexpr double kWindowFactor = 1, kMaxWindow = 500;
 
-// ---- Momentum and pruning (accelerated_iteration.hpp).
+// ---- Momentum and pruning (accelerated_iteration.hpp, pruning.hpp).
 
 // The share of the plain step that joins the velocity. More is faster, until it overshoots.
 constexpr double kExtraStep = 0.7;
@@ -60,6 +64,11 @@ constexpr Index kSweepsBeforePruning = 3, kSweepsForNewClusters = 8;
 constexpr Index kMinPruningInterval = 2, kMaxPruningInterval = 16;
 // No cluster with more than this share of the weight is dropped; a merge removes it more safely.
 constexpr double kMaxDroppedShare = 0.5;
+// The share of the tolerance that dropping a fading cluster may lose. More drops ones that revive.
+constexpr double kDropLoss = 1e-5;
+// On a large table: merges follow drops of less than the first share of the clusters, and a cluster
+// below the second share of its partner's weight may join others that merge with it.
+constexpr double kFewDropped = 0.1, kLightShare = 0.1;
 // One round merges one cluster in so many, if forced or at α < 1. Fewer is slower and less greedy.
 constexpr Index kForcedMergeOneIn = 4, kHardMergeOneIn = 8;
 // Partners tried for each cluster where a poor merge cannot be undone. Each costs a row of logs.
@@ -74,16 +83,33 @@ constexpr Index kLargeRows = 80, kLargeEntries = 4000;
 
 // ---- The active set (active_set.hpp), for large tables.
 
-// It is used from so many clusters. Reading the table costs a step as much as kStepOverhead more.
-constexpr Index kMinActiveClusters = 8, kStepOverhead = 4;
+// Reading the table costs a step as much as so many more members, and a rough step costs this share
+// of an exact one.
+constexpr Index kStepOverhead = 4;
+constexpr double kRoughCost = 0.6;
 // A member has this share of the mean gain. Fewer members take cheaper steps, which gain less.
-constexpr double kActiveShare = 0.35;
-// In sweeps: the most that one step may cost, and that all the steps between two sweeps may.
-constexpr double kMaxActiveCost = 0.55, kActiveSweeps = 3;
+constexpr double kActiveShare = 0.12;
+// Members that would cost more than this share of a sweep are joined by all the other clusters.
+constexpr double kMaxActiveShare = 0.5;
+// What all the steps between two sweeps may cost, in sweeps. More puts off pruning.
+constexpr double kActiveSweeps = 3;
+// Without momentum, steps begin only if a sweep gained so many tolerances for each sweep's cost.
+constexpr double kWorthSteps = 20;
 // Steps end once they gain less for their cost than this multiple of what the other clusters would.
-constexpr double kActiveAdvantage = 2;
-// They also end once a step gains less than this share of the tolerance.
-constexpr double kLeastActiveFall = 0.003;
+constexpr double kActiveAdvantage = 3;
+// They also end once a step gains less than the first share of the tolerance, if growth offers less
+// than the second share of what is worth waiting for.
+constexpr double kLeastActiveFall = 0.02, kGrowthLeft = 0.5;
+// The share of its run that a cluster keeps when it overshoots. Less is steadier, and slower.
+constexpr double kOvershotRun = 0.7;
+
+// ---- Fitting weights (weight_fit.hpp). More steps save decoder steps, which cost more on a wide table.
+
+constexpr Index kMinWeightSteps = 8, kMaxWeightSteps = 24, kColumnsPerWeightStep = 50;
+// The fit ends once a step gains this share of what the first did.
+constexpr double kFittedWeights = 1e-3;
+// The most that it changes ln q(z), since the decoders that it holds fixed would soon have moved.
+constexpr double kMaxWeightChange = 2;
 
 // ---- Adding clusters (add_clusters.hpp). More candidates and steps miss fewer clusters.
 
@@ -93,21 +119,21 @@ constexpr double kLeastActiveFall = 0.003;
 struct SearchEffort {
   int steps;               // the most updates of a candidate
   Index rows_per_cluster;  // candidates from rows, for each cluster that several rows share
-  double overshoot;        // the share by which every update but the first goes further
+  double momentum;  // the most that its updates get
   double gain_share;  // of the least gain worth pursuing, since fewer updates understate a gain
   double least_rises, rises_factor, most_rises;
 };
 IB_SHARED constexpr SearchEffort search_effort(bool large_table) {
-  return large_table ? SearchEffort{20, 2, 0.8, 0.3, 1, 1.5, 10}
+  return large_table ? SearchEffort{16, 2, 0.8, 0.3, 1, 1, 10}
                      : SearchEffort{60, 4, 0, 1, 10, 4, 30};
 }
 // A solution that was built up from a sample can lack many faint clusters, which a start from every
 // row would have kept. Its check has more candidates, and pursues this share of the least gain.
 constexpr Index kThoroughRowsPerCluster = 8;
-constexpr double kThoroughGainShare = 0.1;
-// An overshoot extends no more than this change in a log-decoder, since a large one will not
-// repeat.
-constexpr double kMaxOvershoot = 0.5;
+constexpr double kThoroughGainShare = 0.3;
+// A candidate's momentum grows by the first in each update, and adds the second share of the plain
+// step. It moves a log-decoder by no more than the third, since a large change will not repeat.
+constexpr double kCandidateRamp = 0.4, kCandidateExtraStep = 0.4, kMaxCandidateMove = 0.5;
 // A candidate is at rest once its score is more than so many of its last rises.
 constexpr double kRisesAtRest = 60;
 // Updates of a candidate that only proposes a cluster, where more found nothing better.
@@ -117,6 +143,8 @@ constexpr int kQuickCandidateSteps = 5;
 constexpr Index kRowCandidates = 32, kWorstServedOneIn = 4;
 // A row whose own term in ln c lies between these has a cluster to itself, and needs no candidate.
 constexpr double kOwnClusterLow = -0.001, kOwnClusterHigh = 1e-6;
+// On a large table, nor does a row with this share of a cluster's weight.
+constexpr double kMainRowShare = 0.4;
 // If badly served rows together offer this share of the least gain, each that offers so many
 // tolerances gets a candidate. Lower values serve rarer rows, with more candidates.
 constexpr double kRareRowsShare = 0.1, kRareRowTolerances = 2;
@@ -144,6 +172,8 @@ constexpr double kMaxSplit = 0.9;
 // The most rows to start from, and the blur that lets a sample of them attract the other rows.
 constexpr Index kMaxStartRows = 2048;
 constexpr double kSampleBlur = 1e-3;
+// Rounds of adding clusters to the trivial solution, where a start from the rows did worse than it.
+constexpr int kRegrowthRounds = 2;
 // A restart must gain this share of the objective to earn further tries.
 constexpr double kClearGain = 1e-3;
 // Restarts fill a budget of array entries. A start from the previous β is likely good, so it gets
@@ -161,6 +191,8 @@ constexpr double kAnnealingStart = 1.2;
 // By H(Z|X) / H(Z): below the first a solution gets only hard starts, and above the second only
 // soft ones. The other kind seldom wins there.
 constexpr double kNearlyHard = 0.03, kMostlySoft = 0.6;
+// Where a row raises its own logit by less, a large table's starts are all soft, and far cheaper.
+constexpr double kLightRowLogit = 0.05;
 // The share of each row that is spread over all clusters, when a hard clustering starts soft
 // sweeps. Without it, a decoder's zeros would keep rows out.
 constexpr double kLabelBlur = 1e-3;
@@ -201,7 +233,10 @@ constexpr Index kCandidateEntries = Index(1) << 21;
 constexpr Index kSpareOneIn = 4;
 // A cold start tries a sample of kSampleRows, and then ones kSampleGrowth times as large, while the
 // table has kRowsPerSample times more rows. A sample that proves too small is wasted work.
-constexpr Index kSampleRows = 64, kSampleGrowth = 4, kRowsPerSample = 8;
+constexpr Index kSampleRows = 32, kSampleGrowth = 4, kRowsPerSample = 2;
+// Clusters are added to a sample, with this multiple of the tolerance, while each round multiplies
+// their count by the second number. On so rough a solution, smaller rounds find mostly false ones.
+constexpr double kGrowingSlack = 1e4, kClearGrowth = 1.25;
 // A prediction extends the last step by at most this factor. A longer one is often undone.
 constexpr double kMaxPrediction = 1.5;
 // The optimality check is put off while β and the relevance stay within the first two shares of

@@ -1,5 +1,6 @@
 // Clusters that move with momentum: Nesterov's, with the extra step of the optimised gradient
 // method. It acts on the state (solver/iteration.hpp), and each cluster has a velocity of its own.
+// It also counts its own steps, so that a slow cluster keeps its momentum when fast ones restart.
 #pragma once
 
 #include "solver/iteration.hpp"
@@ -7,7 +8,7 @@
 namespace ib {
 
 // The share of the velocity to add, after `run` steps without a restart.
-IB_SHARED inline double momentum_after(Index run) { return double(run - 1) / double(run + 2); }
+IB_SHARED inline double momentum_after(double run) { return greater(run - 1, 0.0) / (run + 2); }
 
 template <class Team>
 struct MovingClusters : Clusters<Team, double, true> {
@@ -17,13 +18,17 @@ struct MovingClusters : Clusters<Team, double, true> {
   Grid<double> accepted;    // the state that a plain step gave after the best sweep so far
   Grid<double> velocity;    // its last move, plus kExtraStep of the plain step
   Grid<double> total_move;  // the sum of its moves since the solution at the previous β
+  Span<double> run;         // its steps since its momentum restarted
+  Span<double> growth_gain;  // the fall in the objective to be expected if it grew
 
   IB_SHARED MovingClusters(Team& team_, const typename Base::Table& table_, Arena& arena,
                            Index capacity_)
       : Base(team_, table_, arena, capacity_),
         accepted(arena.grid<double>(capacity_, width)),
         velocity(arena.grid<double>(capacity_, width)),
-        total_move(arena.grid<double>(capacity_, width)) {}
+        total_move(arena.grid<double>(capacity_, width)),
+        run(arena.span<double>(capacity_)),
+        growth_gain(arena.span<double>(capacity_)) {}
 
   // Clears the momentum of the clusters from `first` on, whose `state` is new.
   IB_STEP void reset(Index first = 0) {
@@ -36,24 +41,34 @@ struct MovingClusters : Clusters<Team, double, true> {
     });
   }
 
+  IB_SHARED void set_runs(double steps) {
+    team.each_scalar(n, [&](Index z) { run[z] = steps; });
+  }
+
+  // state = accepted.
+  IB_STEP void return_to_accepted() { copy_rows(team, state, accepted, n, width); }
+
   // state = accepted + step · direction, normalised.
   IB_STEP void extrapolate(Grid<double> direction, double step) {
-    if (step == 0) return copy_rows(team, state, accepted, n, width);
+    if (step == 0) return return_to_accepted();
     team.rows(n, width, [&](Index z, auto& lanes) {
       extrapolate_row(lanes, accepted[z], direction[z], step, state[z]);
     });
   }
 
+  // Sets `state` by each cluster's momentum. Returns whether any has some.
+  IB_STEP bool apply_momentum() {
+    if (team.short_max(n, [&](Index z) { return run[z]; }) <= 1) {
+      return_to_accepted();
+      return false;
+    }
+    team.rows(n, width, [&](Index z, auto& lanes) { extrapolate_by_momentum(lanes, z, state[z]); });
+    return true;
+  }
+
   template <class Lanes>
-  IB_SHARED IB_INLINE void extrapolate_row(Lanes& lanes, Span<double> from, Span<double> along,
-                                           double step, Span<double> out) const {
-    const double total = lanes.sum(table.wide_y, [&](auto y) {
-      out[y] = at_most(at_least(from[y] + step * along[y], kMinLogRatio), kMaxLogRatio);
-      return table.py[y] * Team::exp(out[y]);
-    });
-    const double shift = Team::log(total);
-    lanes.each(table.wide_y, [&](auto y) { out[y] -= shift; });
-    this->set_log_weight(lanes, out, from[table.wide_y] + step * along[table.wide_y]);
+  IB_SHARED IB_INLINE void extrapolate_by_momentum(Lanes& lanes, Index z, Span<double> out) const {
+    extrapolate_row(lanes, accepted[z], velocity[z], momentum_after(run[z]), out);
   }
 
   // Takes the plain step from `state` to `next`.
@@ -70,6 +85,20 @@ struct MovingClusters : Clusters<Team, double, true> {
       move[y] = (fresh[y] - old[y]) + kExtraStep * (fresh[y] - tried[y]);
       old[y] = fresh[y];
     });
+    lanes.once([&] { run[z] += 1; });
+  }
+
+  // Cluster z's `growth_gain`, after an accepted step took its weight from `before` to `after`.
+  // `reach` is the mass that it could hold, q(z)² / Σ p(x) q(z|x)².
+  template <class Lanes>
+  IB_SHARED IB_INLINE double growth_of(Lanes& lanes, Index z, double before, double after,
+                                       double reach) const {
+    const double tail_rise = lanes.max(table.wide_y, [&](auto y) {
+      return pick(accepted[z][y] < kLogTail, velocity[z][y], lanes.zero());
+    });
+    const bool grows = after > before && after > kTinyWeight;
+    const bool spreads = tail_rise > kTailMomentum * kTailRise;
+    return (grows ? (1 - before / after) * reach : 0.0) + (spreads ? kTailGain * after : 0.0);
   }
 
   // ln Σ q(z) in `state`, which momentum and pruning leave unnormalised.
@@ -77,6 +106,19 @@ struct MovingClusters : Clusters<Team, double, true> {
     const auto own = [&](Index z) { return state[z][table.wide_y]; };
     const double top = team.short_max(n, own);
     return top + Team::log(team.short_sum(n, [&](Index z) { return Team::exp(own(z) - top); }));
+  }
+
+ private:
+  template <class Lanes>
+  IB_SHARED IB_INLINE void extrapolate_row(Lanes& lanes, Span<double> from, Span<double> along,
+                                           double step, Span<double> out) const {
+    const double total = lanes.sum(table.wide_y, [&](auto y) {
+      out[y] = at_most(at_least(from[y] + step * along[y], kMinLogRatio), kMaxLogRatio);
+      return table.py[y] * Team::exp(out[y]);
+    });
+    const double shift = Team::log(total);
+    lanes.each(table.wide_y, [&](auto y) { out[y] -= shift; });
+    this->set_log_weight(lanes, out, from[table.wide_y] + step * along[table.wide_y]);
   }
 };
 

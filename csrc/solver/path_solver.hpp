@@ -106,7 +106,7 @@ struct PathSolver {
     clusters.alpha = options.alpha;
     // I(Y;Z) ≤ I(X;Z), so nothing beats one cluster up to β = 1.
     if (beta <= 1 || options.max_clusters == 1 || (onset_known && beta <= onset.stats.beta)) {
-      make_trivial();
+      clusters.make_trivial();
     } else {
       const bool follows = previous_beta > 0 && clusters.n > 1;
       if (follows) {
@@ -123,7 +123,7 @@ struct PathSolver {
       } else if (!improve(follows)) {
         return false;
       }
-      if (clusters.stats.objective >= 0 && clusters.n > 1) make_trivial();
+      if (clusters.stats.objective >= 0 && clusters.n > 1) clusters.make_trivial();
     }
     // The caller must learn that the points before this one were beaten.
     if (sweeps_before > 0) clusters.stats.optimality = Optimality::improved;
@@ -156,16 +156,16 @@ struct PathSolver {
       clusters.n = 0;
       if (!has_room(sample_rows)) return false;
       restarts.start_at_rows(sample_rows);
-      clusters.converge(kRoughSlack);
-      // At α = 1 the missing clusters can be added, which is quicker unless most rows need one.
+      if (most_rows_are_alone(rows)) break;
+      clusters.converge(kGrowingSlack);
+      // At α = 1 the missing clusters can be added.
       const bool can_add = options.alpha == 1 && options.max_clusters >= table.n_x;
       const bool suffices = 2 * clusters.n < sample_rows;
-      lacks_clusters = !suffices && can_add && 2 * adder.count_lone_rows() < rows;
-      if (suffices || lacks_clusters) {
-        clusters.extrapolate(clusters.velocity, 0);
+      if (suffices || can_add) {
+        lacks_clusters = !suffices;
+        clusters.return_to_accepted();
         return true;
       }
-      if (can_add) sample_rows = kMaxStartRows;
     }
     clusters.n = 0;
     if (!has_room(with_spare(lesser(rows, Index(kMaxStartRows))))) return false;
@@ -173,17 +173,30 @@ struct PathSolver {
     return true;
   }
 
+  // Whether more than half of so many rows would want a cluster to themselves, after two sweeps.
+  IB_SHARED bool most_rows_are_alone(Index rows) {
+    clusters.sweep(clusters.beta, /*alpha=*/1);
+    clusters.advance();
+    clusters.sweep(clusters.beta, /*alpha=*/1);
+    const Index alone = adder.count_lone_rows();
+    clusters.advance();
+    clusters.reset();
+    return 2 * alone > rows;
+  }
+
   // Adds the clusters that are plainly missing, before any fine iteration. Returns false if it
   // needs more room.
   IB_STEP bool grow_roughly() {
-    for (double before = kInfinity;; before = clusters.stats.objective) {
-      clusters.converge(kRoughSlack, kSweepsForNewClusters);
+    for (Index before = 0;;) {
+      clusters.converge(kGrowingSlack, kSweepsForNewClusters);
       if (!has_spare_room()) return false;
-      const bool gained = before - clusters.stats.objective > kRoughSlack * clusters.tolerance();
-      if (!gained || clusters.exhausted()) break;
-      if (!adder.try_adding(restarts.fresh_seed(), capacity, /*quick=*/true)) break;
+      const bool grew = double(clusters.n) >= kClearGrowth * double(before);
+      before = clusters.n;
+      if (!grew || clusters.exhausted() || !adder.try_adding(restarts.fresh_seed(), capacity, /*quick=*/true)) {
+        clusters.return_to_accepted();
+        return true;
+      }
     }
-    return true;
   }
 
   // Whether the optimality check can be put off, because the solution has barely changed since the
@@ -199,15 +212,6 @@ struct PathSolver {
            near(clusters.stats.relevance, checked_relevance,
                 fine ? kNearRelevance
                      : lesser(kSameRelevance, kSameRelevancePerRow * double(table.n_x)));
-  }
-
-  IB_STEP void make_trivial() {
-    const bool in_time = !clusters.exhausted();
-    clusters.n = 1;
-    team.each(clusters.width, [&](auto y) { clusters.state[0][y] = team.zero(); });
-    clusters.reset();
-    clusters.converge();
-    clusters.stats.converged = in_time;
   }
 
   // Continues the last step's change in the state, in proportion to the step in ln β.
@@ -246,9 +250,21 @@ struct PathSolver {
     return has_spare_room();
   }
 
-  // Adds clusters until no candidate finds a place for one, or there are more than can be kept.
+  // Takes a solution at α = 1 to one that no new cluster improves.
   IB_SHARED void grow() {
-    if (clusters.stats.objective >= 0) leave_trivial();
+    // Many clusters that do worse than one often lack only a broad one. Adding it keeps the others,
+    // which a large table would be slow to find again.
+    const bool keeps_clusters = is_large(table) && clusters.n > kManyClusters;
+    if (clusters.stats.objective < 0 || keeps_clusters) {
+      add_clusters();
+      if (clusters.stats.objective < 0 || !has_spare_room()) return;
+    }
+    leave_trivial();
+    add_clusters();
+  }
+
+  // Adds clusters until no candidate finds a place for one, or there are more than can be kept.
+  IB_STEP void add_clusters() {
     const Index limit = options.max_clusters < table.n_x ? options.max_clusters : capacity;
     while (clusters.n > 1 && clusters.n <= limit && !clusters.exhausted() && has_spare_room()) {
       const double before = clusters.stats.objective;
@@ -263,7 +279,7 @@ struct PathSolver {
 
   // Just above the onset the gain is too faint for candidates to see, so the onset itself decides.
   IB_STEP void leave_trivial() {
-    make_trivial();
+    clusters.make_trivial();
     if (!onset_known) onset.find({});
     onset_known = true;
     if (clusters.beta > onset.stats.beta && adder.add_from_onset(onset, options.max_clusters - 1)) {

@@ -63,6 +63,7 @@ struct Restarts {
   // Returns whether the present solution is clearly the best so far, and saves it if it is at all.
   IB_STEP bool save_if_best() {
     const double fall = saved_objective - clusters.stats.objective;
+    //T printf("offer %f\n", clusters.stats.objective);
     if (fall > 0) {
       n_saved = clusters.n;
       saved_objective = clusters.stats.objective;
@@ -82,7 +83,8 @@ struct Restarts {
     // One cluster could give way to either kind of solution.
     const bool unknown = clusters.n == 1 && options.alpha > 0;
     const double soft_share = softness();
-    const bool hard_helps = may_be_nonconvex() && soft_share < kMostlySoft;
+    //T printf("soft %f\n", soft_share);
+    const bool hard_helps = may_be_nonconvex() && soft_share < kMostlySoft && !rows_are_light();
     if (hard_helps && in_time()) try_hard_starts(n, followed, limited, soft_share);
     const bool needs_several = !followed && (unknown || !hard_helps);
     if (soft_share > kNearlyHard || unknown)
@@ -131,7 +133,15 @@ struct Restarts {
     clusters.alpha = 1;
     start_at_rows();
     clusters.converge(kRoughSlack);
-    clusters.extrapolate(clusters.velocity, 0);
+    // A cluster for every row can be a local optimum that is worse than one cluster.
+    if (clusters.stats.objective >= 0) {
+      clusters.make_trivial();
+      for (int round = 0; round < kRegrowthRounds && in_time(); ++round) {
+        if (!adder.try_adding(fresh_seed(), clusters.capacity, /*quick=*/true)) break;
+        clusters.converge(kRoughSlack);
+      }
+    }
+    clusters.return_to_accepted();
     try_start();
   }
 
@@ -140,6 +150,15 @@ struct Restarts {
     const double entropy = -team.short_sum(
         clusters.n, [&](Index z) { return clusters.weight[z] * Team::log(clusters.weight[z]); });
     return clusters.n > 1 && entropy > 0 ? 1 - clusters.stats.complexity / entropy : 0.0;
+  }
+
+  // Whether a row weighs so little in its cluster's decoder that sweeps move it as freely as exact
+  // moves would. It raises its own logit by about β (Z / X) exp KL[p(y|x) ‖ q(y|z)].
+  IB_SHARED bool rows_are_light() {
+    if (options.alpha < 1 || table.n_y == 2 || !is_large(table)) return false;
+    const double mean_divergence = candidates.information() - clusters.stats.relevance;
+    const double rows_per_cluster = double(table.n_x) / double(clusters.n);
+    return clusters.beta * Team::exp(mean_divergence) < kLightRowLogit * rows_per_cluster;
   }
 
   // Searches for the best hard clustering, from `n` clusters, and starts from it.

@@ -24,6 +24,8 @@
 //   team.row_divergences(table, out)             out[x] = KL[p(y|x) ‖ p(y)]
 //   team.forward(table, n, a, out)               out[z][x] = Σ_y a[z][y] p(y|x)
 //   team.backward(table, n, a, out)              out[z][y] = Σ_x a[z][x] p(x,y)
+//   team.rough_forward, rough_backward           the same, but a team may round them to float32,
+//                                                so Σ_x p(x) a[z][x] should be near 1
 //   team.sweep(table, sweep)                     see Sweep; returns H(Z|X)
 //   team.overlaps(a, n, b, m, depth, out)        out[i][j] = Σ_k a[i][k] b[j][k], zero in padding
 //   team.with_cluster_sums(table, n_trials, n_clusters, memory, f)
@@ -91,6 +93,16 @@ IB_SHARED void copy_rows(Team& team, Grid<T> to, Grid<T> from, Index n, Index wi
   team.rows(n, width / 8, [&](Index z, auto& lanes) {
     const Span<T> out = to[z], in = from[z];
     lanes.each(width, [&](auto i) { out[i] = in[i]; });
+  });
+}
+
+// Calls f(first, length, lanes) in parallel on strips of `width` columns, for sums over n rows.
+template <class Team, class F>
+IB_SHARED IB_INLINE void each_strip(Team& team, Index width, Index n, const F& f) {
+  constexpr Index kStrip = 256;
+  team.rows(ceil_div(width, kStrip), n * kStrip / 16, [&](Index strip, auto& lanes) {
+    const Index first = strip * kStrip;
+    f(first, lesser(width - first, +kStrip), lanes);
   });
 }
 

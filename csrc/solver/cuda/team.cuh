@@ -53,6 +53,17 @@ struct Steps {
     Self::template multiply<T>(a, n, table.by_columns(), table.wide_x, out);
   }
 
+  // A GPU keeps one copy of the table, so its rough products are the exact ones.
+  template <class T>
+  static __device__ void rough_forward(const Table<T>& table, Index n, Grid<T> a, Grid<T> out) {
+    forward(table, n, a, out);
+  }
+
+  template <class T>
+  static __device__ void rough_backward(const Table<T>& table, Index n, Grid<T> a, Grid<T> out) {
+    backward(table, n, a, out);
+  }
+
   template <class T>
   static __device__ void overlaps(Grid<T> a, Index n, Grid<T> b, Index m, Index depth,
                                   Grid<T> out) {

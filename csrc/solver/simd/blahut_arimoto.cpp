@@ -6,7 +6,7 @@
 // Momentum acts on ln w as in solver/accelerated_iteration.hpp.
 #include "solver/cpu/blahut_arimoto.hpp"
 
-#include "solver/simd/team.hpp"
+#include "solver/simd/workspace.hpp"
 
 namespace ib::IB_ISA {
 namespace {

@@ -15,6 +15,7 @@ class PackedTable : public Margins<T> {
  public:
   using Margins<T>::n_x, Margins<T>::n_y, Margins<T>::wide_x, Margins<T>::wide_y;
 
+  Index loads = 0;  // how many tables it has held, which tells a copy that it is out of date
   bool sparse = false;
   Panels<T> conditional;  // p(y|x), Y by X
   Panels<T> joint;        // p(x,y), X by Y
@@ -35,6 +36,7 @@ class PackedTable : public Margins<T> {
     set_shape(tables.n_x, tables.n_y);
     sparse = tables.row_start != nullptr;
     has_row_major_ = has_nonzeros_ = false;
+    ++loads;
     const In* values = tables.values + (sparse ? 0 : index * n_x * n_y);
     const Index parts =
         sparse ? 1 : task_count(n_x * n_y / (8 * tuning::kTaskLogs), lesser(n_x / 32, kMaxSlabs));
@@ -81,6 +83,20 @@ class PackedTable : public Margins<T> {
         });
       }
     });
+  }
+
+  // Takes the operands of the two products from a table of another precision, and nothing else.
+  template <class U>
+  void round(runtime::Context& context, const PackedTable<U>& table) {
+    set_shape(table.n_x, table.n_y);
+    sparse = table.sparse;
+    if (sparse) {
+      round_operand(table.sparse_conditional, sparse_conditional, wide_x);
+      round_operand(table.sparse_joint, sparse_joint, wide_y);
+    } else {
+      round_operand(context, table.conditional, conditional, wide_x);
+      round_operand(context, table.joint, joint, wide_y);
+    }
   }
 
   template <class Lanes>
@@ -131,6 +147,32 @@ class PackedTable : public Margins<T> {
   }
 
  private:
+  template <class U>
+  static void round_operand(runtime::Context& context, const Panels<U>& from, Panels<T>& to,
+                            Index columns) {
+    to.shape(from.depth(), columns);
+    const Index parts = task_count(from.depth() * columns / (8 * tuning::kTaskLogs), kMaxSlabs);
+    runtime::parallel_for(context, parts, [&](Index part, int) {
+      to.fill(piece(columns, parts, part, Panels<T>::kWidth), {0, from.depth()}, from.columns(),
+              [&](Index k, Index j) { return T(from.panel(j)[k][j % Panels<U>::kWidth]); });
+    });
+  }
+
+  template <class U>
+  static void round_operand(const Compressed<U>& from, Compressed<T>& to, Index columns) {
+    const Index size = from.start[from.columns];
+    to.depth = from.depth;
+    to.columns = columns;
+    to.start.reserve(columns + 1);
+    to.position.reserve(size);
+    to.value.reserve(size);
+    for (Index j = 0; j <= columns; ++j) to.start[j] = from.start[lesser(j, from.columns)];
+    for (Index at = 0; at < size; ++at) {
+      to.position[at] = from.position[at];
+      to.value[at] = T(from.value[at]);
+    }
+  }
+
   // Returns the total, or NaN if an entry is negative or NaN. Leaves the row and column sums in
   // sums_.
   template <class In>

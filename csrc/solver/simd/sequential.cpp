@@ -1,6 +1,6 @@
 // The CPU's entry point for `partition`: the search of solver/partition_search.hpp on a SimdTeam.
 #include "solver/cpu/clustering.hpp"
-#include "solver/simd/team.hpp"
+#include "solver/simd/workspace.hpp"
 
 namespace ib::IB_ISA {
 namespace {

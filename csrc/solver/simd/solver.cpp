@@ -1,6 +1,6 @@
 // The CPU's entry points (solver/cpu/solver.hpp): they share the tables out among threads, and run
 // the solver or the onset on each with a SimdTeam.
-#include "solver/simd/team.hpp"
+#include "solver/simd/workspace.hpp"
 
 namespace ib::IB_ISA {
 namespace {

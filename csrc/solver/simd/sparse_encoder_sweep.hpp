@@ -43,10 +43,11 @@ class SparseEncoderSweep {
     row_start_.reserve(n_x + 2);
     count_sort(cluster_start_.data(), by_cluster_.data(), n, row_start_.data(), n_x,
                [&](Index z, Index, Index to) { by_row_[to] = z; });
+    for (Index z = 0; z < n; ++z) std::fill_n(sweep.encoder[z].data, n_x, T(0));
     return true;
   }
 
-  // Returns H(Z|X). The encoder's other entries keep their negligible values.
+  // Returns H(Z|X). The encoder's other entries stay zero.
   double sweep(runtime::Context& context, const PackedTable<T>& table, const Sweep<T>& sweep,
                const T* log_weight) {
     const Matrix<T> rows = table.row_major();

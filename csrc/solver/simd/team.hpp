@@ -2,61 +2,13 @@
 // matrix products are shared out over the thread pool, and `lanes` are the lanes of a SIMD vector.
 #pragma once
 
-#include "common/cpu/limits.hpp"
 #include "solver/simd/cluster_sums.hpp"
+#include "solver/simd/lanes.hpp"
+#include "solver/simd/rough_products.hpp"
 #include "solver/simd/softmax.hpp"
 #include "solver/simd/sparse_encoder_sweep.hpp"
 
 namespace ib::IB_ISA {
-
-// Rows of the table that go through product, softmax and product together, while in cache.
-constexpr Index kBlockRows = 128;
-
-template <class T>
-struct SimdLanes {
-  using V = Vector<T>;
-
-  struct At {
-    Index index;
-    IB_INLINE V& in(T* data) const { return *reinterpret_cast<V*>(data + index); }
-  };
-
-  template <class F>
-  IB_INLINE void each(Index n, const F& f) const {
-    for (Index i = 0; i < n; i += kLanes<T>) f(At{i});
-  }
-  template <class F>
-  IB_INLINE void each_scalar(Index n, const F& f) const {
-    for (Index i = 0; i < n; ++i) f(i);
-  }
-  template <class F>
-  IB_INLINE double sum(Index n, const F& f) const {
-    V even{}, odd{};
-    Index i = 0;
-    for (; i + kLanes<T> < n; i += 2 * kLanes<T>) even += f(At{i}), odd += f(At{i + kLanes<T>});
-    if (i < n) even += f(At{i});
-    return total(even + odd);
-  }
-  template <class F>
-  IB_INLINE double max(Index n, const F& f) const {
-    V top = splat(-T(kInfinity));
-    for (Index i = 0; i < n; i += kLanes<T>) top = greater(V(f(At{i})), top);
-    T most = top[0];
-    for (int lane = 1; lane < kLanes<T>; ++lane) most = greater(T(top[lane]), most);
-    return most;
-  }
-  template <class F>
-  IB_INLINE void once(const F& f) const {
-    f();
-  }
-  IB_INLINE V zero() const { return V{}; }
-  IB_INLINE double total(V value) const { return sum_lanes(value); }
-  IB_INLINE V position(At at) const {
-    V steps{};
-    for (int lane = 0; lane < kLanes<T>; ++lane) steps[lane] = T(lane);
-    return steps + T(at.index);
-  }
-};
 
 template <class T>
 class SimdTeam : public SimdLanes<T> {
@@ -64,7 +16,7 @@ class SimdTeam : public SimdLanes<T> {
   template <class U>
   using Table = PackedTable<U>;
 
-  explicit SimdTeam(runtime::Context& context) : context_(context) {}
+  explicit SimdTeam(runtime::Context& context) : context_(context), products_(context), rough_products_(context) {}
 
   bool reports_sweeps = false;  // whether each sweep counts as progress
 
@@ -106,28 +58,23 @@ class SimdTeam : public SimdLanes<T> {
 
   template <class F>
   IB_INLINE void rows(Index n, Index cost, const F& f) {
-    const Index parts = task_count(n * cost / tuning::kTaskLogs, lesser(n, Index(256)));
-    const auto run = [&](Range range) __attribute__((noinline, flatten)) {
-      SimdLanes<T> lanes;
-      const F body = f;
-      for (Index row = range.begin; row < range.end; ++row) body(row, lanes);
-    };
-    runtime::parallel_for(context_, parts, [&](Index part, int) { run(piece(n, parts, part)); });
+    for_each_row<T>(context_, n, cost, f);
   }
 
   void forward(const Table<T>& table, Index n, Grid<T> a, Grid<T> out) {
-    if (table.sparse) return multiply(context_, a, n, table.sparse_conditional, out, scratch_);
-    multiply(context_, a, n, table.conditional, out);
+    products_.forward(table, n, a, out);
+  }
+  void backward(const Table<T>& table, Index n, Grid<T> a, Grid<T> out) {
+    products_.backward(table, n, a, out);
   }
 
-  void backward(const Table<T>& table, Index n, Grid<T> a, Grid<T> out) {
-    if (table.sparse) return multiply(context_, a, n, table.sparse_joint, out, scratch_);
-    const Index slabs = count_slabs(table, n);
-    if (slabs == 1) return multiply(context_, a, n, table.joint, out);
-    sum_over_slabs(table, n, slabs, out, [&](Index, Range rows, Matrix<T> partial) {
-      multiply<T>(a, n, table.joint, {rows.begin, lesser(rows.end, table.n_x)}, {0, table.wide_y},
-                  partial, false);
-    });
+  void rough_forward(const Table<T>& table, Index n, Grid<T> a, Grid<T> out) {
+    if (!rough_products_.suit(table)) return forward(table, n, a, out);
+    rough_products_.forward(n, a, out);
+  }
+  void rough_backward(const Table<T>& table, Index n, Grid<T> a, Grid<T> out) {
+    if (!rough_products_.suit(table)) return backward(table, n, a, out);
+    rough_products_.backward(n, a, out);
   }
 
   double sweep(const Table<T>& table, const Sweep<T>& sweep) {
@@ -152,7 +99,7 @@ class SimdTeam : public SimdLanes<T> {
     if (parts > 1) {
       // A tall table: each block of rows goes through all three steps while it is in cache.
       entropy_parts_.reserve(parts);
-      sum_over_slabs(table, n, parts, sweep.joint, [&](Index slab, Range rows, Matrix<T> partial) {
+      products_.sum_over_slabs(table, n, parts, sweep.joint, [&](Index slab, Range rows, Matrix<T> partial) {
         double conditional_entropy = 0;
         for (Index x = rows.begin; x < rows.end; x += kBlockRows) {
           const Index end = lesser(x + kBlockRows, rows.end);
@@ -223,38 +170,10 @@ class SimdTeam : public SimdLanes<T> {
   }
 
  private:
-  static constexpr Index kProductsPerExp = 16;  // what an exp costs, in multiply-adds
-
-  static Index encoding_tasks(const Table<T>& table, Index n) {
-    const Index each = (table.sparse ? 0 : table.n_y) + kProductsPerExp;
-    return greater(n, Index(kTileRows)) * table.n_x * each / tuning::kTaskProducts;
-  }
-
-  // A tall table is cut into slabs of rows, each with its own partial J.
-  static Index count_slabs(const Table<T>& table, Index n) {
-    if (table.n_x < 4 * greater(table.n_y, kBlockRows)) return 1;
-    const Index by_shape = table.n_x / (2 * greater(table.n_y, kBlockRows));
-    return task_count(lesser(by_shape, encoding_tasks(table, n)) / 2 * 2, kMaxSlabs);
-  }
-
-  template <class Body>
-  void sum_over_slabs(const Table<T>& table, Index n, Index slabs, Grid<T> out, const Body& body) {
-    const Index width = table.wide_y;
-    const Matrix<T> partials{scratch_.reserve(slabs * n * width), width};
-    runtime::parallel_for(context_, slabs, [&](Index slab, int) {
-      body(slab, piece(table.wide_x, slabs, slab, Panels<T>::kWidth), partials.from(slab * n));
-    });
-    rows(n, slabs * width / 8, [&](Index z, auto&) {
-      for (Index y = 0; y < width; y += kLanes<T>) {
-        Vector<T> sum{};
-        for (Index slab = 0; slab < slabs; ++slab) sum += load(partials[slab * n + z] + y);
-        store(&out[z][y], sum);
-      }
-    });
-  }
-
   runtime::Context& context_;
-  runtime::Buffer<T> scratch_, log_weights_;
+  TableProducts<T> products_;
+  RoughProducts rough_products_;
+  runtime::Buffer<T> log_weights_;
   runtime::Buffer<double> entropy_parts_;
   Panels<T> transposed_;
   SparseEncoderSweep<T> support_;
@@ -262,50 +181,5 @@ class SimdTeam : public SimdLanes<T> {
   bool has_support_ = false;
   unsigned checks_ = 0;
 };
-
-// A team with its table and memory, reused from one table of a stack to the next.
-template <class T>
-struct Workspace {
-  SimdTeam<T> team;
-  PackedTable<T> table;
-  runtime::Buffer<char> memory;
-
-  explicit Workspace(runtime::Context& context) : team(context) {}
-
-  // The bytes that a Worker(team, table, arena, arguments...) takes from its arena.
-  template <class Worker, class... Arguments>
-  Index measure(const Arguments&... arguments) {
-    Arena empty;
-    Worker(team, table, empty, arguments...);
-    return empty.bytes;
-  }
-
-  // A Worker in this workspace's memory, which any earlier Worker loses.
-  template <class Worker, class... Arguments>
-  Worker make(const Arguments&... arguments) {
-    return make_in<Worker>(memory, arguments...);
-  }
-
-  template <class Worker, class... Arguments>
-  Worker make_in(runtime::Buffer<char>& block, const Arguments&... arguments) {
-    const Index bytes = measure<Worker>(arguments...);
-    if (bytes > block.size()) runtime::require_memory(bytes);
-    Arena arena{reinterpret_cast<std::uintptr_t>(block.reserve(bytes))};
-    return Worker(team, table, arena, arguments...);
-  }
-};
-
-// Runs body(items, workspace) over [0, n): many items side by side, or a few large ones in turn
-// with the pool inside each. Both give the same numbers.
-template <class T, class Body>
-void share_out(runtime::Context& context, Index n, Index work_each, const Body& body) {
-  const Index threads = context.threads();
-  const bool in_turn = work_each >= 16 * tuning::kTaskProducts * threads && n < 4 * threads;
-  const Index parts = in_turn || threads == 1 ? 1 : lesser(n, 32 * threads);
-  runtime::parallel_for(context, parts, [&](Index part, int) {
-    Workspace<T> workspace(context);
-    body(piece(n, parts, part), workspace);
-  });
-}
 
 }  // namespace ib::IB_ISA

@@ -10,7 +10,7 @@ import infobottle as ib
 from baselines import solver as baselines
 from floors import Floor, one_read, solver_sweeps
 from reference.matrix_form import Textbook, all_vertex_onset, batched_objectives, greedy_objective
-from support.tables import make_table
+from support.tables import make_table, softmax_table
 
 SEED = 1000
 
@@ -127,6 +127,19 @@ def test_few_clusters(compare, family, n_x, n_y, n_clusters, rounds):
         lambda: ib.solve(joint, beta, n_clusters=n_clusters),
         lambda: ten_starts(joint, beta, n_clusters),
         rounds=rounds,
+    )
+
+
+@pytest.mark.against("one thread")
+def test_solve_on_two_threads(compare):
+    joint = softmax_table(1500, 400, SEED)
+    compare(
+        "solve, softmax 1500×400, two threads",
+        lambda: ib.solve(joint, 5, threads=2).encoder,
+        lambda: ib.solve(joint, 5, threads=1).encoder,
+        tolerance=0,
+        target=1.7,
+        rounds=2,
     )
 
 

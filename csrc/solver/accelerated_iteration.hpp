@@ -74,14 +74,14 @@ struct AcceleratedIteration : PrunedClusters<Team> {
       if (!comparable)
         fall = alpha == 1 ? kFirstFallFactor * (state_objective() - stats.objective) : kInfinity;
       best = stats.objective;
-      //T printf("  beta %.3f sweep %ld n %ld run %ld obj %.8f fall %.1e\n", beta, stats.n_iter, n, run, best, fall);
       this->accept();
 
       // With momentum, the distance left is about the last fall times the length of the run.
       const double gain = gain_per_nat();
       const bool flat = alpha == 1 && n > 1 && gain < kFlatGain;
-      const double left = flat ? window.add(best, lesser(kWindowFactor / Team::sqrt(gain), kMaxWindow))
-                               : fall * double(1 + run);
+      const double left =
+          flat ? window.add(best, lesser(kWindowFactor / Team::sqrt(gain), kMaxWindow))
+               : fall * double(1 + run);
       // More clusters than can be kept are only a stage on the way.
       const double looseness = n > limit ? greater(slack, kRoughSlack) : slack;
       Goal goal{looseness * tolerance(), looseness * min_growth_gain(), /*only_growth=*/false};
@@ -111,7 +111,9 @@ struct AcceleratedIteration : PrunedClusters<Team> {
           comparable = false;
         }
       }
-      if (comparable && alpha == 1 && is_large(table)) {
+      // Clusters that must yet be merged are not worth moving finely.
+      const bool too_many = n > limit && limit < table.n_x;
+      if (comparable && alpha == 1 && is_large(table) && !too_many) {
         best -= active.iterate(beta, goal, run);
         if (window.length > 0) window.length += active.n_steps;
       }

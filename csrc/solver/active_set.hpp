@@ -90,11 +90,11 @@ struct ActiveSet {
       best -= fall;
       restarted = false;
       if (all) ++run;
-      if (fall > least_fall) continue;
+      const bool at_rest = fall * double(1 + run) <= goal.tolerance;
+      if (fall > least_fall && !at_rest) continue;
       // A light cluster that grows gains next to nothing at first.
       if (!goal.only_growth || measure_growth() <= kGrowthLeft * goal.least_growth) break;
     }
-    //T printf("      active %ld steps %ld fall %.1e others %.1e of %.1e\n", n, n_steps, first - best, others_gain, sweep_gain);
     return first - best;
   }
 
@@ -189,6 +189,7 @@ struct ActiveSet {
     team.rows(n, clusters.width, [&](Index i, auto& lanes) {
       const Span<double> trial = state[i], swept = clusters.state[member[i]], out = change[i];
       clusters.extrapolate_by_momentum(lanes, member[i], trial);
+      lanes.once([] {});  // a barrier, since other lanes wrote the weight
       lanes.each(clusters.width, [&](auto y) { out[y] = trial[y] - swept[y]; });
     });
     team.rough_forward(table, n, change, encoder);
@@ -234,6 +235,7 @@ struct ActiveSet {
       lanes.each(table.wide_y, [&](auto y) { joint[y] *= scale; });
       log_decoder<Team, true>(lanes, table, joint, weight[i], fresh);
       clusters.set_log_weight(lanes, fresh, Team::log(weight[i]));
+      lanes.once([] {});  // a barrier, since every lane reads that weight
       const double own = step_gain(lanes, beta, joint, state[i], fresh, state[i][table.wide_y]);
       lanes.once([&] { gain[i] = own; });
     });

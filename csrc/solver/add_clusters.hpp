@@ -1,12 +1,8 @@
 // Checks a solution for optimality and improves it, by column generation: it looks for a decoder
 // with score c > 1 (solver/candidates.hpp), and makes that a new cluster.
-//
-// Candidates start from three kinds of place. A row's own decoder finds clusters that should split,
-// and rows that are badly served. A point between two neighbouring clusters finds one that should
-// lie between them. A row blurred toward p(y) finds broad clusters.
 #pragma once
 
-#include "solver/accelerated_iteration.hpp"
+#include "solver/candidate_starts.hpp"
 #include "solver/onset.hpp"
 
 namespace ib {
@@ -17,16 +13,15 @@ struct ClusterAdder {
   const typename Team::template Table<double>& table;
   AcceleratedIteration<Team>& clusters;
   Candidates<Team>& candidates;
+  CandidateStarts<Team> starts;
   SearchEffort effort;
   Grid<double> last_plain;  // each candidate's log-decoder after its last update, before momentum
   Span<double> score, last_change;  // each candidate's ln c, and its rise in the last update
   Span<double> projected_gain;    // a hopeful guess at the fall in the objective that it will bring
   Span<double> partition_factor;  // what the clusters just added have multiplied Z(x) by
   Span<double> new_log_weight;    // ln q(z) of those clusters
-  Span<double> own_log_score;     // ln of each row's term in the c of a candidate that starts there
   Span<Index> ranking;
-  bool thorough = false;  // look at more rows, and for fainter clusters
-  double min_gain = 0;    // the least gain for which the last try kept a candidate
+  bool rough = false;  // this try may use the team's rough products
 
   IB_SHARED ClusterAdder(AcceleratedIteration<Team>& clusters_, Candidates<Team>& candidates_,
                          Arena& arena)
@@ -34,27 +29,27 @@ struct ClusterAdder {
         table(clusters_.table),
         clusters(clusters_),
         candidates(candidates_),
-        effort(search_effort(is_large(table))),
+        starts(clusters, candidates, arena),
+        effort(starts.effort),
         last_plain(arena.grid<double>(effort.momentum > 0 ? candidates.capacity : 0, table.wide_y)),
         score(arena.span<double>(candidates.capacity)),
         last_change(arena.span<double>(candidates.capacity)),
         projected_gain(arena.span<double>(candidates.capacity)),
         partition_factor(arena.span<double>(table.wide_x)),
         new_log_weight(arena.span<double>(clusters.capacity)),
-        own_log_score(arena.span<double>(table.wide_x)),
         ranking(arena.span<Index>(candidates.capacity)) {}
 
   // Returns whether it added any clusters, up to `most`. A `quick` try takes few updates.
   IB_STEP bool try_adding(std::uint64_t seed, Index most, bool quick = false) {
-    start_candidates(seed);
+    starts.place(seed);
+    rough = candidates.n >= kMinRoughCandidates;
     update_scores(0);
     for (int step = 0; step < (quick ? kQuickCandidateSteps : effort.steps); ++step) {
       update_decoders(lesser(effort.momentum, kCandidateRamp * step));
-      //T printf("      probe %d n %ld\n", step, candidates.n);
       update_scores(step + 1);
       if (!discard_weak(step)) break;
     }
-    return add_best(most, min_gain);
+    return add_best(most);
   }
 
   // From the trivial solution, above the onset: splits the one cluster in the onset's direction,
@@ -86,148 +81,24 @@ struct ClusterAdder {
     return true;
   }
 
-  // How many rows have a cluster to themselves, or would gain by one.
-  IB_SHARED Index count_lone_rows() {
-    score_rows();
-    return Index(team.sum(table.wide_x, [&](auto x) {
-      return pick(own_log_score[x] > kOwnClusterLow, team.zero() + 1.0, team.zero());
-    }));
-  }
-
  private:
-  IB_SHARED void score_rows() {
-    candidates.measure_rows();
-    const double offset = clusters.log_weight_total(), beta = clusters.beta;
-    team.each(table.wide_x, [&](auto x) {
-      own_log_score[x] = Team::log(table.px[x]) + beta * candidates.row_divergence[x] + offset -
-                         clusters.log_partition[x];
-    });
-  }
-
-  // Rules out the rows that `has_cluster`, unless they would plainly gain by another. Returns how
-  // many are ruled out in all.
-  template <class HasCluster>
-  IB_SHARED Index rule_out_rows(const HasCluster& has_cluster) {
-    return Index(team.sum(table.wide_x, [&](auto x) {
-      const auto own = +own_log_score[x];
-      const auto none = team.zero();
-      own_log_score[x] = pick(has_cluster(x), pick(own > kOwnClusterHigh, own, none - kRuledOut), own);
-      return pick(own_log_score[x] <= -kRuledOut, none + 1.0, none);
-    }));
-  }
-
-  // A candidate from the row that makes up much of a cluster would only find that cluster again.
-  IB_SHARED Index rule_out_main_rows() {
-    return rule_out_rows([&](auto x) {
-      auto excess = team.zero() - 1.0;
-      for (Index z = 0; z < clusters.n; ++z) {
-        const auto own = table.px[x] * clusters.encoder[z][x] - kMainRowShare * clusters.weight[z];
-        excess = pick(own > excess, own, excess);
-      }
-      return excess > 0.0;
-    });
-  }
-
-  // Lists in candidates.source the rows worth a candidate, and returns how many.
-  IB_SHARED Index choose_rows(std::uint64_t seed, Index room) {
-    score_rows();
-    Index taken = rule_out_rows([&](auto x) { return own_log_score[x] > kOwnClusterLow; });
-    const Index shared = greater(clusters.n - taken, Index(0));
-    const Index per_cluster = thorough ? kThoroughRowsPerCluster : effort.rows_per_cluster;
-    Index wanted = kRowCandidates + per_cluster * shared;
-    min_gain = clusters.min_growth_gain() * (thorough ? kThoroughGainShare : effort.gain_share);
-    if (clusters.limit >= table.n_x) {
-      // Rare rows that need clusters of their own can each gain less than that, and much
-      // together.
-      const double unserved = team.sum(
-          table.wide_x, [&](auto x) { return table.px[x] * at_least(own_log_score[x], 0.0); });
-      if (unserved > kRareRowsShare * min_gain) {
-        min_gain = lesser(min_gain, kRareRowTolerances * clusters.tolerance());
-        wanted += Index(team.sum(table.wide_x, [&](auto x) {
-          return pick(table.px[x] * own_log_score[x] > min_gain, team.zero() + 1.0, team.zero());
-        }));
-      }
-    }
-    wanted = lesser(wanted, room);
-    if (is_large(table)) taken = rule_out_main_rows();
-    if (table.n_x - taken > wanted) {
-      // Some are the worst served; the rest are drawn in proportion to p(x).
-      candidates.choose_rows(wanted, [&](Index i, Index x) {
-        const bool by_need = (i + seed) % kWorstServedOneIn == 0 || own_log_score[x] <= -kRuledOut;
-        return by_need                ? own_log_score[x]
-               : own_log_score[x] > 0 ? own_log_score[x]
-                                      : Team::log(random_unit(seed, x)) / table.px[x];
-      });
-      return wanted;
-    }
-    team.once([&] {
-      for (Index x = 0, i = 0; x < table.n_x; ++x) {
-        if (!(own_log_score[x] <= -kRuledOut)) candidates.source[i++] = x;
-      }
-    });
-    return table.n_x - taken;
-  }
-
-  // Appends to candidates.source the clusters that are close to merging with their partners.
-  IB_SHARED Index choose_pairs(Index first, Index room) {
-    if (!clusters.partners_known) return 0;
-    const auto close = [&](Index z) {
-      const Index other = clusters.partner[z];
-      const double total = clusters.weight[z] + clusters.weight[other];
-      const bool repeated = other < z && clusters.partner[other] == z;
-      const double least = lesser(clusters.weight[z], clusters.weight[other]);
-      return !repeated &&
-             clusters.merge_gain[z] > -kCloseLoss * lesser(total, kCloseWeights * least);
-    };
-    const Index count = lesser(Index(team.short_sum(clusters.n, close)), greater(room, Index(0)));
-    team.once([&] {
-      for (Index z = 0, i = 0; i < count; ++z) {
-        if (close(z)) candidates.source[first + i++] = z;
-      }
-    });
-    return count;
-  }
-
-  IB_SHARED void start_candidates(std::uint64_t seed) {
-    const Index affordable = lesser(kBlurredBudgetX / table.n_x, kBlurredBudgetY / table.n_y);
-    const Index broad =
-        greater(lesser(lesser(kBlurredPerRow * table.n_x, affordable), kMaxBlurred), kMinBlurred);
-    const Index rows =
-        choose_rows(seed, candidates.capacity - broad -
-                              lesser(clusters.n, (candidates.capacity - broad) / kPairsOneIn));
-    const Index pairs = choose_pairs(rows, candidates.capacity - broad - rows);
-    candidates.n = rows + pairs + broad;
-    team.rows(candidates.n, table.wide_y, [&](Index i, auto& lanes) {
-      const double chance = random_unit(seed + 1, i);
-      const Span<double> out = candidates.state[i];
-      if (i < rows) return candidates.seed(lanes, candidates.source[i], 0, out);
-      if (i < rows + pairs) {
-        const Index a = candidates.source[i], b = clusters.partner[a];
-        const double blur = kMaxPairBlur * chance;
-        const double scale_a = (1 - blur) / 2 / clusters.weight[a];
-        const double scale_b = (1 - blur) / 2 / clusters.weight[b];
-        return lanes.each(table.wide_y, [&](auto y) {
-          const auto mixed = scale_a * clusters.joint[a][y] + scale_b * clusters.joint[b][y];
-          out[y] = Team::log(mixed * table.inverse_py[y] + (blur + kDecoderFloor));
-        });
-      }
-      constexpr Index kPrimeStride = 1000003;  // visits every row before it repeats one
-      const Index turn = i - rows - pairs;
-      const Index x = Index((seed % table.n_x + turn * kPrimeStride) % table.n_x);
-      candidates.seed(lanes, x, turn == 0 ? 1.0 : kMinBlur + kBlurRange * chance, out);
-    });
-  }
-
   // Moves each candidate to the decoder r(y), and on by `momentum`.
   IB_STEP void update_decoders(double momentum) {
-    team.rough_backward(table, candidates.n, candidates.ratio, candidates.joint);
+    if (rough) {
+      team.rough_backward(table, candidates.n, candidates.ratio, candidates.joint);
+    } else {
+      team.backward(table, candidates.n, candidates.ratio, candidates.joint);
+    }
     team.rows(candidates.n, table.wide_y, [&](Index i, auto& lanes) {
       const Span<double> joint = candidates.joint[i], state = candidates.state[i];
-      if (effort.momentum == 0) return void(log_decoder<Team, true>(lanes, table, joint, 1.0, state));
+      if (effort.momentum == 0)
+        return void(log_decoder<Team, true>(lanes, table, joint, 1.0, state));
       const Span<double> last = last_plain[i];
       const double shift = Team::log(lanes.sum(table.wide_y, [&](auto y) {
         const auto plain = Team::log(joint[y] * table.inverse_py[y] + kDecoderFloor);
-        const auto move = momentum > 0 ? momentum * (plain - last[y]) + kCandidateExtraStep * (plain - state[y]) : lanes.zero();
+        const auto move =
+            momentum > 0 ? momentum * (plain - last[y]) + kCandidateExtraStep * (plain - state[y])
+                         : lanes.zero();
         last[y] = plain;
         state[y] = plain + at_most(at_least(move, -kMaxCandidateMove), kMaxCandidateMove);
         return table.py[y] * Team::exp(state[y]);
@@ -240,7 +111,7 @@ struct ClusterAdder {
   IB_STEP void update_scores(int step) {
     team.check();
     const double normaliser = clusters.log_weight_total();
-    if (min_gain > kRoughScoreError * clusters.beta) {
+    if (rough && starts.min_gain > kRoughScoreError * clusters.beta) {
       team.rough_forward(table, candidates.n, candidates.state, candidates.ratio);
     } else {
       team.forward(table, candidates.n, candidates.state, candidates.ratio);
@@ -264,6 +135,7 @@ struct ClusterAdder {
   // Returns whether any score is still rising. Keeps the candidates that have passed c = 1 or may
   // yet, and of two that are alike the better one.
   IB_SHARED bool discard_weak(int step) {
+    const double min_gain = starts.min_gain;
     const double n_rising = team.short_sum(candidates.n, [&](Index i) {
       return projected_gain[i] > min_gain && kRisesAtRest * last_change[i] > score[i];
     });
@@ -292,7 +164,8 @@ struct ClusterAdder {
                      [&](auto x) { candidates.ratio[to][x] = candidates.ratio[from][x]; });
           lanes.each(table.wide_y,
                      [&](auto y) { candidates.state[to][y] = candidates.state[from][y]; });
-          if (effort.momentum > 0) lanes.each(table.wide_y, [&](auto y) { last_plain[to][y] = last_plain[from][y]; });
+          if (effort.momentum > 0)
+            lanes.each(table.wide_y, [&](auto y) { last_plain[to][y] = last_plain[from][y]; });
           lanes.once([&] {
             score[to] = score[from];
             last_change[to] = last_change[from];
@@ -303,7 +176,8 @@ struct ClusterAdder {
 
   // Returns whether any candidate became a cluster. The best go first, each near the weight ε that
   // maximises the gain Σ p(x) ln(1 − ε + ε u(x)), given those before it.
-  IB_STEP bool add_best(Index most, double min_growth_gain) {
+  IB_STEP bool add_best(Index most) {
+    const double min_gain = starts.min_gain;
     const Span<double> px = table.px;
     const Index first = clusters.n;
     sort_descending(team, score, candidates.n, ranking);
@@ -312,18 +186,18 @@ struct ClusterAdder {
     for (Index rank = 0;
          rank < candidates.n && clusters.n < lesser(clusters.capacity, first + most); ++rank) {
       const Index i = ranking[rank];
-      if (score[i] <= min_growth_gain) break;
+      if (score[i] <= min_gain) break;
       const Span<double> u = candidates.ratio[i];
       const double c = Team::exp(lesser(score[i], kMaxLogScore));
       const auto excess = [&](auto x) {
         return at_most(c * u[x] / partition_factor[x], kMaxRatio) - 1.0;
       };
       const double gradient = team.sum(table.wide_x, [&](auto x) { return px[x] * excess(x); });
-      if (!(gradient > min_growth_gain)) continue;
+      if (!(gradient > min_gain)) continue;
       const double curvature =
           team.sum(table.wide_x, [&](auto x) { return px[x] * excess(x) * excess(x); });
       const double room = (1 + gradient) * (1 + gradient) / (1 + 2 * gradient + curvature);
-      if (gradient * room <= min_growth_gain) continue;
+      if (gradient * room <= min_gain) continue;
       // Newton's step from zero, then EM steps, which mend it where u is huge.
       double share = lesser(gradient / curvature, kMaxNewtonWeight);
       for (int step = 0; step < (gradient > kSteepGradient ? kNewWeightSteps : 0); ++step) {

@@ -22,7 +22,7 @@ constexpr double kMaxRatio = 1e120;
 // A term of Z(x) may move by this much in its logarithm between sweeps. Twice it is within range.
 constexpr double kMaxLogChange = 300;
 // For each unit of β, what rounding to float32 can hide of a candidate's gain, and of a step's.
-constexpr double kRoughScoreError = 2e-8, kRoughRounding = 1e-13;
+constexpr double kRoughScoreError = 2e-8, kRoughRounding = 1e-11;
 
 // ---- Stopping (accelerated_iteration.hpp). Smaller tolerances cost sweeps.
 
@@ -58,9 +58,9 @@ constexpr double kExtraStep = 0.7;
 constexpr double kSlowConvergence = 0.05;
 // After a fall below this, a sweep may skip negligible entries. More could skip ones that revive.
 constexpr double kSteadyFall = 1e-3;
-// Sweeps before the first pruning, of old clusters and of new ones, and the range between later
-// ones. Early pruning saves work, but can remove a cluster that was about to grow.
-constexpr Index kSweepsBeforePruning = 3, kSweepsForNewClusters = 8;
+// Sweeps before the first pruning, and the range between later ones. Early pruning saves work, but
+// can remove a cluster that was about to grow.
+constexpr Index kSweepsBeforePruning = 3;
 constexpr Index kMinPruningInterval = 2, kMaxPruningInterval = 16;
 // No cluster with more than this share of the weight is dropped; a merge removes it more safely.
 constexpr double kMaxDroppedShare = 0.5;
@@ -96,22 +96,23 @@ constexpr double kActiveSweeps = 3;
 // Without momentum, steps begin only if a sweep gained so many tolerances for each sweep's cost.
 constexpr double kWorthSteps = 20;
 // Steps end once they gain less for their cost than this multiple of what the other clusters would.
-constexpr double kActiveAdvantage = 3;
-// They also end once a step gains less than the first share of the tolerance, if growth offers less
-// than the second share of what is worth waiting for.
+constexpr double kActiveAdvantage = 1.5;
+// A change below the first share of the tolerance counts as none. Steps for growth end once it
+// offers less than the second share of what is worth waiting for.
 constexpr double kLeastActiveFall = 0.02, kGrowthLeft = 0.5;
 // The share of its run that a cluster keeps when it overshoots. Less is steadier, and slower.
 constexpr double kOvershotRun = 0.7;
 
-// ---- Fitting weights (weight_fit.hpp). More steps save decoder steps, which cost more on a wide table.
+// ---- Fitting weights (weight_fit.hpp).
 
-constexpr Index kMinWeightSteps = 8, kMaxWeightSteps = 24, kColumnsPerWeightStep = 50;
+// More steps save steps of the decoders, which cost more on a wide table.
+constexpr Index kMinWeightSteps = 8, kMaxWeightSteps = 16, kColumnsPerWeightStep = 50;
 // The fit ends once a step gains this share of what the first did.
 constexpr double kFittedWeights = 1e-3;
 // The most that it changes ln q(z), since the decoders that it holds fixed would soon have moved.
 constexpr double kMaxWeightChange = 2;
 
-// ---- Adding clusters (add_clusters.hpp). More candidates and steps miss fewer clusters.
+// ---- Adding clusters (add_clusters.hpp, candidate_starts.hpp). More effort misses fewer.
 
 // How hard to look. A candidate is expected to repeat its last rise `least_rises` times, plus
 // `rises_factor` times as often as a geometric series would, up to `most_rises`. Hopeful values
@@ -119,21 +120,23 @@ constexpr double kMaxWeightChange = 2;
 struct SearchEffort {
   int steps;               // the most updates of a candidate
   Index rows_per_cluster;  // candidates from rows, for each cluster that several rows share
-  double momentum;  // the most that its updates get
+  double momentum;         // the most that its updates get
   double gain_share;  // of the least gain worth pursuing, since fewer updates understate a gain
   double least_rises, rises_factor, most_rises;
+  Index new_cluster_sweeps;  // before the clusters that it adds may be pruned
 };
 IB_SHARED constexpr SearchEffort search_effort(bool large_table) {
-  return large_table ? SearchEffort{16, 2, 0.8, 0.3, 1, 1, 10}
-                     : SearchEffort{60, 4, 0, 1, 10, 4, 30};
+  return large_table ? SearchEffort{16, 2, 0.6, 0.3, 2, 1, 10, 4}
+                     : SearchEffort{60, 4, 0, 1, 10, 4, 30, 8};
 }
 // A solution that was built up from a sample can lack many faint clusters, which a start from every
-// row would have kept. Its check has more candidates, and pursues this share of the least gain.
+// row would have kept. Its check has more candidates.
 constexpr Index kThoroughRowsPerCluster = 8;
-constexpr double kThoroughGainShare = 0.3;
 // A candidate's momentum grows by the first in each update, and adds the second share of the plain
 // step. It moves a log-decoder by no more than the third, since a large change will not repeat.
 constexpr double kCandidateRamp = 0.4, kCandidateExtraStep = 0.4, kMaxCandidateMove = 0.5;
+// Fewer candidates take exact products, which saves making a rough copy of the table.
+constexpr Index kMinRoughCandidates = 32;
 // A candidate is at rest once its score is more than so many of its last rises.
 constexpr double kRisesAtRest = 60;
 // Updates of a candidate that only proposes a cluster, where more found nothing better.
@@ -170,7 +173,7 @@ constexpr double kMaxSplit = 0.9;
 // ---- Restarts, for problems that are not convex (restarts.hpp). More find better optima.
 
 // The most rows to start from, and the blur that lets a sample of them attract the other rows.
-constexpr Index kMaxStartRows = 2048;
+constexpr Index kMaxStartRows = 4096;
 constexpr double kSampleBlur = 1e-3;
 // Rounds of adding clusters to the trivial solution, where a start from the rows did worse than it.
 constexpr int kRegrowthRounds = 2;
@@ -232,11 +235,15 @@ constexpr Index kCandidateEntries = Index(1) << 21;
 // The room grows unless one cluster in so many could still be added.
 constexpr Index kSpareOneIn = 4;
 // A cold start tries a sample of kSampleRows, and then ones kSampleGrowth times as large, while the
-// table has kRowsPerSample times more rows. A sample that proves too small is wasted work.
-constexpr Index kSampleRows = 32, kSampleGrowth = 4, kRowsPerSample = 2;
+// table has kRowsPerSample times more rows, or more under a limit. A sample that proves too small
+// is wasted work.
+constexpr Index kSampleRows = 32, kSampleGrowth = 4, kRowsPerSample = 2, kLimitedRowsPerSample = 8;
+// A sample is too small if the first share of the rows would each want a cluster, or the second in
+// a table of over kMaxStartRows. It is also once the clusters added to it reach the third share.
+constexpr double kAllRowsShare = 0.08, kMostRowsShare = 0.5, kGrownShare = 0.12;
 // Clusters are added to a sample, with this multiple of the tolerance, while each round multiplies
 // their count by the second number. On so rough a solution, smaller rounds find mostly false ones.
-constexpr double kGrowingSlack = 1e4, kClearGrowth = 1.25;
+constexpr double kGrowingSlack = 1e5, kClearGrowth = 1.25;
 // A prediction extends the last step by at most this factor. A longer one is often undone.
 constexpr double kMaxPrediction = 1.5;
 // The optimality check is put off while β and the relevance stay within the first two shares of

@@ -15,10 +15,10 @@ struct MovingClusters : Clusters<Team, double, true> {
   using Base = Clusters<Team, double, true>;
   using Base::n, Base::next, Base::state, Base::table, Base::team, Base::width;
 
-  Grid<double> accepted;    // the state that a plain step gave after the best sweep so far
-  Grid<double> velocity;    // its last move, plus kExtraStep of the plain step
-  Grid<double> total_move;  // the sum of its moves since the solution at the previous β
-  Span<double> run;         // its steps since its momentum restarted
+  Grid<double> accepted;     // the state that a plain step gave after the best sweep so far
+  Grid<double> velocity;     // its last move, plus kExtraStep of the plain step
+  Grid<double> total_move;   // the sum of its moves since the solution at the previous β
+  Span<double> run;          // its steps since its momentum restarted
   Span<double> growth_gain;  // the fall in the objective to be expected if it grew
 
   IB_SHARED MovingClusters(Team& team_, const typename Base::Table& table_, Arena& arena,

@@ -18,15 +18,18 @@ IB_SHARED inline Index solver_capacity(Index n_x, Index max_clusters) {
   return lesser(n_x + n_x / 4, wanted) + kSpareClusters;
 }
 
-// Whether a start from `sample` rows is worth trying, where one from `rows` is possible.
-IB_SHARED inline bool tries_sample(Index sample, Index rows) {
-  return sample < kMaxStartRows && kRowsPerSample * sample < rows;
+// Whether a start from a sample of so many rows is worth trying. Under a limit on the clusters, one
+// that proves too small cannot be added to, so it must be cheaper still.
+IB_SHARED inline bool tries_sample(Index sample, Index n_x, Index max_clusters) {
+  const Index rows = lesser(n_x, solver_capacity(n_x, max_clusters));
+  const Index factor = max_clusters < n_x ? kLimitedRowsPerSample : kRowsPerSample;
+  return sample < kMaxStartRows && factor * sample < rows;
 }
 
 // The room to begin with, which is less than solver_capacity where a sample of the rows is tried.
 IB_SHARED inline Index first_capacity(Index n_x, Index max_clusters, Index n_start) {
   const Index most = solver_capacity(n_x, max_clusters);
-  const bool sampled = tries_sample(kSampleRows, lesser(n_x, most));
+  const bool sampled = tries_sample(kSampleRows, n_x, max_clusters);
   return greater(sampled ? lesser(most, 2 * greater(Index(kSampleRows), n_start)) : most, n_start);
 }
 
@@ -128,7 +131,7 @@ struct PathSolver {
     // The caller must learn that the points before this one were beaten.
     if (sweeps_before > 0) clusters.stats.optimality = Optimality::improved;
     sweeps_before = 0;
-    lacks_clusters = adder.thorough = false;
+    lacks_clusters = adder.starts.thorough = false;
     previous_beta = beta;
     sort_descending(team, clusters.weight, clusters.n, clusters.order);
     return true;
@@ -151,12 +154,15 @@ struct PathSolver {
   // Returns false, and leaves no clusters, if it needs more room. A large table often needs far
   // fewer clusters than it has rows, so it starts from a sample of them.
   IB_SHARED bool start_cold() {
-    const Index rows = lesser(table.n_x, max_capacity);
-    for (; tries_sample(sample_rows, rows); sample_rows *= kSampleGrowth) {
+    for (; tries_sample(sample_rows, table.n_x, options.max_clusters);
+         sample_rows *= kSampleGrowth) {
       clusters.n = 0;
       if (!has_room(sample_rows)) return false;
       restarts.start_at_rows(sample_rows);
-      if (most_rows_are_alone(rows)) break;
+      if (needs_all_rows(count_lone_rows())) {
+        if (table.n_x <= kMaxStartRows) break;
+        continue;
+      }
       clusters.converge(kGrowingSlack);
       // At α = 1 the missing clusters can be added.
       const bool can_add = options.alpha == 1 && options.max_clusters >= table.n_x;
@@ -167,32 +173,48 @@ struct PathSolver {
         return true;
       }
     }
+    return start_at_all_rows();
+  }
+
+  // From every row, or from kMaxStartRows of them. It returns as `start_cold` does.
+  IB_STEP bool start_at_all_rows() {
+    sample_rows = kMaxStartRows;
+    lacks_clusters = false;
     clusters.n = 0;
-    if (!has_room(with_spare(lesser(rows, Index(kMaxStartRows))))) return false;
+    if (!has_room(with_spare(lesser(table.n_x, Index(kMaxStartRows))))) return false;
     restarts.start_at_rows();
     return true;
   }
 
-  // Whether more than half of so many rows would want a cluster to themselves, after two sweeps.
-  IB_SHARED bool most_rows_are_alone(Index rows) {
+  // Whether so many clusters are found sooner, and more surely, by starting from every row.
+  IB_SHARED bool needs_all_rows(Index n_clusters) const {
+    const double share = table.n_x <= kMaxStartRows ? kAllRowsShare : kMostRowsShare;
+    return double(n_clusters) > share * double(lesser(table.n_x, max_capacity));
+  }
+
+  // How many rows would want a cluster to themselves, after two sweeps.
+  IB_SHARED Index count_lone_rows() {
     clusters.sweep(clusters.beta, /*alpha=*/1);
     clusters.advance();
     clusters.sweep(clusters.beta, /*alpha=*/1);
-    const Index alone = adder.count_lone_rows();
+    const Index alone = adder.starts.count_lone_rows();
     clusters.advance();
     clusters.reset();
-    return 2 * alone > rows;
+    return alone;
   }
 
   // Adds the clusters that are plainly missing, before any fine iteration. Returns false if it
   // needs more room.
   IB_STEP bool grow_roughly() {
     for (Index before = 0;;) {
-      clusters.converge(kGrowingSlack, kSweepsForNewClusters);
+      clusters.converge(kGrowingSlack, adder.effort.new_cluster_sweeps);
+      const bool many = double(clusters.n) > kGrownShare * double(table.n_x);
+      if (many && table.n_x <= kMaxStartRows) return start_at_all_rows();
       if (!has_spare_room()) return false;
       const bool grew = double(clusters.n) >= kClearGrowth * double(before);
       before = clusters.n;
-      if (!grew || clusters.exhausted() || !adder.try_adding(restarts.fresh_seed(), capacity, /*quick=*/true)) {
+      if (!grew || clusters.exhausted() ||
+          !adder.try_adding(restarts.fresh_seed(), capacity, /*quick=*/true)) {
         clusters.return_to_accepted();
         return true;
       }
@@ -235,7 +257,7 @@ struct PathSolver {
     const double before = clusters.stats.objective;
     if (followed) clusters.finish();
     restarts.forget();
-    adder.thorough = lacks_clusters;
+    adder.starts.thorough = lacks_clusters;
     if (options.alpha == 1) grow();
     if (!has_spare_room()) return false;
     if (clusters.n > options.max_clusters || options.alpha < 1) {
@@ -252,15 +274,24 @@ struct PathSolver {
 
   // Takes a solution at α = 1 to one that no new cluster improves.
   IB_SHARED void grow() {
-    // Many clusters that do worse than one often lack only a broad one. Adding it keeps the others,
-    // which a large table would be slow to find again.
-    const bool keeps_clusters = is_large(table) && clusters.n > kManyClusters;
-    if (clusters.stats.objective < 0 || keeps_clusters) {
+    if (clusters.stats.objective < 0 || keeps_many_clusters()) {
       add_clusters();
       if (clusters.stats.objective < 0 || !has_spare_room()) return;
     }
     leave_trivial();
     add_clusters();
+  }
+
+  // Clusters that do worse than one often lack only a broad one. If many rows would keep their own
+  // beside it, adding that one is quicker than finding them all again from the trivial solution.
+  IB_SHARED bool keeps_many_clusters() {
+    if (!is_large(table) || clusters.n <= kManyClusters) return false;
+    candidates.measure_rows();
+    const double distinct_rows = team.sum(table.wide_x, [&](auto x) {
+      const auto log_score = Team::log(+table.px[x]) + clusters.beta * candidates.row_divergence[x];
+      return pick(log_score > 0.0, team.zero() + 1.0, team.zero());
+    });
+    return needs_all_rows(Index(distinct_rows));
   }
 
   // Adds clusters until no candidate finds a place for one, or there are more than can be kept.
@@ -271,8 +302,8 @@ struct PathSolver {
       // Growing past the limit and shrinking back can end worse than this.
       if (limit < capacity) restarts.save_if_best();
       if (!adder.try_adding(restarts.fresh_seed(), capacity)) break;
-      clusters.converge(/*slack=*/1, kSweepsForNewClusters);
-      if (before - clusters.stats.objective <= adder.min_gain) break;
+      clusters.converge(/*slack=*/1, adder.effort.new_cluster_sweeps);
+      if (before - clusters.stats.objective <= adder.starts.min_gain) break;
     }
     if (clusters.exhausted()) clusters.stats.converged = false;
   }
@@ -283,7 +314,7 @@ struct PathSolver {
     if (!onset_known) onset.find({});
     onset_known = true;
     if (clusters.beta > onset.stats.beta && adder.add_from_onset(onset, options.max_clusters - 1)) {
-      clusters.converge(/*slack=*/1, kSweepsForNewClusters);
+      clusters.converge(/*slack=*/1, adder.effort.new_cluster_sweeps);
     }
   }
 };

@@ -60,7 +60,8 @@ struct PrunedClusters : MovingClusters<Team> {
       const Span<double> q = encoder[z];
       const double square = lanes.sum(table.wide_x, [&](auto x) { return px[x] * q[x] * q[x]; });
       const double own = Team::exp(state[z][table.wide_y] - top), total = weight[z];
-      const double loss = total - own + (square - own * own) / 2;  // of dropping it, to second order
+      const double loss =
+          total - own + (square - own * own) / 2;  // of dropping it, to second order
       const bool spare = alpha == 1 && loss < (total <= own ? allowed : 0.0);
       const double growth =
           alpha == 1 ? this->growth_of(lanes, z, own, total, total * total / square) : 0.0;
@@ -183,8 +184,8 @@ struct PrunedClusters : MovingClusters<Team> {
 
   // Makes up to `most` merges that gain at least `least`. The gains of disjoint pairs add exactly.
   // In many dimensions most clusters have the same nearest neighbour, so few pairs are disjoint.
-  // Where ClusterAdder can undo a mistake, more may join a pair: any, if nearly all gain by merging,
-  // and otherwise those that are much lighter than their partner.
+  // Where ClusterAdder can undo a mistake, more may join a pair: any, if nearly all gain by
+  // merging, and otherwise those that are much lighter than their partner.
   IB_STEP void merge(double least, Index most) {
     if (team.short_max(n, [&](Index z) { return merge_gain[z]; }) < least) return;
     sort_descending(team, merge_gain, n, order);
@@ -192,7 +193,8 @@ struct PrunedClusters : MovingClusters<Team> {
     const bool forced = least == -kInfinity;
     const auto gains = [&](Index z) { return merge_gain[z] >= least; };
     const bool undoable = !forced && alpha == 1;
-    const bool many_to_one = undoable && n > kManyClusters && team.short_sum(n, gains) > kMostlyMergeable * double(n);
+    const bool many_to_one =
+        undoable && n > kManyClusters && team.short_sum(n, gains) > kMostlyMergeable * double(n);
     const double light_share = undoable && is_large(table) ? kLightShare : 0.0;
     team.each_scalar(n, [&](Index z) {
       if (!keep[z]) partner[z] = kEnd;  // it was dropped

@@ -63,7 +63,6 @@ struct Restarts {
   // Returns whether the present solution is clearly the best so far, and saves it if it is at all.
   IB_STEP bool save_if_best() {
     const double fall = saved_objective - clusters.stats.objective;
-    //T printf("offer %f\n", clusters.stats.objective);
     if (fall > 0) {
       n_saved = clusters.n;
       saved_objective = clusters.stats.objective;
@@ -83,7 +82,6 @@ struct Restarts {
     // One cluster could give way to either kind of solution.
     const bool unknown = clusters.n == 1 && options.alpha > 0;
     const double soft_share = softness();
-    //T printf("soft %f\n", soft_share);
     const bool hard_helps = may_be_nonconvex() && soft_share < kMostlySoft && !rows_are_light();
     if (hard_helps && in_time()) try_hard_starts(n, followed, limited, soft_share);
     const bool needs_several = !followed && (unknown || !hard_helps);

@@ -82,9 +82,19 @@ class IBClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self.threads = threads
 
     def fit(self, X: Array, y: Any = None) -> Self:
-        """Cluster the rows of ``X``: counts (n_samples, n_features), dense or sparse.
+        """Cluster the rows of ``X``.
 
-        ``y`` is ignored.
+        Parameters
+        ----------
+        X : array, (n_samples, n_features)
+            Counts, dense or sparse.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        IBClustering
+            This estimator.
         """
         if self.weights not in ("equal", "counts"):
             raise ValueError(f"weights is {self.weights!r}; it must be 'equal' or 'counts'.")
@@ -108,15 +118,47 @@ class IBClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         return self
 
     def fit_predict(self, X: Array, y: Any = None) -> Array:
-        """Cluster the rows of ``X``, and return ``labels_``. ``y`` is ignored."""
+        """Cluster the rows of ``X``, and return ``labels_``.
+
+        Parameters
+        ----------
+        X : array, (n_samples, n_features)
+            Counts, dense or sparse.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        array of int, (n_samples,)
+        """
         return self.fit(X).labels_
 
     def predict(self, X: Array) -> Array:
-        """The likeliest cluster of each row of ``X``, even if it has words that none has seen."""
+        """The likeliest cluster of each row of ``X``, even if it has words that none has seen.
+
+        Parameters
+        ----------
+        X : array, (n_samples, n_features)
+            Counts, dense or sparse.
+
+        Returns
+        -------
+        array of int, (n_samples,)
+        """
         return self._encode(X).argmax(axis=1)
 
     def transform(self, X: Array) -> Floats:
-        """q(z | row) for each row of ``X``, (n_samples, clusters). Hard clusters give 0 or 1."""
+        """q(z | row) for each row of ``X``. Hard clusters give 0 or 1.
+
+        Parameters
+        ----------
+        X : array, (n_samples, n_features)
+            Counts, dense or sparse.
+
+        Returns
+        -------
+        array, (n_samples, clusters)
+        """
         return self._encode(X)
 
     def __sklearn_tags__(self) -> Tags:

@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import infobottle as ib
+from reference import bottleneck as reference
 from reference.matrix_form import Textbook
-from support.tables import FAMILIES, make_table
+from support.tables import FAMILIES, make_table, softmax_table
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="RLIMIT_AS binds only on Linux")
 
@@ -59,6 +60,65 @@ def test_a_growing_solve_does_not_depend_on_the_threads():
     _, joint = repeated_rows(150, 5, 40)
     one, three = (ib.solve(joint, 2.5, threads=threads) for threads in (1, 3))
     assert_array_equal(one.encoder, three.encoder)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(300, 200), (1200, 40)])
+def test_a_curve_does_not_depend_on_the_threads(form, shape):
+    joint = form(softmax_table(*shape, seed=1))
+    one, two = (ib.curve(joint, [2.5, 3.5], threads=threads) for threads in (1, 2))
+    assert_array_equal(one.objective, two.objective)
+    assert_array_equal(one[1].encoder, two[1].encoder)
+
+
+def test_the_tables_of_a_stack_do_not_share_their_rounded_copy():
+    stack = np.stack([softmax_table(100, 50, seed) for seed in range(3)])
+    alone = [ib.solve(table, 4).objective for table in stack]
+    assert_array_equal(ib.solve(stack, 4, threads=1).objective, alone)
+
+
+def test_float32_steps_leave_a_float64_solution(place):
+    joint = softmax_table(80, 50, seed=2)
+    found = ib.solve(place.put(joint), 2.5, tol=1e-13)
+    encoder = place.get(found.encoder)
+    objective = reference.stats(joint, encoder, 2.5)[2]
+    assert found.converged
+    assert found.objective == pytest.approx(objective, abs=1e-11)
+    assert Textbook(joint).run(encoder, 2.5, 100, tol=1e-16)[1] > objective - 1e-10
+
+
+@pytest.mark.parametrize("scale", [1e-11, 1e-45, 1e-200])
+def test_rows_and_columns_too_light_for_float32(scale):
+    joint = softmax_table(120, 60, seed=3)
+    expected = ib.solve(joint[10:, 10:], 4)
+    joint[:10] *= scale
+    joint[:, :10] *= scale
+    found = ib.solve(joint, 4)
+    assert found.converged
+    assert found.objective == pytest.approx(expected.objective, abs=1e-5)
+
+
+@pytest.mark.parametrize("beta", [300, 1e4, 1e8])
+def test_few_clusters_at_a_beta_where_the_encoder_underflows(beta):
+    joint = make_table("smooth", 200, 40, 0)
+    start = np.random.default_rng(0).random((200, 6))
+    found = ib.solve(joint, beta, n_clusters=6, init=start)
+    assert found.converged
+    assert found.relevance == pytest.approx(ib.partition(joint, 6).relevance, abs=1e-3)
+
+
+def test_a_start_from_the_rows_that_is_worse_than_one_cluster():
+    """At α = 1 a cluster for every row is a local optimum here, with an objective above zero."""
+    assert ib.solve(make_table("sparse", 600, 50, 0), 4, alpha=0.5).objective < -0.0056
+
+
+def test_the_colour_curve_on_a_coarse_grid(shared_data):
+    joint = np.load(shared_data / "colour" / "joint.npy")
+    published = np.loadtxt(shared_data / "colour" / "curve_bits.csv", delimiter=",", skiprows=1)
+    betas = published[::15, 0]
+    found = ib.curve(joint, betas[betas > 100])
+    last = found[found.beta < 200]
+    assert (last.objective <= Textbook(joint).anneal(last.beta) + 1e-5).all()
 
 
 def test_every_row_can_have_a_cluster():

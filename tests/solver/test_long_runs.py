@@ -156,7 +156,16 @@ def test_an_exception_carries_the_finished_points(place, kind):
     assert part[-1].beta == betas.max()
 
 
+@pytest.fixture
+def ctrl_c_is_heard():
+    """A shell's background job starts with SIGINT ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.usefixtures("ctrl_c_is_heard")
 @pytest.mark.parametrize("threads", [1, 3])
 def test_ctrl_c_inside_one_native_call_keeps_its_finished_points(threads):
     joint, betas = make_table("smooth", 40, 30, 0), np.linspace(2, 9, 3000)

@@ -21,3 +21,11 @@ def make_table(family, n_x, n_y, seed):
         table = rng.random((n_x, n_y)) * (rng.random((n_x, n_y)) < rng.uniform(0.1, 0.35))
         table[np.arange(n_x), rng.integers(n_y, size=n_x)] += 0.5
     return table / table.sum()
+
+
+def softmax_table(n_x, n_y, seed, rank=8):
+    """Rows like a classifier's outputs: the softmax of random logits of low rank."""
+    rng = np.random.default_rng(seed)
+    logits = rng.normal(size=(n_x, rank)) @ rng.normal(size=(rank, n_y)) * (2 / np.sqrt(rank))
+    rows = np.exp(logits - logits.max(1, keepdims=True))
+    return rows / rows.sum(1, keepdims=True) / n_x

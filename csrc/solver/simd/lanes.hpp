@@ -56,13 +56,13 @@ struct SimdLanes {
 // Calls f(row, lanes) for n rows on the pool, each costing about `cost` logarithms.
 template <class T, class F>
 IB_INLINE void for_each_row(runtime::Context& context, Index n, Index cost, const F& f) {
-    const Index parts = task_count(n * cost / tuning::kTaskLogs, lesser(n, Index(256)));
-    const auto run = [&](Range range) __attribute__((noinline, flatten)) {
-      SimdLanes<T> lanes;
-      const F body = f;
-      for (Index row = range.begin; row < range.end; ++row) body(row, lanes);
-    };
-    runtime::parallel_for(context, parts, [&](Index part, int) { run(piece(n, parts, part)); });
+  const Index parts = task_count(n * cost / tuning::kTaskLogs, lesser(n, Index(256)));
+  const auto run = [&](Range range) __attribute__((noinline, flatten)) {
+    SimdLanes<T> lanes;
+    const F body = f;
+    for (Index row = range.begin; row < range.end; ++row) body(row, lanes);
+  };
+  runtime::parallel_for(context, parts, [&](Index part, int) { run(piece(n, parts, part)); });
 }
 
 }  // namespace ib::IB_ISA

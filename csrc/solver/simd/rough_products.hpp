@@ -18,8 +18,8 @@ class RoughProducts {
   // Whether float32 serves this table. If so, the products that follow are with it.
   bool suit(const PackedTable<double>& table) {
     if (table.loads == loads_seen_) return suits_;
-    suits_ = is_large(table) && lesser(table.n_x, table.n_y) >= kMinRoughSide && in_range(table.px, table.n_x) &&
-             in_range(table.py, table.n_y);
+    suits_ = is_large(table) && lesser(table.n_x, table.n_y) >= kMinRoughSide &&
+             in_range(table.px, table.n_x) && in_range(table.py, table.n_y);
     if (suits_) table_.round(context_, table);
     loads_seen_ = table.loads;
     return suits_;

@@ -16,7 +16,8 @@ class SimdTeam : public SimdLanes<T> {
   template <class U>
   using Table = PackedTable<U>;
 
-  explicit SimdTeam(runtime::Context& context) : context_(context), products_(context), rough_products_(context) {}
+  explicit SimdTeam(runtime::Context& context)
+      : context_(context), products_(context), rough_products_(context) {}
 
   bool reports_sweeps = false;  // whether each sweep counts as progress
 
@@ -99,17 +100,18 @@ class SimdTeam : public SimdLanes<T> {
     if (parts > 1) {
       // A tall table: each block of rows goes through all three steps while it is in cache.
       entropy_parts_.reserve(parts);
-      products_.sum_over_slabs(table, n, parts, sweep.joint, [&](Index slab, Range rows, Matrix<T> partial) {
-        double conditional_entropy = 0;
-        for (Index x = rows.begin; x < rows.end; x += kBlockRows) {
-          const Index end = lesser(x + kBlockRows, rows.end);
-          conditional_entropy += encode({x, end});
-          multiply<T>(sweep.encoder, n, table.joint, {x, lesser(end, table.n_x)}, {0, table.wide_y},
-                      partial, x > rows.begin);
-          if (n * table.n_y > tuning::kTaskProducts) context_.check();
-        }
-        entropy_parts_[slab] = conditional_entropy;
-      });
+      products_.sum_over_slabs(
+          table, n, parts, sweep.joint, [&](Index slab, Range rows, Matrix<T> partial) {
+            double conditional_entropy = 0;
+            for (Index x = rows.begin; x < rows.end; x += kBlockRows) {
+              const Index end = lesser(x + kBlockRows, rows.end);
+              conditional_entropy += encode({x, end});
+              multiply<T>(sweep.encoder, n, table.joint, {x, lesser(end, table.n_x)},
+                          {0, table.wide_y}, partial, x > rows.begin);
+              if (n * table.n_y > tuning::kTaskProducts) context_.check();
+            }
+            entropy_parts_[slab] = conditional_entropy;
+          });
     } else {
       if (table.sparse) forward(table, n, sweep.state, sweep.encoder);
       const Index blocks = round_up(ceil_div(table.wide_x, kBlockRows), 2);

@@ -41,7 +41,20 @@ class Curve:
 
     Attributes
     ----------
-    beta, complexity, relevance, objective, n_clusters, n_iter, converged : array, (n,)
+    beta : array, (n,)
+        The trade-off at each point.
+    complexity : array, (n,)
+        I(X;Z), in nats.
+    relevance : array, (n,)
+        I(Y;Z), in nats.
+    objective : array, (n,)
+        complexity − β · relevance, plus (1 − α) H(Z|X).
+    n_clusters : array of int, (n,)
+        The clusters in use.
+    n_iter : array of int, (n,)
+        The sweeps taken.
+    converged : array of bool, (n,)
+        Whether the iteration ended before ``max_iter``.
     held_out_relevance : array, (n,), or None
         With ``validation``, the relevance on the held-out counts. It can be negative.
     """
@@ -114,7 +127,14 @@ class Curve:
 
         With ``validation`` it also shows the held-out relevance, and marks ``best``.
 
-        Returns the Matplotlib axes, which are new unless given.
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
         """
         if not len(self):
             raise ValueError("This curve has no points to plot.")
@@ -215,14 +235,26 @@ def curve(
         For sampled counts on the CPU, whose curve overstates the relevance: the share of the
         samples to hold out, drawn with ``seed``, or a second table of them. The curve is that of
         the other samples, and gains ``held_out_relevance`` and ``best``.
+    n_clusters : int, optional
+        The most clusters to use. By default, as many as help.
+    alpha : float
+        Minimise H(Z) − α H(Z|X) − β I(Y;Z) instead; 0 is the deterministic IB.
     init : array, (X, Z), optional
         The start for the largest β, and for each step up toward ``max_complexity``; with
         ``accelerate=False``, for every β.
+    accelerate : bool
+        False runs the textbook iteration alone at each β, as in `solve`.
+    tol : float, optional
+        The change in the objective at which to stop, as in `solve`.
+    max_iter : int
+        The most sweeps for each β; reaching it gives a `ConvergenceWarning`.
+    seed : int
+        Varies the random starts, and the samples that ``validation`` holds out.
     progress : bool or callable
         Print a count of the points solved, or call ``progress(done, total)``. The total
         changes as points are added, solved again or found to be too complex.
-    n_clusters, alpha, accelerate, tol, max_iter, seed, threads
-        As for `solve`; ``max_iter`` applies to each β.
+    threads : int, optional
+        The default is every processor that the process may use. The result does not depend on it.
 
     Returns
     -------

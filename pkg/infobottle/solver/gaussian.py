@@ -30,7 +30,14 @@ class GaussianCurve:
 
     Attributes
     ----------
-    beta, complexity, relevance, objective : arrays, (n,)
+    beta : array, (n,)
+        The trade-off at each point.
+    complexity : array, (n,)
+        I(X;Z).
+    relevance : array, (n,)
+        I(Y;Z).
+    objective : array, (n,)
+        complexity − β · relevance.
     n_components : array of int, (n,)
         The dimension of Z.
     critical_betas : array
@@ -59,7 +66,17 @@ class GaussianCurve:
         return short_repr(self, "beta", "critical_betas", "information")
 
     def projection(self, beta: float) -> Array:
-        """The matrix A, (dimensions, X), of the optimal encoder Z = A X + N(0, I)."""
+        """The matrix A of the optimal encoder Z = A X + N(0, I).
+
+        Parameters
+        ----------
+        beta : float
+            The trade-off. It need not be one of the curve's.
+
+        Returns
+        -------
+        array, (dimensions, X)
+        """
         excess = real_number("beta", beta) * self._squares - 1
         live = excess > 0
         gains = np.sqrt(excess[live] / (1 - self._squares[live]))
@@ -81,7 +98,17 @@ class GaussianCurve:
         return linalg.solve_triangular(root, vectors, lower=True, trans="T")
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the information plane, as `Curve.plot` does."""
+        """Draw the information plane, as `Curve.plot` does.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         columns = (host_copy("curve", c) for c in (self.beta, self.complexity, self.relevance))
         onset = 1 / self._squares[0] if len(self._squares) else np.inf
         return plot_plane(ax, *columns, onset=onset, bound=self.information)

@@ -56,12 +56,26 @@ class Onset:
     def predict(self, beta: float | Array, *, order: int = 2) -> tuple[Any, Any]:
         """The complexity and relevance just above the onset, as a series in β − β_c.
 
-        Both are 0 up to β_c. ``beta`` is a number or a list of them, with one for each table of a
-        stack. Raises ValueError above an onset that has no expansion: a jump, tied optima, or a
-        spectral onset other than the binary symmetric channel's.
+        Parameters
+        ----------
+        beta : float or array
+            A number or a list of them, with one for each table of a stack.
+        order : {1, 2}
+            1 keeps only the leading term, which is all that is known at a spectral onset, or where
+            kappa is below 1e-6.
 
-        ``order=1`` keeps only the leading term, which is all that is known at a spectral onset,
-        or where kappa is below 1e-6.
+        Returns
+        -------
+        complexity : float or array
+            I(X;Z), which is 0 up to β_c.
+        relevance : float or array
+            I(Y;Z), likewise.
+
+        Raises
+        ------
+        ValueError
+            Above an onset that has no expansion: a jump, tied optima, or a spectral onset other
+            than the binary symmetric channel's.
 
         Examples
         --------

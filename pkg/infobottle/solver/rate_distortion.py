@@ -56,11 +56,16 @@ class RateDistortion:
     ----------
     beta : array, (n,)
         Minus the slope of the rate against the distortion.
-    rate, distortion : array, (n,)
-        I(X;Z) in nats, and the mean of d(x, z).
+    rate : array, (n,)
+        I(X;Z), in nats.
+    distortion : array, (n,)
+        The mean of d(x, z).
     marginal : array, (n, Z)
         q(z). The encoder is q(z|x) ∝ q(z) exp(−β d(x, z)).
-    n_iter, converged : array, (n,)
+    n_iter : array of int, (n,)
+        The sweeps taken.
+    converged : array of bool, (n,)
+        Whether the bounds met before ``max_iter``.
     """
 
     beta: Array
@@ -74,7 +79,17 @@ class RateDistortion:
         return short_repr(self, "beta", "rate", "distortion")
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the rate against the distortion. Returns the axes, which are new unless given."""
+        """Draw the rate against the distortion.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         columns = (host_copy("curve", c) for c in (self.beta, self.rate, self.distortion))
         return plot_rate_distortion(ax, *columns)
 

@@ -35,8 +35,10 @@ def information_series(
 
     Returns
     -------
-    first, second : float
-        In nats. ``second`` is −∞ if a cluster that appears at first order reaches some x only at
+    first : float
+        The coefficient of ε, in nats.
+    second : float
+        That of ε². It is −∞ if a cluster that appears at first order reaches some x only at
         second order, because the series then has a term in ε² ln ε.
 
     Examples

@@ -35,13 +35,18 @@ class Solution:
     marginal : array, (Z,)
         q(z). `solve` lists the largest first, unless ``accelerate=False``. A stack is padded with
         empty clusters.
-    complexity, relevance : float
-        I(X;Z) and I(Y;Z).
+    complexity : float
+        I(X;Z).
+    relevance : float
+        I(Y;Z).
     objective : float
         complexity − β · relevance, plus (1 − α) H(Z|X).
-    n_clusters, n_iter : int
-        Z, and the sweeps taken.
+    n_clusters : int
+        Z.
+    n_iter : int
+        The sweeps taken, without the cheaper steps between them on a large table.
     converged : bool
+        Whether the iteration ended before ``max_iter``.
     alpha : float
         As given to `solve`; one number, even for a stack.
     """

@@ -50,16 +50,18 @@ SolverMethod method_of(const SolveOptions& options) {
 
 // Callers size their arrays before the clusters are counted. Unless n_clusters asks for more, they
 // make room for this many numbers, which depends on nothing that could change between two calls.
-constexpr Index kDefaultResultEntries = Index(1) << 27;
+constexpr Index kDefaultResultEntries = Index(1) << 27, kMinResultClusters = 64;
 
 // The clusters that the caller's arrays hold, given the solver's limit.
 Index result_room(Index n_x, Index n_y, const SolveOptions& options, Index limit) {
   if (options.n_clusters || !options.accelerate) return limit;
-  return lesser(limit, greater(kDefaultResultEntries / (n_x + n_y), Index(kSampleRows)));
+  return lesser(limit, greater(kDefaultResultEntries / (n_x + n_y), kMinResultClusters));
 }
 
-// Sets the limit on the clusters, if the sizes allow one.
-Status limit_clusters(Index n_x, Index n_y, const SolveOptions& options, Index& limit) {
+// Sets the limit on the clusters, if the sizes allow one. With `results_to_come`, the caller has
+// yet to allocate its arrays, so they must fit too.
+Status limit_clusters(Index n_x, Index n_y, const SolveOptions& options, bool results_to_come,
+                      Index& limit) {
   if (!is_table(n_x, n_y)) return BAD_SHAPE;
   if (options.n_clusters < 0) return BAD_N_CLUSTERS;
   limit = options.n_clusters ? options.n_clusters : n_x;
@@ -73,8 +75,8 @@ Status limit_clusters(Index n_x, Index n_y, const SolveOptions& options, Index& 
   const Index n_start = options.init ? options.n_init : 0;
   const double working = IB_DISPATCH(workspace_bytes<double>)(n_x, n_y, method_of(options), limit,
                                                               n_start, /*grows=*/true);
-  const double results =
-      sizeof(double) * double(n_x + n_y) * double(result_room(n_x, n_y, options, limit));
+  const Index room = results_to_come ? result_room(n_x, n_y, options, limit) : 0;
+  const double results = sizeof(double) * double(n_x + n_y) * double(room);
   return working + results > double(runtime::memory_limit()) ? OUT_OF_MEMORY : OK;
 }
 
@@ -166,7 +168,7 @@ Status kl_matrix(Index bytes, const void* p, const void* q, Index n, Index m, In
 Index max_clusters(Index n_x, Index n_y, const SolveOptions* given) noexcept {
   const SolveOptions options = given ? *given : SolveOptions();
   Index limit = 0;
-  if (limit_clusters(n_x, n_y, options, limit) != OK) return 0;
+  if (limit_clusters(n_x, n_y, options, /*results_to_come=*/true, limit) != OK) return 0;
   return result_room(n_x, n_y, options, limit);
 }
 
@@ -175,7 +177,8 @@ Status solve(Index bytes, const void* joint, Index n_x, Index n_y, double beta,
              Solution* solution) noexcept {
   const SolveOptions options = given ? *given : SolveOptions();
   Index limit = 0;
-  if (const Status status = limit_clusters(n_x, n_y, options, limit)) return status;
+  if (const Status status = limit_clusters(n_x, n_y, options, /*results_to_come=*/false, limit))
+    return status;
   if (!joint || !solution) return NULL_POINTER;
   if (!(beta >= 0 && beta <= kMaxBeta)) return BAD_BETA;
   if (!(options.alpha >= 0 && options.alpha <= 1)) return BAD_ALPHA;

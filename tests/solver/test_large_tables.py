@@ -16,7 +16,7 @@ from support.tables import FAMILIES, make_table, softmax_table
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="RLIMIT_AS binds only on Linux")
 
 
-def run_within(spare_bytes, code):
+def run_within(spare_bytes, code, setup=""):
     """What the code prints, in a process that may map only so much more once it has imported."""
     script = f"""
 import mmap, resource
@@ -24,6 +24,7 @@ import numpy as np
 from scipy import sparse
 import infobottle as ib
 ib.solve(np.eye(2), 2, threads=1)
+{setup}
 limit = int(open("/proc/self/statm").read().split()[0]) * mmap.PAGESIZE + {spare_bytes}
 resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
 try:
@@ -131,6 +132,16 @@ def test_every_row_can_have_a_cluster():
 def test_a_tall_table_takes_memory_for_its_few_clusters():
     table = "np.random.default_rng(0).dirichlet([0.5] * 3, 30_000)"
     assert run_within(2**28, f"print(ib.solve({table}, 5, threads=1).n_clusters)") == "3\n"
+
+
+@needs_linux
+def test_numba_needs_room_for_its_results_only_once():
+    """The results take 1 GiB of address space, of which only the clusters' part is touched."""
+    pytest.importorskip("numba")
+    setup = "from infobottle import jit; jit.solve(np.eye(2), 2.0, threads=1)"
+    table = "np.random.default_rng(0).dirichlet([0.5] * 3, 30_000)"
+    code = f"print(jit.solve({table}, 5.0, threads=1).n_clusters)"
+    assert run_within(2**30 + 2**28, code, setup) == "3\n"
 
 
 @needs_linux

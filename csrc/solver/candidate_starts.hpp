@@ -69,6 +69,15 @@ struct CandidateStarts {
     }));
   }
 
+  // How many rows would gain by a cluster to themselves, beside the trivial solution.
+  IB_SHARED Index count_distinct_rows() {
+    candidates.measure_rows();
+    return Index(team.sum(table.wide_x, [&](auto x) {
+      const auto log_score = Team::log(+table.px[x]) + clusters.beta * candidates.row_divergence[x];
+      return pick(log_score > 0.0, team.zero() + 1.0, team.zero());
+    }));
+  }
+
  private:
   IB_SHARED void score_rows() {
     candidates.measure_rows();

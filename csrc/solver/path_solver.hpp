@@ -197,7 +197,8 @@ struct PathSolver {
     clusters.sweep(clusters.beta, /*alpha=*/1);
     clusters.advance();
     clusters.sweep(clusters.beta, /*alpha=*/1);
-    const Index alone = adder.starts.count_lone_rows();
+    // So few sweeps can serve a row worse than one cluster would.
+    const Index alone = lesser(adder.starts.count_lone_rows(), adder.starts.count_distinct_rows());
     clusters.advance();
     clusters.reset();
     return alone;
@@ -285,13 +286,8 @@ struct PathSolver {
   // Clusters that do worse than one often lack only a broad one. If many rows would keep their own
   // beside it, adding that one is quicker than finding them all again from the trivial solution.
   IB_SHARED bool keeps_many_clusters() {
-    if (!is_large(table) || clusters.n <= kManyClusters) return false;
-    candidates.measure_rows();
-    const double distinct_rows = team.sum(table.wide_x, [&](auto x) {
-      const auto log_score = Team::log(+table.px[x]) + clusters.beta * candidates.row_divergence[x];
-      return pick(log_score > 0.0, team.zero() + 1.0, team.zero());
-    });
-    return needs_all_rows(Index(distinct_rows));
+    return is_large(table) && clusters.n > kManyClusters &&
+           needs_all_rows(adder.starts.count_distinct_rows());
   }
 
   // Adds clusters until no candidate finds a place for one, or there are more than can be kept.

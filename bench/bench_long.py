@@ -24,8 +24,8 @@ MAX_GIGABYTES = 6
 
 @pytest.mark.against("NumPy, annealed with merges")
 def test_colour_curve(compare, shared_data, side):
-    joint = np.load(shared_data / "colour" / "joint.npy")
-    published = np.loadtxt(shared_data / "colour" / "curve_bits.csv", delimiter=",", skiprows=1)
+    joint = np.load(shared_data("colour") / "joint.npy")
+    published = np.loadtxt(shared_data("colour") / "curve_bits.csv", delimiter=",", skiprows=1)
     betas, complexity, relevance = published.T
     found = compare(
         "The colour curve, 330×330, 1,501 β",

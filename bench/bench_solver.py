@@ -10,7 +10,7 @@ import infobottle as ib
 from baselines import solver as baselines
 from floors import Floor, one_read, solver_sweeps
 from reference.matrix_form import Textbook, all_vertex_onset, batched_objectives, greedy_objective
-from support.tables import make_table
+from support.tables import make_table, softmax_table
 
 SEED = 1000
 
@@ -130,6 +130,19 @@ def test_few_clusters(compare, family, n_x, n_y, n_clusters, rounds):
     )
 
 
+@pytest.mark.against("one thread")
+def test_solve_on_two_threads(compare):
+    joint = softmax_table(1500, 400, SEED)
+    compare(
+        "solve, softmax 1500×400, two threads",
+        lambda: ib.solve(joint, 5, threads=2).encoder,
+        lambda: ib.solve(joint, 5, threads=1).encoder,
+        tolerance=0,
+        target=1.7,
+        rounds=2,
+    )
+
+
 @pytest.mark.against("NumPy, one start")
 def test_near_the_onset(compare):
     joint = make_table("random", 300, 300, SEED)
@@ -169,7 +182,7 @@ def test_deterministic(compare):
 
 @pytest.mark.against("SciPy, ten starts")
 def test_newsgroups(compare, shared_data):
-    arrays = np.load(shared_data / "newsgroups" / "counts_csr.npz")
+    arrays = np.load(shared_data("newsgroups") / "counts_csr.npz")
     counts = sparse.csr_array((arrays["data"].astype(float), arrays["indices"], arrays["indptr"]))
     compare_objectives(
         compare,
@@ -232,7 +245,7 @@ def compare_onsets(compare, work, joint, *theirs, **options):
 
 @pytest.mark.against("NumPy, dropping vertices", "NumPy, all vertices")
 def test_colour_onset(compare, shared_data):
-    joint = np.load(shared_data / "colour" / "joint.npy")
+    joint = np.load(shared_data("colour") / "joint.npy")
     theirs = baselines.onset, all_vertex_onset
     compare_onsets(compare, "colour table", joint, *theirs, target=10, slow_baseline=True)
 

@@ -29,7 +29,7 @@ import numpy as np
 import pytest
 
 import infobottle as ib
-from reference import SHARED_DATA
+from support.shared_data import shared_data  # noqa: F401
 
 OURS = "infobottle"
 #: BLAS workers spin for a while after a product, which would slow whichever side runs next.
@@ -136,13 +136,6 @@ def baseline_names(node):
 def compare(benchmark, side, request):
     selected = any(item.get_closest_marker("baseline") for item in request.session.items)
     return Case(benchmark, side, baseline_names(request.node), selected)
-
-
-@pytest.fixture(scope="session")
-def shared_data():
-    if not SHARED_DATA.is_dir():
-        pytest.skip("the reference data folder ../shared/data is absent")
-    return SHARED_DATA
 
 
 def pytest_configure(config):

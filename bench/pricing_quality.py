@@ -18,7 +18,6 @@ import numpy as np
 from infobottle import pricing
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from reference import SHARED_DATA
 from support.panels import blanked
 from support.quality import (
     FIRST_FRESH_DRAW,
@@ -31,6 +30,7 @@ from support.quality import (
     stated_over_bootstrap_errors,
     total_r2,
 )
+from support.shared_data import SHARED_DATA
 
 #: On the real panel, from both the ipca and the ml4t-models packages.
 PEERS_IPCA = {1: 14.05, 3: 15.12, 6: 15.59, 12: 16.05}

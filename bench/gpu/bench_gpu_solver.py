@@ -109,8 +109,8 @@ def compare_curves(compare, work, joint, betas, **options):
 
 @pytest.mark.against("PyTorch, annealed in 100 runs")
 def test_colour_curve(compare, shared_data):
-    joint = np.load(shared_data / "colour/joint.npy").astype(np.float64)
-    betas = np.loadtxt(shared_data / "colour/curve_bits.csv", delimiter=",", skiprows=1)[:, 0]
+    joint = np.load(shared_data("colour") / "joint.npy").astype(np.float64)
+    betas = np.loadtxt(shared_data("colour") / "curve_bits.csv", delimiter=",", skiprows=1)[:, 0]
     compare_curves(
         compare, f"The colour curve, {len(betas):,} β", joint, betas, target=10, rounds=3
     )

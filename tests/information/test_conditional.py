@@ -160,7 +160,7 @@ def test_tiny_samples_give_a_number_or_say_why_not(method, rng):
 
 def test_the_published_transfer_entropy(shared_data):
     """TRENTOOL standardises the series before it lags them, which moves the fourth decimal."""
-    source, target = np.loadtxt(shared_data / "ksg" / "2coupledRandomCols-1.txt", comments="%").T
+    source, target = np.loadtxt(shared_data("ksg") / "2coupledRandomCols-1.txt", comments="%").T
     found = ib.transfer_entropy(source, target, k=4)
     assert found == pytest.approx(0.3058006, abs=6e-4)
     assert found == pytest.approx(0.3063267, abs=1e-7)

@@ -80,8 +80,8 @@ def test_row_order_carries_no_distance_across_the_margin_of_a_tie(method):
 
 @pytest.mark.kernel
 def test_ksg2_matches_kraskovs_own_program(shared_data):
-    for case in json.loads((shared_data / "ksg" / "expected.json").read_text()):
-        data = np.loadtxt(shared_data / "ksg" / case["file"], comments="%")
+    for case in json.loads((shared_data("ksg") / "expected.json").read_text()):
+        data = np.loadtxt(shared_data("ksg") / case["file"], comments="%")
         x, y = data[:, case["x_cols"]], data[:, case["y_cols"]]
         found = [ib.mutual_information(x, y, method="ksg2", k=k) for k in case["k"]]
         assert_allclose(found, case["expected_nats"], rtol=0, atol=1e-7)

@@ -21,7 +21,7 @@ YEAR = pd.period_range("1957-01", periods=12, freq="M")
     ],
 )
 def test_french_files(shared_data, name, columns):
-    path = shared_data / "french" / name
+    path = shared_data("french") / name
     factors = pricing.read_factors(path)
     rows = [line.split(",") for line in path.read_text().splitlines() if line[:6].isdigit()]
     assert factors.columns.tolist() == columns
@@ -126,7 +126,7 @@ def test_factor_file_faults(tmp_path, text, message):
 
 def test_french_s_text_download(shared_data, tmp_path):
     """The same table with its cells aligned by spaces, as the library's TXT files have it."""
-    path = shared_data / "french/F-F_Research_Data_5_Factors_2x3.csv"
+    path = shared_data("french") / "F-F_Research_Data_5_Factors_2x3.csv"
     lines = [line.split(",") for line in path.read_text().splitlines()]
     aligned = (
         f"{first:>6}" + "".join(f"{cell.strip():>8}" for cell in rest) for first, *rest in lines

@@ -299,7 +299,10 @@ def cells(path):
     ],
 )
 def test_datashare_with_crsp(shared_data, name, date, column, month):
-    layouts, french = shared_data / "layouts", shared_data / "french/F-F_Research_Data_Factors.csv"
+    layouts, french = (
+        shared_data("layouts"),
+        shared_data("french") / "F-F_Research_Data_Factors.csv",
+    )
     panel = read(
         layouts / "characteristics_datashare.csv",
         returns_file=layouts / name,
@@ -323,7 +326,7 @@ def test_datashare_with_crsp(shared_data, name, date, column, month):
 
 
 def test_jkp(shared_data):
-    path = shared_data / "layouts/panel_jkp.csv"
+    path = shared_data("layouts") / "panel_jkp.csv"
     panel = pricing.read_panel(
         path, "eom", "id", "ret_exc_lead1m", timing="lead", market_value="me"
     )

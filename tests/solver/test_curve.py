@@ -73,8 +73,8 @@ def test_the_automatic_grid_on_degenerate_tables(joint, options, relevance):
 
 def test_the_published_colour_curve(shared_data):
     """Every thirtieth point; bench/bench_long.py checks them all."""
-    joint = np.load(shared_data / "colour" / "joint.npy")
-    published = np.loadtxt(shared_data / "colour" / "curve_bits.csv", delimiter=",", skiprows=1)
+    joint = np.load(shared_data("colour") / "joint.npy")
+    published = np.loadtxt(shared_data("colour") / "curve_bits.csv", delimiter=",", skiprows=1)
     beta, complexity, relevance = published[::30].T
     found = ib.curve(joint, beta)
     assert (found.objective <= (complexity - beta * relevance) * np.log(2) + 1e-5).all()

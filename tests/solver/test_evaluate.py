@@ -86,9 +86,9 @@ def test_words_that_no_cluster_has_seen():
 
 
 def test_held_out_documents_find_their_group(shared_data):
-    stored = np.load(shared_data / "newsgroups" / "counts_csr.npz")
+    stored = np.load(shared_data("newsgroups") / "counts_csr.npz")
     counts = sparse.csr_array((stored["data"], stored["indices"], stored["indptr"]))
-    groups = np.load(shared_data / "newsgroups" / "labels.npz")["labels"]
+    groups = np.load(shared_data("newsgroups") / "labels.npz")["labels"]
     found = ib.evaluate(counts[::2], groups[::2]).encode(counts[1::2])
     assert np.mean(found.argmax(1) == groups[1::2]) > 0.6
 

@@ -47,7 +47,7 @@ def test_known_details():
 
 
 def test_colour(shared_data):
-    found = ib.onset(np.load(shared_data / "colour" / "joint.npy"))
+    found = ib.onset(np.load(shared_data("colour") / "joint.npy"))
     assert found.kind == "continuous"
     assert found.beta == pytest.approx(1.00727915, abs=5e-9)
     assert found.max_correlation**-2 == pytest.approx(1.008423, abs=5e-7)

@@ -213,12 +213,12 @@ def test_a_poor_start_is_improved_and_left_unchanged():
 
 @pytest.mark.parametrize("n_clusters", [4, 64])
 def test_newsgroups(shared_data, n_clusters):
-    arrays = np.load(shared_data / "newsgroups" / "counts_csr.npz")
+    arrays = np.load(shared_data("newsgroups") / "counts_csr.npz")
     counts = sparse.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]))
     found = ib.solve(counts, 100, n_clusters=n_clusters)
     assert (found.n_clusters, found.converged) == (n_clusters, True)
     assert found.relevance == pytest.approx(reference.information(counts.T @ found.encoder))
-    (labels,) = np.load(shared_data / "newsgroups" / "labels.npz").values()
+    (labels,) = np.load(shared_data("newsgroups") / "labels.npz").values()
     agreement = ib.joint_table(found.encoder.argmax(1), labels)
     assert agreement.max(1).sum() > 0.8 * len(labels)
 

@@ -23,7 +23,7 @@ def make_corpus(n_documents, n_words, n_topics, seed, length=80, own_share=0.3):
 
 
 def load_newsgroups(shared_data):
-    folder = shared_data / "newsgroups"
+    folder = shared_data("newsgroups")
     arrays = np.load(folder / "counts_csr.npz")
     (classes,) = np.load(folder / "labels.npz").values()
     parts = arrays["data"].astype(float), arrays["indices"], arrays["indptr"]

@@ -39,6 +39,7 @@ class Onset:
     max_correlation : float
         ρ, the second singular value of p(x,y) / √(p(x) p(y)).
     converged : bool
+        Whether the iteration settled before ``max_iter``.
     """
 
     beta: Any

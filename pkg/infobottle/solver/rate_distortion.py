@@ -106,7 +106,9 @@ class Capacity:
     input : array, (X,)
         A distribution p(x) that reaches it.
     n_iter : int
+        The iterations taken.
     converged : bool
+        Whether the bounds met before ``max_iter``.
     """
 
     capacity: float

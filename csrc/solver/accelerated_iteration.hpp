@@ -60,9 +60,11 @@ struct AcceleratedIteration : PrunedClusters<Team> {
     FallWindow window;
     partners_known = false;
     this->set_runs(0);
+    this->extra_momentum = alpha == 1 && is_large(table) ? kExtraMomentum : 0.0;
     for (;;) {
       this->sweep(beta, alpha, comparable && last_fall < kSteadyFall);
       double fall = best - stats.objective;
+      if (comparable && fall < 0) this->extra_momentum *= kExtraMomentumKept;
       if (speculative && fall < -tolerance() && !exhausted()) {
         run = 0;
         this->set_runs(0);
@@ -82,8 +84,13 @@ struct AcceleratedIteration : PrunedClusters<Team> {
       const double left =
           flat ? window.add(best, lesser(kWindowFactor / Team::sqrt(gain), kMaxWindow))
                : fall * double(1 + run);
+      // On a flat objective, or one just above the onset, an overshoot is too faint to notice.
+      const bool faint = flat || stats.complexity < kFlatComplexity;
+      if (faint || stats.n_iter > kExtraMomentumSweeps) this->extra_momentum = 0;
       // More clusters than can be kept are only a stage on the way.
-      const double looseness = n > limit ? greater(slack, kRoughSlack) : slack;
+      const bool too_many = n > limit && limit < table.n_x;
+      const double stage_slack = too_many && is_large(table) ? kExcessSlack : kRoughSlack;
+      const double looseness = n > limit ? greater(slack, stage_slack) : slack;
       Goal goal{looseness * tolerance(), looseness * min_growth_gain(), /*only_growth=*/false};
       const bool at_rest = n == 1 || left <= goal.tolerance;
       const bool may_prune = n > 1 && (at_rest || --until_pruning <= 0);
@@ -112,7 +119,6 @@ struct AcceleratedIteration : PrunedClusters<Team> {
         }
       }
       // Clusters that must yet be merged are not worth moving finely.
-      const bool too_many = n > limit && limit < table.n_x;
       if (comparable && alpha == 1 && is_large(table) && !too_many) {
         best -= active.iterate(beta, goal, run);
         if (window.length > 0) window.length += active.n_steps;

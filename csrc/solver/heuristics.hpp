@@ -33,6 +33,8 @@ constexpr double kFirstFallFactor = 4;
 // Multiples of the tolerance for solutions that are only a stage: one to be compared or merged, one
 // that forced merges will change again, and the last of those. Larger ones can misrank solutions.
 constexpr double kRoughSlack = 1e3, kShrinkingSlack = 1e5, kShrunkSlack = 1e2;
+// The multiple for a large table's solution that has more clusters than the caller allows.
+constexpr double kExcessSlack = 1e4;
 // A log-decoder entry below kLogTail hardly moves the objective, yet can grow until it does. So no
 // iteration ends while one rises by more than kTailRise in a step.
 constexpr double kLogTail = -6, kTailRise = 0.1;
@@ -54,6 +56,13 @@ constexpr double kWindowFactor = 1, kMaxWindow = 500;
 
 // The share of the plain step that joins the velocity. More is faster, until it overshoots.
 constexpr double kExtraStep = 0.7;
+// On a large table the momentum also rises by up to the first number, over so many steps. More
+// follows a nearly flat valley faster, and is restarted oftener.
+constexpr double kExtraMomentum = 0.03, kExtraMomentumRun = 100;
+// It can keep up an oscillation, so each rise of the objective leaves this share of it, and it ends
+// after so many sweeps at one β.
+constexpr double kExtraMomentumKept = 0.7;
+constexpr Index kExtraMomentumSweeps = 1000;
 // Momentum starts once a fall is this share of the last; it would disturb faster convergence.
 constexpr double kSlowConvergence = 0.05;
 // After a fall below this, a sweep may skip negligible entries. More could skip ones that revive.
@@ -194,6 +203,13 @@ constexpr double kAnnealingStart = 1.2;
 // By H(Z|X) / H(Z): below the first a solution gets only hard starts, and above the second only
 // soft ones. The other kind seldom wins there.
 constexpr double kNearlyHard = 0.03, kMostlySoft = 0.6;
+// Rounds of releasing rows from a large table's best solution: at a first β, and at later ones.
+// Each has so many sweeps, and the first of them releases this share of the rows.
+constexpr Index kReleaseRounds = 4, kWarmReleaseRounds = 1;
+constexpr int kReleaseSweeps = 12;
+constexpr double kReleasedShare = 0.5;
+// Below this H(Z|X) / H(Z), exact moves of single rows leave those rounds nothing to find.
+constexpr double kLeastReleaseSoftness = 0.01;
 // Where a row raises its own logit by less, a large table's starts are all soft, and far cheaper.
 constexpr double kLightRowLogit = 0.05;
 // The share of each row that is spread over all clusters, when a hard clustering starts soft
@@ -241,6 +257,8 @@ constexpr Index kSampleRows = 32, kSampleGrowth = 4, kRowsPerSample = 2, kLimite
 // A sample is too small if the first share of the rows would each want a cluster, or the second in
 // a table of over kMaxStartRows. It is also once the clusters added to it reach the third share.
 constexpr double kAllRowsShare = 0.08, kMostRowsShare = 0.5, kGrownShare = 0.12;
+// So few clusters never count as that share, since a sample alone can leave nearly as many.
+constexpr Index kMinGrownClusters = 48;
 // Clusters are added to a sample, with this multiple of the tolerance, while each round multiplies
 // their count by the second number. On so rough a solution, smaller rounds find mostly false ones.
 constexpr double kGrowingSlack = 1e5, kClearGrowth = 1.25;

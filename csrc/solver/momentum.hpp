@@ -7,19 +7,17 @@
 
 namespace ib {
 
-// The share of the velocity to add, after `run` steps without a restart.
-IB_SHARED inline double momentum_after(double run) { return greater(run - 1, 0.0) / (run + 2); }
-
 template <class Team>
 struct MovingClusters : Clusters<Team, double, true> {
   using Base = Clusters<Team, double, true>;
   using Base::n, Base::next, Base::state, Base::table, Base::team, Base::width;
 
-  Grid<double> accepted;     // the state that a plain step gave after the best sweep so far
-  Grid<double> velocity;     // its last move, plus kExtraStep of the plain step
-  Grid<double> total_move;   // the sum of its moves since the solution at the previous β
-  Span<double> run;          // its steps since its momentum restarted
-  Span<double> growth_gain;  // the fall in the objective to be expected if it grew
+  Grid<double> accepted;      // the state that a plain step gave after the best sweep so far
+  Grid<double> velocity;      // its last move, plus kExtraStep of the plain step
+  Grid<double> total_move;    // the sum of its moves since the solution at the previous β
+  Span<double> run;           // its steps since its momentum restarted
+  Span<double> growth_gain;   // the fall in the objective to be expected if it grew
+  double extra_momentum = 0;  // what a long run adds to Nesterov's share of the velocity
 
   IB_SHARED MovingClusters(Team& team_, const typename Base::Table& table_, Arena& arena,
                            Index capacity_)
@@ -109,6 +107,14 @@ struct MovingClusters : Clusters<Team, double, true> {
   }
 
  private:
+  // The share of the velocity to add, after so many steps without a restart. Neighbouring clusters
+  // can drift together for thousands of steps, at almost no gain. A share above 1 lets their speed
+  // grow geometrically, until they overshoot and the momentum restarts.
+  IB_SHARED double momentum_after(double steps) const {
+    if (steps <= 1) return 0;
+    return (steps - 1) / (steps + 2) + extra_momentum * lesser(steps / kExtraMomentumRun, 1.0);
+  }
+
   template <class Lanes>
   IB_SHARED IB_INLINE void extrapolate_row(Lanes& lanes, Span<double> from, Span<double> along,
                                            double step, Span<double> out) const {

@@ -111,11 +111,13 @@ struct PathSolver {
     if (beta <= 1 || options.max_clusters == 1 || (onset_known && beta <= onset.stats.beta)) {
       clusters.make_trivial();
     } else {
-      const bool follows = previous_beta > 0 && clusters.n > 1;
+      const bool has_previous = previous_beta > 0 && clusters.n > 1;
+      const bool follows = has_previous && !loses_most_clusters(before);
       if (follows) {
         follow(before);
       } else {
         const bool cold = !has_start || previous_beta >= 0;
+        if (has_previous) sample_rows = kSampleRows;
         if (cold && !start_cold()) return false;
         if (lacks_clusters && !grow_roughly()) return false;
         previous_step = 0;
@@ -209,7 +211,8 @@ struct PathSolver {
   IB_STEP bool grow_roughly() {
     for (Index before = 0;;) {
       clusters.converge(kGrowingSlack, adder.effort.new_cluster_sweeps);
-      const bool many = double(clusters.n) > kGrownShare * double(table.n_x);
+      const bool many =
+          clusters.n > kMinGrownClusters && double(clusters.n) > kGrownShare * double(table.n_x);
       if (many && table.n_x <= kMaxStartRows) return start_at_all_rows();
       if (!has_spare_room()) return false;
       const bool grew = double(clusters.n) >= kClearGrowth * double(before);
@@ -237,6 +240,18 @@ struct PathSolver {
                      : lesser(kSameRelevance, kSameRelevancePerRow * double(table.n_x)));
   }
 
+  // The objective at this β of the encoder from the previous β, whose stats were `before`.
+  IB_SHARED double previous_objective_here(const Stats& before) const {
+    return before.objective - (clusters.beta - previous_beta) * before.relevance;
+  }
+
+  // Whether the many clusters of the previous β do worse here than one, and few rows would keep
+  // their own. A fresh start is then quicker than sweeping them all until they fade.
+  IB_SHARED bool loses_most_clusters(const Stats& before) {
+    return options.alpha == 1 && is_large(table) && clusters.n > kManyClusters &&
+           previous_objective_here(before) > 0 && !keeps_many_clusters();
+  }
+
   // Continues the last step's change in the state, in proportion to the step in ln β.
   IB_SHARED void follow(const Stats& before) {
     const double step = Team::log(clusters.beta / previous_beta);
@@ -246,7 +261,7 @@ struct PathSolver {
     team.rows(clusters.n, clusters.width / 8, [&](Index z, auto& lanes) {
       lanes.each(clusters.width, [&](auto y) { clusters.total_move[z][y] = lanes.zero(); });
     });
-    const double bound = before.objective - (clusters.beta - previous_beta) * before.relevance;
+    const double bound = previous_objective_here(before);
     clusters.converge(/*slack=*/1, kSweepsBeforePruning, share > 0 ? bound : kInfinity,
                       /*prune_last=*/false);
     previous_step = step;

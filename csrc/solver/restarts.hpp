@@ -2,7 +2,8 @@
 //
 // Sweeps stop in poor local optima there. A solution that is nearly hard is sought among hard
 // clusterings, whose rows move exactly (solver/partition_search.hpp). A soft one gets random
-// starts, and swaps of new clusters for old. The best solution of all is left in the clusters.
+// starts, swaps of new clusters for old, and sweeps that release rows from their clusters. The best
+// solution of all is left in the clusters.
 #pragma once
 
 #include "solver/add_clusters.hpp"
@@ -87,6 +88,10 @@ struct Restarts {
     const bool needs_several = !followed && (unknown || !hard_helps);
     if (soft_share > kNearlyHard || unknown)
       try_soft_starts(n, followed, needs_several ? kMinRestarts : 1);
+    if (hard_helps && limited && is_large(table) && soft_share > kLeastReleaseSoftness) {
+      const Index rounds = followed ? kWarmReleaseRounds : kReleaseRounds;
+      for (Index round = 0; round < rounds && in_time(); ++round) try_releasing_rows();
+    }
     if (hard_helps && in_time()) try_moving_rows();
     restore();
     clusters.alpha = options.alpha;
@@ -229,6 +234,31 @@ struct Restarts {
     clusters.alpha = 1;
     clusters.converge(kRoughSlack);
     return adder.try_adding(seed, 1 + Index(seed % (1 + n / 2)), /*quick=*/true) && try_start();
+  }
+
+  // A row holds itself in its cluster through its own part in the decoder. Here a falling share of
+  // the best solution's rows, drawn anew for each sweep, is spread over all clusters first, so that
+  // they choose as if they had been left out. Unlike exact moves, this keeps the solution soft.
+  IB_STEP void try_releasing_rows() {
+    restore();
+    clusters.sweep(clusters.beta, options.alpha);
+    const Span<double> released = clusters.remainder;
+    for (int step = 0; step < kReleaseSweeps && !clusters.exhausted(); ++step) {
+      const double share = kReleasedShare * (1 - double(step) / kReleaseSweeps);
+      const std::uint64_t seed = fresh_seed();
+      team.each_scalar(table.wide_x, [&](Index x) { released[x] = random_unit(seed, x) < share; });
+      team.rows(clusters.n, table.wide_x / 8, [&](Index z, auto& lanes) {
+        const Span<double> q = clusters.encoder[z];
+        const double weight = clusters.weight[z];
+        lanes.each(table.wide_x, [&](auto x) { q[x] += released[x] * (weight - q[x]); });
+      });
+      team.backward(table, clusters.n, clusters.encoder, clusters.joint);
+      clusters.decode(clusters.state);
+      clusters.sweep(clusters.beta, options.alpha);
+    }
+    clusters.advance();
+    clusters.reset();
+    try_start();
   }
 
   // Moves single rows of the best solution, under the objective itself.

@@ -122,6 +122,36 @@ def test_the_colour_curve_on_a_coarse_grid(shared_data):
     assert (last.objective <= Textbook(joint).anneal(last.beta) + 1e-5).all()
 
 
+@pytest.mark.parametrize(("width", "beta"), [(2, 1.5), (4, 2)])
+def test_a_narrow_channel_does_not_crawl(width, beta):
+    """Its clusters can slide along the rows at almost no change in the objective."""
+    grid = np.arange(100)
+    joint = np.exp(-0.5 * ((grid[:, None] - grid) / width) ** 2)
+    found = ib.solve(joint, beta, max_iter=800)
+    assert found.converged
+    assert found.objective == pytest.approx(ib.solve(joint, beta, tol=1e-10).objective, abs=1e-6)
+
+
+def test_momentum_comes_to_rest_just_above_the_colour_onset(shared_data):
+    joint = np.load(shared_data / "colour" / "joint.npy")
+    assert ib.curve(joint, np.linspace(1.0073, 1.0083, 9), max_iter=5000).converged.all()
+
+
+def test_a_curve_that_leaps_from_one_cluster_a_row_to_a_few():
+    joint = np.random.default_rng(0).gamma(3, size=(200, 100))
+    betas = ib.onset(joint).beta * np.array([1.03, 2])
+    found = ib.curve(joint, betas)
+    assert found.n_clusters[0] < 20 < found.n_clusters[1]
+    assert found.objective[0] == pytest.approx(ib.solve(joint, betas[0]).objective, abs=1e-6)
+
+
+def test_few_soft_clusters_beat_the_best_hard_ones(shared_data):
+    """Sweeps from the best hard clustering end at −2.3860."""
+    stored = np.load(shared_data / "newsgroups" / "counts_csr.npz")
+    counts = sparse.csr_array((stored["data"].astype(float), stored["indices"], stored["indptr"]))
+    assert ib.solve(counts, 20, n_clusters=4).objective < -2.3865
+
+
 def test_every_row_can_have_a_cluster():
     found = ib.solve(sparse.eye_array(900), 3)
     assert found.n_clusters == 900

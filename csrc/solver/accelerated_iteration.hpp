@@ -60,11 +60,11 @@ struct AcceleratedIteration : PrunedClusters<Team> {
     FallWindow window;
     partners_known = false;
     this->set_runs(0);
-    this->extra_momentum = alpha == 1 && is_large(table) ? kExtraMomentum : 0.0;
-    for (;;) {
+    double allowed_extra = alpha == 1 && is_large(table) ? kExtraMomentum : 0.0;
+    for (Index n_sweeps = 1;; ++n_sweeps) {
       this->sweep(beta, alpha, comparable && last_fall < kSteadyFall);
       double fall = best - stats.objective;
-      if (comparable && fall < 0) this->extra_momentum *= kExtraMomentumKept;
+      if (comparable && fall < 0) allowed_extra *= kExtraMomentumKept;
       if (speculative && fall < -tolerance() && !exhausted()) {
         run = 0;
         this->set_runs(0);
@@ -86,7 +86,8 @@ struct AcceleratedIteration : PrunedClusters<Team> {
                : fall * double(1 + run);
       // On a flat objective, or one just above the onset, an overshoot is too faint to notice.
       const bool faint = flat || stats.complexity < kFlatComplexity;
-      if (faint || stats.n_iter > kExtraMomentumSweeps) this->extra_momentum = 0;
+      if (faint || n_sweeps > kExtraMomentumUntil) allowed_extra = 0;
+      this->extra_momentum = n_sweeps >= kExtraMomentumFrom ? allowed_extra : 0.0;
       // More clusters than can be kept are only a stage on the way.
       const bool too_many = n > limit && limit < table.n_x;
       const double stage_slack = too_many && is_large(table) ? kExcessSlack : kRoughSlack;

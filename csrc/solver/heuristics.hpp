@@ -59,10 +59,10 @@ constexpr double kExtraStep = 0.7;
 // On a large table the momentum also rises by up to the first number, over so many steps. More
 // follows a nearly flat valley faster, and is restarted oftener.
 constexpr double kExtraMomentum = 0.03, kExtraMomentumRun = 100;
-// It can keep up an oscillation, so each rise of the objective leaves this share of it, and it ends
-// after so many sweeps at one β.
+// It can keep up an oscillation, so each rise of the objective leaves this share of it.
 constexpr double kExtraMomentumKept = 0.7;
-constexpr Index kExtraMomentumSweeps = 1000;
+// It is used between so many sweeps of one iteration. Most end sooner, and it would slow those.
+constexpr Index kExtraMomentumFrom = 40, kExtraMomentumUntil = 1000;
 // Momentum starts once a fall is this share of the last; it would disturb faster convergence.
 constexpr double kSlowConvergence = 0.05;
 // After a fall below this, a sweep may skip negligible entries. More could skip ones that revive.

@@ -209,7 +209,7 @@ def test_a_characteristic_whose_weights_are_zero_feels_no_group_penalty(device, 
 def test_joined_months_give_the_gradients_that_they_give_apart(device, mixes):
     case = Case(device, [40, 300, 129], 5, (8,), 2, mixes)
     early = pack(case.panel[:1], SCALE, chunks=True, portfolios=mixes)
-    late = pack(case.panel[1:], SCALE, chunks=True, leave_out=mixes)
+    late = pack(case.panel[1:], SCALE, chunks=True, portfolios=mixes)
     joined = FusedPass(case.shape, early, device).followed_by(FusedPass(case.shape, late, device))
     for month in case.months.positions:
         found, expected = (torch.empty_like(case.models[0]) for _ in range(2))

@@ -57,14 +57,13 @@ class FusedPass:
         self.last_matrices: Singles = np.empty((1, 0), np.float32)
 
     def followed_by(self, later: "FusedPass") -> "FusedPass":
-        """These months and then the later ones, as one. The later ones' extra rows are left out."""
+        """These months and then the later ones, as one. Both must be packed alike."""
         first, second = self._packed, later._packed
         table = second.table.copy()
         table["first_chunk"] += len(first.chunks)
         table["first_row"] += first.table["n_stocks"].sum()
-        n_rows, stride = first.chunks.shape[1:]
-        chunks = aligned(len(first.chunks) + len(second.chunks), n_rows, stride)
-        np.concatenate([first.chunks, second.chunks[:, :n_rows]], out=chunks)
+        chunks = aligned(len(first.chunks) + len(second.chunks), *first.chunks.shape[1:])
+        np.concatenate([first.chunks, second.chunks], out=chunks)
         joined = replace(
             first,
             table=np.concatenate([first.table, table]),

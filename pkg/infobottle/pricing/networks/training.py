@@ -131,10 +131,14 @@ def estimate(
     scale, seeds, counts = return_scale(panel), options.n_seeds, known_counts(panel)
     lambda_max = penalty.spectrum(*moments_of([panel], scale)).lambda_max
     mixes, fewest = architecture.n_portfolios > 0, min_stocks(counts)
-    packed = pack(panel, scale, chunks=True, portfolios=mixes, min_stocks=fewest)
-    early = FusedPass(architecture, packed, device)
-    packed = pack(validation, scale, chunks=True, leave_out=mixes, min_stocks=fewest)
-    late = FusedPass(architecture, packed, device)
+
+    def on_device(part: Panel, leave_out: bool = False) -> FusedPass:
+        packed = pack(
+            part, scale, chunks=True, portfolios=mixes, leave_out=leave_out, min_stocks=fewest
+        )
+        return FusedPass(architecture, packed, device)
+
+    early, late = on_device(panel), on_device(validation, leave_out=mixes)
     is_wild = _wild_months(panel, validation)
     del panel  # It is a copy, which training no longer needs.
 
@@ -164,6 +168,9 @@ def estimate(
     trained_on = early
     # Nothing can stop the last epochs, so networks that soon began to overfit get few of them.
     if n_epochs := min(options.final_epochs, round(mean_epochs[choice])):
+        # The join is the fit's peak of memory, so what only the choice needed is freed first.
+        late = on_device(validation)
+        del validation
         trained_on = early.followed_by(late)
         ample = ample_months(trained_on.table["n_known"], counts, architecture.n_factors)
         stepping = np.flatnonzero(ample & ~is_wild)

@@ -133,7 +133,7 @@ def test_a_narrow_channel_does_not_crawl(width, beta):
 
 
 def test_momentum_comes_to_rest_just_above_the_colour_onset(shared_data):
-    joint = np.load(shared_data / "colour" / "joint.npy")
+    joint = np.load(shared_data("colour") / "joint.npy")
     assert ib.curve(joint, np.linspace(1.0073, 1.0083, 9), max_iter=5000).converged.all()
 
 
@@ -147,7 +147,7 @@ def test_a_curve_that_leaps_from_one_cluster_a_row_to_a_few():
 
 def test_few_soft_clusters_beat_the_best_hard_ones(shared_data):
     """Sweeps from the best hard clustering end at −2.3860."""
-    stored = np.load(shared_data / "newsgroups" / "counts_csr.npz")
+    stored = np.load(shared_data("newsgroups") / "counts_csr.npz")
     counts = sparse.csr_array((stored["data"].astype(float), stored["indices"], stored["indptr"]))
     assert ib.solve(counts, 20, n_clusters=4).objective < -2.3865
 

@@ -207,7 +207,6 @@ class SimdClusterSums {
 
   double least_upper_bound() const {
     float least = upper_[0];
-#pragma omp simd reduction(min : least)
     for (Index z = 1; z < n_; ++z) least = lesser(upper_[z], least);
     return least;
   }

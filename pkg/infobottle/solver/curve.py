@@ -285,7 +285,7 @@ def curve(
         threads=threads,
     )
     limit = np.inf
-    if max_complexity is not None and not np.array_equal(max_complexity, np.inf):
+    if max_complexity is not None and np.any(max_complexity != np.inf):
         limit = real_number("max_complexity", max_complexity)
     held_out = None
     if validation is not None:
